@@ -1,0 +1,1 @@
+"""A plan compiler and deterministic runtime for LLM agents."""

@@ -1,0 +1,1 @@
+"""Runs compiled plans. It knows nothing of the plan language."""

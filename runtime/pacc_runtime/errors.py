@@ -1,0 +1,29 @@
+"""Errors, by who is at fault: the plan's data, a tool, a model or the host."""
+
+
+class PaccError(Exception):
+    """The base of the errors that pacc raises. Its text is a complete message for a person."""
+
+
+class UsageError(PaccError):
+    """The caller asked for something that cannot be done: a bad option, tool definition or run id."""
+
+
+class JournalError(PaccError):
+    """The journal cannot be opened, read or written."""
+
+
+class ModelError(PaccError):
+    """A model gave no usable reply: it refused, or its server could not be used."""
+
+
+class ToolError(Exception):
+    """Raised by a tool to say that it refused, and changed nothing."""
+
+
+class EvaluationError(Exception):
+    """A value could not be computed. It fails the step that needed the value."""
+
+    def __init__(self, message: str, code: str = "expression-failed") -> None:
+        super().__init__(message)
+        self.code = code

@@ -1,0 +1,1 @@
+"""The intermediate representation: what the compiler emits and the machine runs."""

@@ -1,0 +1,71 @@
+"""Operands: how a node computes a value from constants and the values of other nodes."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import attrs
+
+from pacc_runtime.values import Json
+
+
+@attrs.frozen
+class Constant:
+    value: Json
+
+
+@attrs.frozen
+class Read:
+    """A node's value, an input or a loop variable, or a part of it."""
+
+    source: str
+    path: tuple[str | int, ...] = ()
+    # What the plan calls the source, for messages.
+    name: str = ""
+
+
+@attrs.frozen
+class ListOf:
+    items: tuple["Operand", ...]
+
+
+@attrs.frozen
+class ObjectOf:
+    fields: dict[str, "Operand"]
+
+
+@attrs.frozen
+class Script:
+    """An expression of the JavaScript subset, which sees `variables` and nothing else."""
+
+    # As a person reads it, in one canonical spelling.
+    text: str
+    # As the sandbox runs it.
+    code: str
+    variables: dict[str, Read]
+
+
+@attrs.frozen
+class Text:
+    """A Jinja template, which sees `variables` and nothing else."""
+
+    template: str
+    variables: dict[str, Read]
+
+
+Operand: TypeAlias = Constant | Read | ListOf | ObjectOf | Script | Text
+
+NULL = Constant(None)
+
+
+def reads(operand: Operand) -> Iterator[Read]:
+    match operand:
+        case Read():
+            yield operand
+        case ListOf(items):
+            for item in items:
+                yield from reads(item)
+        case ObjectOf(fields):
+            for item in fields.values():
+                yield from reads(item)
+        case Script() | Text():
+            yield from operand.variables.values()

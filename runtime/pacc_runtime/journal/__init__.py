@@ -1,0 +1,1 @@
+"""The journal: an append-only record of runs, in SQLite."""

@@ -1,0 +1,1 @@
+"""The machine: outcomes in, commands out, and no I/O."""

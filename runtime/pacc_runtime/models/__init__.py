@@ -1,0 +1,1 @@
+"""Models: what a GENERATE node asks, and the adapters that answer."""

@@ -1,0 +1,44 @@
+"""What pacc asks of a model, and what it gets back."""
+
+from typing import Protocol, Self, runtime_checkable
+
+import attrs
+
+from pacc_runtime.values import Json, Schema
+
+
+@attrs.frozen(kw_only=True)
+class ModelRequest:
+    # In the form of Chat Completions.
+    messages: list[Json]
+    # The name that the plan asked for; None for the run's default.
+    model: str | None = None
+    # The reply's text should be JSON that fits this. The caller validates it in any case.
+    schema: Schema | None = None
+    # Tools that the model may call: `name`, `description` and `parameters`.
+    tools: list[Json] = attrs.Factory(list)
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@attrs.frozen
+class ModelReply:
+    text: str = ""
+    # Each has `id`, `name` and `arguments`, the last as the text that the model wrote.
+    tool_calls: list[Json] = attrs.field(factory=list, kw_only=True)
+    # The model ran out of room, so the text is incomplete.
+    cut_off: bool = attrs.field(default=False, kw_only=True)
+    tokens: int = attrs.field(default=0, kw_only=True)
+
+    def to_dict(self) -> dict[str, Json]:
+        return attrs.asdict(self, recurse=False)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Json]) -> Self:
+        return cls(**data)
+
+
+@runtime_checkable
+class Model(Protocol):
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        """Answer, or raise ModelError with a one-line message that names the cause."""

@@ -1,0 +1,1 @@
+"""Evaluates the expressions and templates of untrusted plans, within fixed bounds."""

@@ -1,0 +1,1 @@
+"""Reads JSON values out of files and model replies, keeping their positions."""

@@ -1,0 +1,81 @@
+"""Where each part of a value stands in the text that it was read from."""
+
+import re
+from bisect import bisect_right
+from functools import cached_property
+
+import attrs
+
+
+@attrs.define(eq=False, repr=False)
+class Place:
+    """A tree with the shape of its value. Asking for a part that has no place gives the whole's."""
+
+    offset: int | None = None
+    # Where the key stands, for an object's member.
+    key_offset: int | None = None
+    children: "dict[str, Place] | list[Place] | None" = None
+    # `offset` is that of a string literal's opening quote, so the value's characters may be escaped.
+    quoted: bool = False
+    # An index into that string's value.
+    index: int | None = None
+
+    def child(self, key: str | int) -> "Place":
+        children = self.children
+        if isinstance(children, dict):
+            return children.get(str(key), self)
+        if children is not None and isinstance(key, int) and key < len(children):
+            return children[key]
+        return self
+
+    def key(self, key: str) -> "Place":
+        """The place of a member's key."""
+        member = self.child(key)
+        return member if member is self or member.key_offset is None else Place(member.key_offset)
+
+    def inside(self, index: int) -> "Place":
+        """The place of a character of the expression or template that starts here."""
+        if self.offset is None:
+            return self
+        return Place(self.offset, quoted=True, index=index) if self.quoted else Place(self.offset + index)
+
+
+NOWHERE = Place()
+
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+_WRITTEN_CHARACTER = re.compile(
+    r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\{\w+\}|\\u\w{4}|\\U\w{8}|\\x\w\w|\\?(?:\r\n|.)", re.DOTALL
+)
+
+
+class Source:
+    """A named text. Lines and columns count from 1."""
+
+    def __init__(self, text: str, name: str = "<plan>") -> None:
+        self.text = text
+        self.name = name
+
+    def locate(self, place: Place) -> tuple[int, int] | None:
+        if place.offset is None:
+            return None
+        offset = place.offset if place.index is None else self._within_string(place.offset, place.index)
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def line(self, number: int) -> str:
+        starts = self._line_starts
+        end = starts[number] if number < len(starts) else len(self.text)
+        return self.text[starts[number - 1] : end].rstrip("\r\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in _LINE_BREAK.finditer(self.text))]
+
+    def _within_string(self, quote: int, index: int) -> int:
+        start = quote + (3 if self.text.startswith(('"""', "'''"), quote) else 1)
+        if self.text.find("\\", start, start + index) < 0:
+            return min(start + index, len(self.text))
+        for count, match in enumerate(_WRITTEN_CHARACTER.finditer(self.text, start)):
+            if count == index:
+                return match.start()
+        return quote

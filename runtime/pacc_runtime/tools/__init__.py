@@ -1,0 +1,1 @@
+"""Tools: what a plan may call, and the policy that each call is held to."""

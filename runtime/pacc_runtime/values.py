@@ -1,0 +1,67 @@
+"""JSON values as they travel through a run.
+
+Whatever enters a run is checked at the door, so inside it a value is made of exactly None, bool, int, float,
+str, list and dict, with text keys, finite numbers and no lone surrogates. Values are shared and never changed.
+"""
+
+import json
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+Schema: TypeAlias = dict[str, Any]
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def dump(value: Json) -> str:
+    """Compact JSON text."""
+    return _ENCODER.encode(value)
+
+
+def copy_value(value: Json) -> Json:
+    kind = type(value)
+    if kind is dict:
+        return {key: copy_value(item) for key, item in value.items()}
+    if kind is list:
+        return [copy_value(item) for item in value]
+    return value
+
+
+def as_text(value: Json) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def shorten(text: str, width: int = 80) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def preview(value: Json, width: int = 80) -> str:
+    """The start of a value's JSON, for a message. It costs the same whatever the value's size."""
+    text = ""
+    for piece in json.JSONEncoder(ensure_ascii=False, default=repr).iterencode(value):
+        text += piece[: width + 1]
+        if len(text) > width:
+            break
+    return well_formed(shorten(text, width))
+
+
+def well_formed(text: str) -> str:
+    """The text with lone surrogates escaped, so that it can be printed and stored."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def kind_of(value: Json) -> str:
+    """A value's kind with its article, as in "got a list"."""
+    return _KINDS.get(type(value), f"a {type(value).__name__}")
+
+
+_KINDS: dict[type, str] = {
+    type(None): "null",
+    bool: "a boolean",
+    int: "an integer",
+    float: "a number",
+    str: "a string",
+    list: "a list",
+    dict: "an object",
+}
