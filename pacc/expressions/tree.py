@@ -23,7 +23,7 @@ class _Located:
 class Scalar(_Located):
     """A number is an int exactly when it was written without a fraction or an exponent."""
 
-    value: None | bool | int | float | str
+    value: bool | int | float | str | None
 
 
 @attrs.frozen

@@ -60,5 +60,5 @@ class ToolSpec:
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:
         guardrails = tuple(GuardrailSpec(**guardrail) for guardrail in data["guardrails"])
-        tuples = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"]), "guardrails": guardrails}
-        return cls(**(data | tuples))
+        tuples: dict[str, Json] = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"])}
+        return cls(**(data | tuples | {"guardrails": guardrails}))
