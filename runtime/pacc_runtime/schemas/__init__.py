@@ -1,0 +1,20 @@
+"""JSON Schemas: vetting, validating against, describing and taking apart.
+
+Schemas are read as draft 2020-12, may refer only to parts of themselves, and are never changed.
+"""
+
+from pacc_runtime.schemas.arguments import Parameters, arguments_schema, parameters
+from pacc_runtime.schemas.describing import describe_type
+from pacc_runtime.schemas.faults import schema_faults
+from pacc_runtime.schemas.normalising import normalise_schema
+from pacc_runtime.schemas.vetting import schema_problem
+
+__all__ = [
+    "Parameters",
+    "arguments_schema",
+    "describe_type",
+    "normalise_schema",
+    "parameters",
+    "schema_faults",
+    "schema_problem",
+]

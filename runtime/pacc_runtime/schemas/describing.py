@@ -1,0 +1,108 @@
+"""A schema in the short spelling of `.plan` types, for messages and prompts. Constraints are left out."""
+
+from collections.abc import Iterable
+
+from pacc_runtime.schemas.structure import as_schema, resolve
+from pacc_runtime.values import Json, Schema, preview, shorten
+
+_WIDTH = 200
+_MAX_LEVELS = 8
+
+
+def describe_type(schema: Schema, width: int = _WIDTH) -> str:
+    """Such as `[{a: integer, b?: string}]`. Inner parts, and then last ones, give way to `...` to fit `width`."""
+    text = ""
+    for levels in range(_MAX_LEVELS, 0, -1):
+        text = _Spelling(schema, width).spell(schema, levels, ())
+        if len(text) <= width:
+            break
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+class _Spelling:
+    def __init__(self, root: Schema, width: int) -> None:
+        self._root = root
+        self._width = width
+        # Every part adds at least a character, so no more than this many can be shown.
+        self._parts_left = width
+
+    def spell(self, part: Json, levels: int, inside: tuple[str, ...]) -> str:
+        """`inside` holds the references being spelt, so that a recursive type is named and not unrolled."""
+        self._parts_left -= 1
+        if self._parts_left < 0:
+            return "..."
+        schema = as_schema(part)
+        if "const" in schema:
+            return preview(schema["const"], 60)
+        if isinstance(schema.get("enum"), list) and schema["enum"]:
+            return self._join(" | ", (preview(option, 60) for option in schema["enum"]))
+        branches = schema.get("anyOf") or schema.get("oneOf")
+        if isinstance(branches, list) and "properties" not in schema:
+            spelt = self._join(
+                " | ", (self.spell(branch, levels, inside) for branch in branches), unique=True
+            )
+            if spelt != "any":
+                return spelt
+        if isinstance(reference := schema.get("$ref"), str) and "properties" not in schema:
+            if reference in inside:
+                return "..." if reference == "#" else shorten(reference.rpartition("/")[2], 40)
+            return self.spell(resolve(reference, self._root), levels, (*inside, reference))
+        if kinds := _kinds(schema):
+            return " | ".join(self._kind(kind, schema, levels, inside) for kind in kinds)
+        if isinstance(parts := schema.get("allOf"), list):
+            spellings = (self.spell(part, levels, inside) for part in parts)
+            return self._join(" & ", (text for text in spellings if text != "any"), unique=True) or "any"
+        return "never" if schema.get("not") == {} else "any"
+
+    def _kind(self, kind: str, schema: Schema, levels: int, inside: tuple[str, ...]) -> str:
+        if kind == "array":
+            return f"[{self._items(schema, levels - 1, inside) if levels else '...'}]"
+        if kind != "object":
+            return kind
+        fields, extra = schema.get("properties"), schema.get("additionalProperties")
+        if not fields and extra is False:
+            return "{}"
+        if not isinstance(fields, dict) or not fields:
+            values = self.spell(extra, levels - 1, inside) if levels else "any"
+            return "object" if values == "any" else f"{{...: {values}}}"
+        if not levels:
+            return "{...}"
+        required = schema.get("required", ())
+        spelt = (
+            f"{_key(name)}{'' if name in required else '?'}: {self.spell(field, levels - 1, inside)}"
+            for name, field in fields.items()
+        )
+        return f"{{{self._join(', ', spelt)}}}"
+
+    def _items(self, schema: Schema, levels: int, inside: tuple[str, ...]) -> str:
+        if schema.get("maxItems") == 0:
+            return ""
+        if not isinstance(prefix := schema.get("prefixItems"), list):
+            return self.spell(schema.get("items"), levels, inside)
+        is_whole = schema.get("items") is False or schema.get("maxItems") == len(prefix)
+        spelt = self._join(", ", (self.spell(item, levels, inside) for item in prefix))
+        return spelt if is_whole else f"{spelt}, ..."
+
+    def _join(self, separator: str, texts: Iterable[str], *, unique: bool = False) -> str:
+        kept: list[str] = []
+        length = 0
+        for text in texts:
+            if not (unique and text in kept):
+                kept.append(text)
+                length += len(text) + len(separator)
+            if length > self._width + len(separator) or self._parts_left < 0:
+                break
+        return separator.join(kept)
+
+
+def _kinds(schema: Schema) -> list[str]:
+    declared = schema.get("type")
+    if declared is not None:
+        return [str(kind) for kind in declared[:7]] if isinstance(declared, list) else [str(declared)]
+    if "properties" in schema:
+        return ["object"]
+    return ["array"] if "items" in schema or "prefixItems" in schema else []
+
+
+def _key(name: str) -> str:
+    return shorten(name, 60) if name.isidentifier() else preview(name, 60)

@@ -1,0 +1,225 @@
+"""Why a value does not fit a schema, in a few short sentences.
+
+The library decides whether a value is valid. Asked why not, it builds every error at once, which takes seconds
+on a long list and says nothing useful about a union. So this module walks down to the first faults itself, and
+asks the library only about keywords that look at a single value.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import attrs
+
+from pacc_runtime.schemas.describing import describe_type
+from pacc_runtime.schemas.structure import (
+    DEFINITIONS,
+    IN_PLACE,
+    Path,
+    as_schema,
+    cached_by_identity,
+    resolve,
+    self_contained,
+    spell_path,
+    without,
+)
+from pacc_runtime.schemas.validators import compile_validator, matches, validator
+from pacc_runtime.suggest import nearest, suggestion
+from pacc_runtime.values import Json, Schema, kind_of, preview, shorten, well_formed
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError, Validator
+
+_MAX_FAULTS = 5
+# Of subschemas entered for one explanation. Past it, a fault is stated for the whole of the value at hand.
+_MAX_VISITS = 100
+_WALKED = (
+    *IN_PLACE,
+    *DEFINITIONS,
+    *("$ref", "$id", "properties", "patternProperties", "additionalProperties", "required", "propertyNames"),
+    *("items", "prefixItems", "contains", "unevaluatedItems", "unevaluatedProperties"),
+)
+_BOUNDS = {
+    "minimum": "be at least {}",
+    "maximum": "be at most {}",
+    "exclusiveMinimum": "be more than {}",
+    "exclusiveMaximum": "be less than {}",
+    "multipleOf": "be a multiple of {}",
+    "pattern": "match the pattern {}",
+}
+_SIZES = {"Length": "character", "Items": "item", "Properties": "field"}
+
+
+@attrs.frozen
+class Fault:
+    path: Path
+    # What is wrong, as the rest of a sentence about the part at `path`: "must be at least 1, but is 0."
+    complaint: str
+
+
+def schema_faults(schema: Schema, value: Json) -> list[str]:
+    """The first few reasons why the value does not fit; none if it does. What cannot be checked does not fit."""
+    try:
+        if not schema or validator(schema).is_valid(value):
+            return []
+    except ValueError:
+        pass
+    return [
+        well_formed(f"{f'`{spell_path(fault.path)}`' if fault.path else 'The value'} {fault.complaint}")
+        for fault in find_faults(schema, value)
+    ]
+
+
+def find_faults(schema: Schema, value: Json) -> list[Fault]:
+    try:
+        if validator(schema).is_valid(value):
+            return []
+        return list(dict.fromkeys(islice(_Walk(schema).faults(schema, value, ()), _MAX_FAULTS)))
+    except ValueError as error:
+        reason = shorten(str(error).partition("\n")[0], 200)
+        return [Fault((), f"cannot be checked against its schema: {reason}.")]
+
+
+@cached_by_identity
+def _shallow_validator(schema: Schema) -> "Validator":
+    return compile_validator(without(schema, _WALKED))
+
+
+@cached_by_identity
+def _part_validators(root: Schema) -> "dict[int, Validator]":
+    """By the id of a part, which its root keeps alive."""
+    return {}
+
+
+class _Walk:
+    def __init__(self, root: Schema) -> None:
+        self._root = root
+        self._validators = _part_validators(root)
+        self._visits = 0
+
+    def faults(self, schema: Json, value: Json, path: Path) -> Iterator[Fault]:
+        """At least one fault of a value that is known not to fit."""
+        self._visits += 1
+        found = False
+        if isinstance(schema, dict) and self._visits <= _MAX_VISITS:
+            for fault in self._reasons(schema, value, path):
+                found = True
+                yield fault
+        if schema is False or schema == {"not": {}}:
+            yield Fault(path, "is not allowed.")
+        elif not found:
+            rules = {key: rule for key, rule in schema.items() if key in _WALKED and key not in DEFINITIONS}
+            rules = without(rules, ("properties", "items", "required")) or rules
+            yield Fault(path, f"must fit {preview(rules, 160)}, but is {preview(value, 60)}.")
+
+    def _fits(self, schema: Json, value: Json) -> bool:
+        if not isinstance(schema, dict):
+            return schema is not False
+        if id(schema) not in self._validators:
+            self._validators[id(schema)] = compile_validator(self_contained(schema, self._root))
+        return self._validators[id(schema)].is_valid(value)
+
+    def _check(self, schema: Json, value: Json, path: Path) -> Iterator[Fault]:
+        if not self._fits(schema, value):
+            yield from self.faults(schema, value, path)
+
+    def _reasons(self, schema: Schema, value: Json, path: Path) -> Iterator[Fault]:
+        errors = list(_shallow_validator(schema).iter_errors(value))
+        if any(error.kind.name in ("type", "enum", "const") for error in errors):
+            yield self._wrong_type(schema, value, path)
+            return
+        yield from (Fault(path, _complaint(error, schema, value)) for error in errors)
+        if isinstance(value, dict):
+            yield from self._fields(schema, value, path)
+        elif isinstance(value, list):
+            prefix, rest = schema.get("prefixItems", ()), schema.get("items")
+            for index, item in enumerate(value):
+                yield from self._check(prefix[index] if index < len(prefix) else rest, item, (*path, index))
+        for part in self._conjuncts(schema, value):
+            yield from self._check(part, value, path)
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in schema:
+                yield from self._choice(schema, keyword, value, path)
+
+    def _conjuncts(self, schema: Schema, value: Json) -> Iterator[Json]:
+        yield resolve(schema.get("$ref"), self._root)
+        yield from schema.get("allOf", ())
+        if "if" in schema:
+            yield schema.get("then" if self._fits(schema["if"], value) else "else")
+
+    def _wrong_type(self, schema: Schema, value: Json, path: Path) -> Fault:
+        wanted = describe_type(self_contained(schema, self._root))
+        options = [
+            option for part in self._branches(schema) for option in _options(part) if type(option) is str
+        ]
+        hint = suggestion(value, options) if isinstance(value, str) else ""
+        got = "null" if value is None else f"{kind_of(value)}: {preview(value, 60)}"
+        return Fault(path, f"must be `{wanted}`, but is {got}.{hint}")
+
+    def _fields(self, schema: Schema, value: dict[str, Json], path: Path) -> Iterator[Fault]:
+        declared = schema.get("properties", {})
+        patterns = schema.get("patternProperties", {})
+        missing = [name for name in schema.get("required", ()) if name not in value]
+        for name, item in value.items():
+            parts = [part for pattern, part in patterns.items() if matches(pattern, name)]
+            parts += [declared[name]] if name in declared else []
+            if not parts and schema.get("additionalProperties") is False:
+                absent = [other for other in declared if other not in value]
+                hint = suggestion(name, absent if nearest(name, absent) else declared, "fields")
+                yield Fault(path, f"has the unknown field `{shorten(name)}`.{hint}")
+                continue
+            for part in parts or [schema.get("additionalProperties")]:
+                yield from self._check(part, item, (*path, name))
+        yield from (Fault(path, f"lacks the required field `{shorten(name)}`.") for name in missing)
+
+    def _choice(self, schema: Schema, keyword: str, value: Json, path: Path) -> Iterator[Fault]:
+        branches = schema[keyword]
+        fitting = sum(self._fits(branch, value) for branch in branches)
+        if fitting > 1 and keyword == "oneOf":
+            yield Fault(path, f"must fit exactly one of its alternatives, but fits {fitting}.")
+        if fitting:
+            return
+        plausible = [branch for branch in branches if self._is_of_kind(branch, value)]
+        if plausible:
+            yield from self.faults(max(plausible, key=lambda b: self._likeness(b, value)), value, path)
+        else:
+            yield self._wrong_type({keyword: branches}, value, path)
+
+    def _branches(self, schema: Schema) -> list[Schema]:
+        parts = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+        return [self._followed(part) for part in parts]
+
+    def _followed(self, part: Json) -> Schema:
+        schema = as_schema(part)
+        return as_schema(resolve(schema["$ref"], self._root)) if "$ref" in schema else schema
+
+    def _is_of_kind(self, branch: Json, value: Json) -> bool:
+        errors = _shallow_validator(self._followed(branch)).iter_errors(value)
+        return branch is not False and not any(e.kind.name in ("type", "enum", "const") for e in errors)
+
+    def _likeness(self, branch: Json, value: Json) -> tuple[int, int]:
+        """How much an object looks meant for a branch: first by its tags, then by its keys."""
+        if not isinstance(value, dict):
+            return 0, 0
+        declared = self._followed(branch).get("properties", {})
+        shared = [name for name in declared if name in value]
+        tags = [(name, _options(self._followed(declared[name]))) for name in shared]
+        return sum(1 if value[name] in only else -1 for name, only in tags if len(only) == 1), len(shared)
+
+
+def _options(schema: Schema) -> list[Json]:
+    return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
+
+
+def _complaint(error: "ValidationError", schema: Schema, value: Json) -> str:
+    keyword = error.kind.name
+    if keyword in _BOUNDS:
+        return f"must {_BOUNDS[keyword].format(preview(schema[keyword]))}, but is {preview(value, 60)}."
+    if unit := _SIZES.get(keyword[3:]):
+        side, limit = "least" if keyword.startswith("min") else "most", schema[keyword]
+        return f"must have at {side} {preview(limit)} {unit}{'s' * (limit != 1)}, but has {len(value)}."
+    if keyword == "uniqueItems":
+        return "must not hold the same item twice."
+    if keyword == "required":
+        return f"lacks the required field `{shorten(error.kind.value)}`."
+    return f"does not fit its schema: {shorten(error.message, 160)}."
