@@ -1,0 +1,159 @@
+"""Why a server gave no completion, and what to tell the user.
+
+Compatible servers agree on little beyond status codes, so most causes are told by their wording.
+"""
+
+import enum
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+
+import attrs
+
+from pacc_runtime.models.endpoint import Endpoint
+from pacc_runtime.models.transport import Response
+from pacc_runtime.values import Json, as_text
+
+
+class Cause(enum.Enum):
+    """Each value is the message's first sentence, without its end."""
+
+    UNREACHABLE = "The model server at {url} cannot be reached"
+    DROPPED = "The model server at {url} dropped the connection"
+    NO_KEY = "The model server at {url} needs an API key: set {key}"
+    WRONG_KEY = "The model server at {url} rejected the API key in {key}"
+    FORBIDDEN = "The model server at {url} denied access to `{model}`; check the API key in {key}"
+    QUOTA = "The quota or credit for `{model}` at {url} is spent"
+    RATE_LIMIT = "The model server at {url} is rate limiting `{model}`"
+    CONTEXT = "The request is too long for the context window of `{model}`"
+    FILTER = "A content filter blocked the request to `{model}`"
+    UNKNOWN_MODEL = "The server at {url} does not know the model `{model}`"
+    NO_API = "There is no Chat Completions API at {url}; check the base URL, which usually ends in `/v1`"
+    WEB_PAGE = "The server at {url} sent an HTML page instead of a completion; check the base URL"
+    NOT_JSON = "The server at {url} sent something other than a JSON completion"
+    SERVER = "The model server at {url} failed"
+    REJECTED = "The model server at {url} rejected the request to `{model}`"
+
+
+_TRANSIENT = {Cause.DROPPED, Cause.RATE_LIMIT, Cause.SERVER}
+_QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|billing_hard_limit|credit balance")
+_BAD_KEY = re.compile(r"(invalid|incorrect)[_ ]api[_ ]key|api[_ ]key[_ ](is )?(not valid|invalid)")
+_CONTEXT = re.compile(
+    r"context[_ ](length|size|window)|(prompt|input) is too long|input token count|maximum model length"
+)
+_FILTER = re.compile(r"content[_ ](filter|policy|management)")
+_UNKNOWN_MODEL = re.compile(
+    r"model_not_found|(unknown|invalid|no such|not a valid) model|model.{0,100}(not found|not exist)"
+)
+_HTML = re.compile(r"\s*<(!doctype|html|head|body|title|h1|\?xml|!--)", re.IGNORECASE)
+# No cause is named further into an error's text than this.
+_WORDING_LENGTH = 4000
+
+
+@attrs.define
+class Failure(Exception):
+    cause: Cause
+    # The server's or the system's own explanation. It may hold secrets.
+    detail: str = attrs.field(default="", repr=False)
+    status: int | None = None
+    # The explanation with the error's code and parameter, in lower case.
+    wording: str = attrs.field(default="", repr=False)
+    retry_after: float | None = None
+
+    @property
+    def transient(self) -> bool:
+        return self.cause in _TRANSIENT and self.status != 501
+
+    def explain(self, model: str, endpoint: Endpoint, *notes: str) -> str:
+        cause = Cause.NO_KEY if self.cause is Cause.WRONG_KEY and not endpoint.key else self.cause
+        text = cause.value.format(url=endpoint.public_url, model=model, key=endpoint.key_source)
+        if facts := [f"HTTP {self.status}", *notes] if self.status else notes:
+            text += f" ({', '.join(facts)})"
+        # What a server says of a wrong key adds nothing but pieces of the key.
+        if self.cause is not Cause.WRONG_KEY and (detail := endpoint.quote(self.detail)):
+            text += f": {detail}"
+        return text if text.endswith((".", "?", "!")) else text + "."
+
+
+def read_completion(response: Response) -> dict[str, Json]:
+    """The JSON object of a successful response. Raises Failure for any other."""
+    try:
+        body = json.loads(response.text)
+    except (ValueError, RecursionError):
+        body = None
+    is_page = bool(_HTML.match(response.text))
+    if response.status >= 300:
+        error = body if body is not None else "" if is_page else response.text
+        raise _failure(response.status, error, response.headers, is_page)
+    if not isinstance(body, dict):
+        raise Failure(Cause.WEB_PAGE) if is_page else Failure(Cause.NOT_JSON, response.text)
+    match body:
+        # Routers commit to a 200 before the provider behind them has answered.
+        case {"error": error} | {"choices": [{"error": error}, *_]} if error:
+            code = error.get("code") if isinstance(error, dict) else None
+            status = code if isinstance(code, int) and 400 <= code < 600 else None
+            raise _failure(status, error, response.headers, is_page)
+    return body
+
+
+def _failure(status: int | None, error: Json, headers: Mapping[str, str], is_page: bool) -> Failure:
+    wording = as_text(error)[:_WORDING_LENGTH].lower()
+    cause = _cause(status or 400, wording)
+    if is_page and cause in (Cause.REJECTED, Cause.NO_API, Cause.FORBIDDEN):
+        cause = Cause.WEB_PAGE
+    return Failure(cause, _detail(error), status, wording, _retry_after(headers))
+
+
+def _cause(status: int, wording: str) -> Cause:
+    if status == 402 or _QUOTA.search(wording):
+        return Cause.QUOTA
+    if status == 429:
+        return Cause.RATE_LIMIT
+    if status == 401 or _BAD_KEY.search(wording):
+        return Cause.WRONG_KEY
+    if status == 413 or _CONTEXT.search(wording):
+        return Cause.CONTEXT
+    if _FILTER.search(wording):
+        return Cause.FILTER
+    if status >= 500 or status in (408, 409):
+        return Cause.SERVER
+    if status == 403:
+        return Cause.FORBIDDEN
+    if _UNKNOWN_MODEL.search(wording) or (status == 404 and "model" in wording):
+        return Cause.UNKNOWN_MODEL
+    return Cause.NO_API if status in (404, 405) else Cause.REJECTED
+
+
+def _detail(error: Json) -> str:
+    while True:
+        match error:
+            case (
+                [inner]
+                | {"error": dict() as inner}
+                | {"message": inner}
+                | {"error": inner}
+                | {"detail": inner}
+            ):
+                error = inner
+            case _:
+                return as_text(error) if error else ""
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the server asks us to wait."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        try:
+            seconds = float(headers.get(name, "")) * unit
+        except ValueError:
+            continue
+        if math.isfinite(seconds) and seconds >= 0:
+            return seconds
+    try:
+        date = parsedate_tz(headers.get("retry-after", ""))
+        return max(0.0, mktime_tz(date) - time.time()) if date else None
+    except (ValueError, OverflowError):
+        return None

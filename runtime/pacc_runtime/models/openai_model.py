@@ -1,0 +1,137 @@
+"""A model behind any server that speaks OpenAI's Chat Completions."""
+
+import os
+import random
+from typing import Self
+
+import anyio
+import attrs
+
+from pacc_runtime.errors import ModelError, UsageError
+from pacc_runtime.models import transport
+from pacc_runtime.models.chat_format import Conversation
+from pacc_runtime.models.dialect import Dialect, Negotiation
+from pacc_runtime.models.endpoint import DEFAULT_URL, Endpoint, is_http_url, without_credentials
+from pacc_runtime.models.failures import Cause, Failure, read_completion
+from pacc_runtime.models.protocol import ModelReply, ModelRequest
+from pacc_runtime.values import Json, well_formed
+
+FIRST_BACKOFF_SECONDS = 0.5
+MAX_BACKOFF_SECONDS = 8.0
+MAX_RETRY_AFTER_SECONDS = 60.0
+
+
+class OpenAIModel:
+    """The model `name` at `base_url` (by default `OPENAI_BASE_URL`, or else OpenAI's own server).
+
+    The key is `api_key`, or the environment variable that `api_key_env` names; a local server needs none.
+    `timeout` is the seconds that one request may take. `retries` is the extra attempts after a rate limit, a
+    server's failure or a dropped connection. Any number of runs and event loops can share an instance.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str = "OPENAI_API_KEY",
+        timeout: float = 600.0,
+        retries: int = 4,
+    ) -> None:
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise UsageError(f"A model's name must be one line of text, but it is {name!r}.")
+        if not (isinstance(timeout, int | float) and 0 < timeout < float("inf")):
+            raise UsageError(f"A model's `timeout` must be a positive number of seconds, not {timeout!r}.")
+        if not (isinstance(retries, int) and retries >= 0):
+            raise UsageError(f"A model's `retries` must be a whole number from 0 up, not {retries!r}.")
+        self.name = name
+        self._api_key_env = api_key_env
+        self._timeout = timeout
+        self._retries = retries
+        self._endpoint = Endpoint(
+            url=(base_url or _environment_url() or DEFAULT_URL).strip(),
+            key=(os.environ.get(api_key_env, "") if api_key is None else api_key).strip(),
+            key_source=f"`{api_key_env}`" if api_key is None else "`api_key`",
+        )
+        self._dialect = Dialect("max_completion_tokens" if self._endpoint.is_default else "max_tokens")
+        self._has_answered = False
+
+    def __repr__(self) -> str:
+        return f"OpenAIModel({self.name!r}, base_url={self._endpoint.public_url!r})"
+
+    def settings(self) -> dict[str, Json]:
+        """What `from_settings` needs, with no secret in it."""
+        return {
+            "name": self.name,
+            "base_url": self._endpoint.public_url,
+            "api_key_env": self._api_key_env,
+            "timeout": self._timeout,
+            "retries": self._retries,
+        }
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Json]) -> Self:
+        """The same model, with its secrets taken from the environment."""
+        url = _environment_url()
+        if is_http_url(url) and without_credentials(url) == settings["base_url"]:
+            settings = {**settings, "base_url": url}
+        return cls(**settings)
+
+    async def complete(self, request: ModelRequest) -> ModelReply:
+        self._endpoint.check_key()
+        conversation = Conversation(request)
+        negotiation = Negotiation(self._dialect, request, conversation)
+        completion = await self._negotiate(negotiation)
+        reply = conversation.read_reply(completion, self.name, self._endpoint)
+        return attrs.evolve(reply, text=well_formed(negotiation.settle(reply.text)))
+
+    async def aclose(self) -> None:
+        """Release the current event loop's connections. Calls in flight finish, and the model stays usable."""
+        await transport.release_connections()
+
+    async def _negotiate(self, negotiation: Negotiation) -> dict[str, Json]:
+        attempt = 1
+        while True:
+            try:
+                return await self._post({"model": self.name, **negotiation.body()})
+            except Failure as failure:
+                if negotiation.concede(failure):
+                    continue
+                delay = self._delay_after(failure, attempt)
+            await anyio.sleep(delay)
+            attempt += 1
+
+    async def _post(self, body: dict[str, Json]) -> dict[str, Json]:
+        try:
+            response = await transport.post(self._endpoint, body, self._timeout)
+        except transport.Unreachable as error:
+            raise Failure(Cause.UNREACHABLE, str(error)) from None
+        except transport.Dropped as error:
+            raise Failure(Cause.DROPPED, str(error)) from None
+        except TimeoutError:
+            raise ModelError(
+                f"The model `{self.name}` at {self._endpoint.public_url} timed out: "
+                f"it gave no reply within {self._timeout:g} s."
+            ) from None
+        self._has_answered = True
+        return read_completion(response)
+
+    def _delay_after(self, failure: Failure, attempt: int) -> float:
+        """The seconds to wait before the next attempt. Raises ModelError if there is to be none."""
+        # A server that has answered before is probably restarting. Otherwise the address is probably wrong.
+        restarting = failure.cause is Cause.UNREACHABLE and self._has_answered
+        notes = [f"after {attempt} attempts"] if attempt > 1 else []
+        if (failure.transient or restarting) and attempt <= self._retries:
+            if failure.retry_after is None:
+                backoff = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(attempt - 1, 32), MAX_BACKOFF_SECONDS)
+                # Calls that were turned away together should not come back together.
+                return backoff * random.uniform(0.75, 1)
+            if failure.retry_after <= MAX_RETRY_AFTER_SECONDS:
+                return failure.retry_after * random.uniform(1, 1.25)
+            notes.append(f"asking for a wait of {failure.retry_after:.0f} s")
+        raise ModelError(failure.explain(self.name, self._endpoint, *notes)) from None
+
+
+def _environment_url() -> str:
+    return os.environ.get("OPENAI_BASE_URL", "").strip()

@@ -1,0 +1,270 @@
+"""Derives, from any JSON Schema, one that a model server can enforce.
+
+The strict form has an object at the root, closes every object and requires every field, with null standing
+for an optional field that is left out. Where a schema has no strict form (open objects, `any`, tuples, deep
+nesting), optional fields stay optional and the server is asked to do its best. Constraints that servers lack
+are dropped, never tightened: the caller validates the restored reply against the original.
+"""
+
+from urllib.parse import unquote
+
+from pacc_runtime.models.derived_schema import DerivedSchema, Fields
+from pacc_runtime.models.schema_keywords import declared_types, enforceable, type_of
+from pacc_runtime.values import Json, Schema
+
+_MAX_STRICT_DEPTH = 10
+# Merging can multiply a schema's size. Past these, the remaining parts are left unconstrained.
+_MAX_DEPTH = 60
+_MAX_NODES = 20_000
+_NULL = {"type": "null"}
+_SHAPING = ("type", "properties", "required", "items", "enum", "const", "anyOf", "oneOf", "allOf")
+
+
+class _NoStrictForm(Exception):
+    pass
+
+
+def derive(schema: Schema) -> DerivedSchema:
+    try:
+        return _Deriver(schema, strict=True).derive()
+    except _NoStrictForm:
+        return _Deriver(schema, strict=False).derive()
+
+
+def simplify(parameters: Schema) -> Schema:
+    """A tool's parameters without what servers refuse, in a form whose arguments need no restoring."""
+    derived = _Deriver(parameters, strict=False).derive()
+    if derived.wrapper or any(fields.renamed for fields in derived.fields.values()):
+        return {"type": "object", "properties": {}, "additionalProperties": True}
+    return derived.schema
+
+
+class _Deriver:
+    def __init__(self, root: Schema, *, strict: bool) -> None:
+        self._root = root
+        self._strict = strict
+        self._budget = _MAX_NODES
+        self._names: dict[str, str] = {}
+        self._pending: list[str] = []
+        self._fields: dict[int, Fields] = {}
+
+    def derive(self) -> DerivedSchema:
+        schema = self._node(self._flatten(self._root), 0, 1)
+        wrapper = None
+        if schema.get("type") != "object":
+            # Where an object could be the answer itself, the key must not pass for one of its own.
+            wrapper = "value" if "type" in schema else "wrapped_value"
+            schema = _closed({wrapper: schema}, [wrapper])
+        definitions = {}
+        while self._pending:
+            pointer = self._pending.pop()
+            definitions[self._names[pointer]] = self._node(self._flatten({"$ref": pointer}), 0, 1)
+        if definitions:
+            schema["$defs"] = definitions
+        return DerivedSchema(schema, self._strict, wrapper, self._fields)
+
+    def _loosen(self) -> None:
+        if self._strict:
+            raise _NoStrictForm
+
+    def _node(self, schema: Json, depth: int, level: int) -> Schema:
+        """`depth` counts every kind of nesting, and `level` only that of objects and lists."""
+        self._budget -= 1
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._budget < 0:
+            self._loosen()
+            return {}
+        if self._target(schema) is not None and not any(key in schema for key in _SHAPING):
+            return self._reference(schema["$ref"])
+        schema = self._flatten(schema)
+        node = _any_of(self._alternatives(schema, depth + 1, level))
+        if not node:
+            self._loosen()
+        elif isinstance(schema.get("description"), str) and "$ref" not in node:
+            node["description"] = schema["description"]
+        return node
+
+    def _alternatives(self, schema: Schema, depth: int, level: int) -> list[Schema]:
+        if "const" in schema or isinstance(schema.get("enum"), list):
+            return self._constants([schema["const"]] if "const" in schema else schema["enum"], depth, level)
+        for keyword in ("anyOf", "oneOf"):
+            if isinstance(branches := schema.get(keyword), list):
+                shared = {key: part for key, part in schema.items() if key not in (keyword, "description")}
+                if any(key in shared for key in _SHAPING):
+                    branches = [{"allOf": [branch, shared]} for branch in branches if branch is not False]
+                return [self._node(branch, depth, level) for branch in branches if branch is not False]
+        return [self._typed(schema, kind, depth, level) for kind in declared_types(schema)]
+
+    def _constants(self, values: list[Json], depth: int, level: int) -> list[Schema]:
+        scalars: dict[str, list[Json]] = {}
+        nodes = []
+        for value in values:
+            if isinstance(value, dict):
+                members = {name: {"const": item} for name, item in value.items()}
+                nodes.append(self._node({"properties": members, "required": list(value)}, depth, level))
+            elif isinstance(value, list):
+                items = [{"const": item} for item in value]
+                nodes.append(self._node({"prefixItems": items, "maxItems": len(items)}, depth, level))
+            else:
+                scalars.setdefault(type_of(value), []).append(value)
+        enums = [{"type": kind, "enum": group} for kind, group in scalars.items() if kind != "null"]
+        return [*enums, *nodes, *([dict(_NULL)] if "null" in scalars else [])]
+
+    def _typed(self, schema: Schema, kind: str, depth: int, level: int) -> Schema:
+        if kind not in ("object", "array"):
+            return {"type": kind, **enforceable(schema, kind)}
+        # One level is kept for the wrapper.
+        if level >= _MAX_STRICT_DEPTH:
+            self._loosen()
+        return (self._object if kind == "object" else self._array)(schema, depth, level + 1)
+
+    def _object(self, schema: Schema, depth: int, level: int) -> Schema:
+        # As everywhere in a plan, an object that lists its properties is closed unless it says otherwise.
+        others = schema.get("additionalProperties", "properties" not in schema)
+        if "patternProperties" in schema:
+            others = True
+        required = dict.fromkeys(_required(schema))
+        members = _properties(schema)
+        members |= {name: others or True for name in required if name not in members}
+        properties, needed, fields = {}, [], Fields()
+        for name, member in members.items():
+            if member is False:
+                continue
+            key = _spelling(name, members)
+            properties[key] = node = self._node(member, depth, level)
+            if key != name:
+                fields.renamed[key] = name
+            if name not in required and not self._allows_null(member):
+                fields.optional.add(key)
+                if self._strict:
+                    properties[key] = _any_of([node, dict(_NULL)])
+            if name in required or self._strict:
+                needed.append(key)
+        node = _closed(properties, needed)
+        if others is not False:
+            self._loosen()
+            node["additionalProperties"] = self._node(others, depth, level) or True
+        self._fields[id(properties)] = fields
+        fields.properties = properties
+        return node
+
+    def _array(self, schema: Schema, depth: int, level: int) -> Schema:
+        first, rest = schema.get("prefixItems"), schema.get("items")
+        if isinstance(rest, list):
+            first, rest = rest, schema.get("additionalItems")
+        node = {"type": "array", **enforceable(schema, "array")}
+        if not (isinstance(first, list) and first):
+            if rest is False or schema.get("maxItems") == 0:
+                return {"type": "array", "items": dict(_NULL), "maxItems": 0}
+            return node | {"items": self._node(rest, depth, level)}
+        self._loosen()
+        items = [self._node(item, depth, level) for item in first[: node.get("maxItems")]]
+        if rest and node.get("maxItems", len(items) + 1) > len(items):
+            return node | {"items": _any_of([*items, self._node(rest, depth, level)])}
+        # llama.cpp writes every item of a tuple, so each length that is allowed is a tuple of its own.
+        lengths = range(min(node.get("minItems", len(items)), len(items)), len(items) + 1)
+        self._budget -= sum(lengths)
+        return _any_of([_tuple(items[:length]) for length in lengths]) if self._budget > 0 else {}
+
+    def _reference(self, pointer: str) -> Schema:
+        if pointer not in self._names:
+            self._names[pointer] = f"shape{len(self._names) + 1}"
+            self._pending.append(pointer)
+        return {"$ref": f"#/$defs/{self._names[pointer]}"}
+
+    def _target(self, schema: Schema) -> Schema | None:
+        """What a `$ref` into the same document points at."""
+        pointer = schema.get("$ref")
+        if not isinstance(pointer, str) or not (pointer == "#" or pointer.startswith("#/")):
+            return None
+        target: Json = self._root
+        for part in unquote(pointer).split("/")[1:]:
+            key = part.replace("~1", "/").replace("~0", "~")
+            try:
+                target = target[int(key) if isinstance(target, list) else key]
+            except (LookupError, TypeError, ValueError):
+                return None
+        return target if isinstance(target, dict) else None
+
+    def _flatten(self, schema: Json) -> Schema:
+        """The schema with its `$ref` and `allOf` merged in."""
+        merged: Schema = {}
+        parts, seen = [schema], set()
+        while parts:
+            part = parts.pop()
+            if isinstance(part, dict) and id(part) not in seen:
+                seen.add(id(part))
+                _merge(merged, part)
+                parts.append(self._target(part))
+                if isinstance(part.get("allOf"), list):
+                    parts.extend(reversed(part["allOf"]))
+        self._budget -= len(seen) - 1
+        return merged
+
+    def _allows_null(self, schema: Json) -> bool:
+        pending, seen = [schema], set()
+        while pending:
+            part = pending.pop()
+            if part is False or id(part) in seen:
+                continue
+            seen.add(id(part))
+            part = self._flatten(part)
+            values = [part["const"]] if "const" in part else part.get("enum")
+            kinds = declared_types(part)
+            if (kinds and "null" not in kinds) or (isinstance(values, list) and None not in values):
+                continue
+            branches = part.get("anyOf", part.get("oneOf"))
+            if not isinstance(branches, list):
+                return True
+            pending.extend(branches)
+        return False
+
+
+def _merge(merged: Schema, part: Schema) -> None:
+    """Add a part of a conjunction. Where two give the same keyword, the first alone is no tighter."""
+    for key, value in part.items():
+        if key == "properties":
+            members = _properties(merged)
+            for name, member in _properties(part).items():
+                members[name] = {"allOf": [members[name], member]} if name in members else member
+            merged[key] = members
+        elif key == "required":
+            merged[key] = _required(merged) + _required(part)
+        elif key not in ("$ref", "allOf"):
+            merged.setdefault(key, value)
+
+
+def _properties(schema: Schema) -> dict[str, Json]:
+    properties = schema.get("properties")
+    return dict(properties) if isinstance(properties, dict) else {}
+
+
+def _required(schema: Schema) -> list[str]:
+    names = schema.get("required")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
+def _spelling(name: str, members: dict[str, Json]) -> str:
+    """llama.cpp takes a property named `$ref` for a reference."""
+    if name != "$ref":
+        return name
+    key = "ref"
+    while key in members:
+        key += "_"
+    return key
+
+
+def _closed(properties: dict[str, Schema], required: list[str]) -> Schema:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _tuple(items: list[Schema]) -> Schema:
+    members = {"prefixItems": items} if items else {"items": dict(_NULL)}
+    return {"type": "array", **members, "minItems": len(items), "maxItems": len(items)}
+
+
+def _any_of(nodes: list[Schema]) -> Schema:
+    """An empty schema stands for any value, and so does a choice that includes it."""
+    if not all(nodes):
+        return {}
+    branches = [branch for node in nodes for branch in (node["anyOf"] if list(node) == ["anyOf"] else [node])]
+    return {"anyOf": branches} if len(branches) > 1 else branches[0] if branches else {}

@@ -1,0 +1,171 @@
+"""One request to a Chat Completions server, through the openai SDK. Only this module imports the SDK.
+
+Connections belong to an event loop, so each loop has one pool, which all models share. It is closed on
+request once no call is using it, and at the latest when its loop ends.
+"""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, urlsplit
+
+import anyio
+import attrs
+from anyio.lowlevel import RunVar
+
+from pacc_runtime.errors import ModelError
+from pacc_runtime.models.endpoint import Endpoint
+from pacc_runtime.values import Json
+
+if TYPE_CHECKING:
+    import httpx2
+    import openai
+
+_CONNECT_SECONDS = 10.0
+
+
+@attrs.frozen
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+
+class Unreachable(Exception):
+    """No connection could be made."""
+
+
+class Dropped(Exception):
+    """The connection broke before the whole response had arrived."""
+
+
+async def post(endpoint: Endpoint, body: dict[str, Json], timeout: float) -> Response:
+    """The server's response, whatever its status. Raises Unreachable, Dropped or TimeoutError."""
+    pool = _POOL.get(None)
+    if pool is None:
+        pool = _Pool()
+        _POOL.set(pool)
+    pool.calls += 1
+    try:
+        client = await pool.client(endpoint)
+        with anyio.fail_after(timeout):
+            return await _send(client, endpoint, body)
+    finally:
+        pool.calls -= 1
+        await pool.close_if_released()
+
+
+async def release_connections() -> None:
+    """Close this loop's connections, once the calls in flight have ended. Later calls open new ones."""
+    if pool := _POOL.get(None):
+        _POOL.set(None)
+        pool.released = True
+        await pool.close_if_released()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.calls = 0
+        self.released = False
+        self._opening = anyio.Lock()
+        self._lifetime: AsyncGenerator[httpx2.AsyncClient, None] | None = None
+        self._http: httpx2.AsyncClient | None = None
+        self._clients: dict[Endpoint, openai.AsyncOpenAI] = {}
+
+    async def client(self, endpoint: Endpoint) -> "openai.AsyncOpenAI":
+        if endpoint not in self._clients:
+            async with self._opening:
+                if endpoint not in self._clients:
+                    self._clients[endpoint] = await self._open(endpoint)
+        return self._clients[endpoint]
+
+    async def _open(self, endpoint: Endpoint) -> "openai.AsyncOpenAI":
+        # Importing the SDK and loading certificates take most of a second, and other steps are running.
+        try:
+            if self._http is None:
+                http = await anyio.to_thread.run_sync(_http_client, abandon_on_cancel=True)
+                self._lifetime = self._until_the_loop_ends(http)
+                self._http = await anext(self._lifetime)
+            return await anyio.to_thread.run_sync(_sdk_client, endpoint, self._http, abandon_on_cancel=True)
+        except Exception as error:  # The SDK reads proxies, certificates and headers from the environment.
+            reason = endpoint.quote(str(error))
+            raise ModelError(f"A client for {endpoint.public_url} could not be set up: {reason}") from None
+
+    async def _until_the_loop_ends(
+        self, http: "httpx2.AsyncClient"
+    ) -> "AsyncGenerator[httpx2.AsyncClient, None]":
+        """asyncio and trio both close unfinished generators as a loop ends: the one such hook they share."""
+        try:
+            yield http
+        finally:
+            # The connections refer to the loop, so a pool left in its variables would keep it alive.
+            if _POOL.get(None) is self:
+                _POOL.set(None)
+            with anyio.CancelScope(shield=True), suppress(OSError):
+                await http.aclose()
+
+    async def close_if_released(self) -> None:
+        if self.released and not self.calls and self._lifetime:
+            await self._lifetime.aclose()
+
+
+_POOL = RunVar[_Pool | None]("pacc_model_connections")
+
+
+def _http_client() -> "httpx2.AsyncClient":
+    import openai
+
+    return openai.DefaultAsyncHttpxClient()
+
+
+def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.AsyncOpenAI":
+    import openai
+
+    parts = urlsplit(endpoint.url)
+    # People paste the whole address of the endpoint as often as its base.
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return openai.AsyncOpenAI(
+        base_url=parts._replace(path=path, query="", fragment="").geturl(),
+        default_query=dict(parse_qsl(parts.query)),
+        # The SDK insists on a key. `_send` leaves the header out when there is none.
+        api_key=endpoint.key or "none",
+        timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+        # Its own retries cannot tell a spent quota or a refused schema from a busy server.
+        max_retries=0,
+        http_client=http,
+    )
+
+
+async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str, Json]) -> Response:
+    import httpx2
+    import openai
+
+    headers = {"Authorization": f"Bearer {endpoint.key}" if endpoint.key else openai.Omit()}
+    try:
+        # The SDK's typed replies are not validated, so they would add only import time and CPU.
+        response = await client.post(
+            "/chat/completions", cast_to=httpx2.Response, body=body, options={"headers": headers}
+        )
+    except openai.APIStatusError as error:
+        response = error.response
+    except openai.APIConnectionError as error:
+        cause = error.__cause__
+        dropped = isinstance(cause, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
+        raise (Dropped if dropped else Unreachable)(_root_cause(error)) from None
+    return Response(response.status_code, response.headers, response.content.decode("utf-8-sig", "replace"))
+
+
+def _root_cause(error: BaseException) -> str:
+    """The operating system's reason, which the layers above it each replace with a vaguer one."""
+    reason = "no reason was given"
+    link: BaseException | None = error
+    while link is not None:
+        if isinstance(link, BaseExceptionGroup):
+            link = link.exceptions[0]
+        if isinstance(link, ConnectionRefusedError):
+            return "the connection was refused"
+        if isinstance(link, TimeoutError):
+            return "connecting took too long"
+        reason = str(link) or reason
+        link = link.__cause__ or link.__context__
+    return reason.rstrip(".")
