@@ -1,1 +1,20 @@
-"""Runs compiled plans. It knows nothing of the plan language."""
+"""Runs compiled plans. It knows nothing of the plan language.
+
+These are the runtime's public names: all that a tool pack may import.
+"""
+
+from pacc_runtime.errors import ToolError
+from pacc_runtime.tools.context import ToolContext
+from pacc_runtime.tools.guardrails import Guardrail, GuardrailResult, ModelGuardrail, RegexGuardrail
+from pacc_runtime.tools.tool import Tool, tool
+
+__all__ = [
+    "Guardrail",
+    "GuardrailResult",
+    "ModelGuardrail",
+    "RegexGuardrail",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "tool",
+]

@@ -1,0 +1,158 @@
+"""Imports a Python file of tools, wherever it is.
+
+A file runs once for as long as its text stays the same, whether it is named as a source or imported by another. Its
+folder is importable, but never hides the standard library: `calendar.py` and `email.py` are natural names for tools.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import traceback
+import zlib
+from pathlib import Path
+from types import ModuleType
+
+import pacc_runtime
+from pacc_runtime.errors import UsageError
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.values import shorten, well_formed
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_RUNTIME = os.path.dirname(pacc_runtime.__file__)
+
+_imported: dict[Path, tuple[bytes, ModuleType]] = {}
+_folders: set[Path] = set()
+
+
+def import_file(given: Path) -> tuple[ModuleType, tuple[Path, ...]]:
+    """The module, and its files: its own, absolute, and then those that were imported from its folder."""
+    path, text = _read(given)
+    folder = path.parent.parent if path.name == "__init__.py" else path.parent
+    known_text, module = _imported.get(path, (None, None))
+    if module is None or known_text != text:
+        _make_importable(folder)
+        try:
+            module = (None if module else _already_imported(path)) or _execute(path, text)
+        except (Exception, SystemExit) as error:
+            raise import_failure(str(given), error) from error
+        finally:
+            _demote(folder)
+        _imported[path] = text, module
+    return module, (path, *_neighbours(folder).values())
+
+
+def import_failure(label: str, error: BaseException) -> UsageError:
+    """One line that says what went wrong, and where in the user's code."""
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith(("<", _RUNTIME, _STANDARD_LIBRARY + os.sep))
+        and frame.f_globals.get("__package__") != __package__
+        and "site-packages" not in frame.f_code.co_filename
+    ]
+    reason = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        places.append((error.filename, error.lineno))
+        reason = f"{type(error).__name__}: {error.msg}"
+    elif isinstance(error, SystemExit):
+        reason = "It exits when it is imported."
+    where = " (`{}`, line {})".format(*places[-1]) if places else ""
+    return UsageError(
+        well_formed(f"Cannot load tools from `{label}`{where}: {shorten(' '.join(reason.split()), 500)}")
+    )
+
+
+def _read(given: Path) -> tuple[Path, bytes]:
+    try:
+        path = Path(os.path.realpath(os.path.expanduser(given)))
+        if (path / "__init__.py").is_file():
+            path /= "__init__.py"
+        if not path.exists():
+            hint = suggestion(path.name, sorted(each.name for each in path.parent.glob("*.py")))
+            raise UsageError(f"The tool file `{given}` does not exist.{hint}")
+        if not path.is_file() or path.suffix not in (".py", ""):
+            raise UsageError(f"Cannot load tools from `{given}`, which is not a Python file.")
+        return path, path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Cannot read the tool file `{given}`: {getattr(error, 'strerror', error)}."
+        ) from None
+
+
+def _make_importable(folder: Path) -> None:
+    """Put the folder on the path, right after the standard library."""
+    # Two folders may each have a `helpers.py`, and each file must get its own.
+    for other in _folders - {folder}:
+        for name in _neighbours(other):
+            top = name.partition(".")[0]
+            if (folder / f"{top}.py").is_file() or (folder / top / "__init__.py").is_file():
+                del sys.modules[name]
+    if str(folder) not in sys.path:
+        _folders.add(folder)
+    standard = [
+        n
+        for n, entry in enumerate(sys.path)
+        if entry.startswith(_STANDARD_LIBRARY) and "-packages" not in entry
+    ]
+    sys.path.insert(max(standard, default=-1) + 1, str(folder))
+    importlib.invalidate_caches()
+
+
+def _demote(folder: Path) -> None:
+    """Once the file has run, its folder must not hide a package that pacc imports on first use."""
+    if str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _neighbours(folder: Path) -> dict[str, Path]:
+    """The files of the modules that were imported from the folder, by module name."""
+    found = {}
+    prefix = os.path.join(folder, "")
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.startswith(prefix + name.replace(".", os.sep)):
+            found[name] = Path(file)
+    return found
+
+
+def _own_name(path: Path) -> str:
+    return path.parent.name if path.name == "__init__.py" else path.stem
+
+
+def _already_imported(path: Path) -> ModuleType | None:
+    module = sys.modules.get(_own_name(path))
+    file = getattr(module, "__file__", None)
+    return module if file and Path(file).resolve() == path else None
+
+
+def _execute(path: Path, text: bytes) -> ModuleType:
+    name = _module_name(path)
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    # Dataclasses and postponed annotations look their module up while it is still running.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # From the text, since cached bytecode can miss an edit made within the same second.
+        exec(compile(text, path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        sys.modules.pop(name, None)
+        raise
+    return module
+
+
+def _module_name(path: Path) -> str:
+    """The name that `import` would find the file under, or else one that nothing else has."""
+    name = _own_name(path)
+    if name.isidentifier() and name not in sys.stdlib_module_names:
+        if name in sys.modules:
+            is_free = _already_imported(path) is not None
+        else:
+            elsewhere = [entry for entry in sys.path if Path(entry).resolve() not in path.parents[:2]]
+            is_free = importlib.machinery.PathFinder.find_spec(name, elsewhere) is None
+        if is_free:
+            return name
+    return f"_pacc_tools_{zlib.crc32(os.fsencode(path)):08x}"

@@ -1,0 +1,134 @@
+"""Converters, which turn JSON into a fresh value of a hinted type.
+
+Each raises `Fault` for a value that is not of its type, which is also how a union finds its member.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.tools.faults import Fault
+from pacc_runtime.values import Json, kind_of, preview, shorten
+
+Converter: TypeAlias = Callable[[Json], Any]
+
+
+def _mismatch(expected: str, value: Json) -> Fault:
+    return Fault(f"must be {expected}, and is {kind_of(value)}")
+
+
+def exactly(expected: str, *kinds: type) -> Converter:
+    def convert(value: Json) -> Any:
+        if type(value) in kinds:
+            return value
+        raise _mismatch(expected, value)
+
+    return convert
+
+
+def integer(value: Json) -> int:
+    if type(value) is int:
+        return value
+    if type(value) is float and value.is_integer():
+        return int(value)
+    raise _mismatch("an integer", value)
+
+
+def choice(choices: Sequence[tuple[Json, object]]) -> Converter:
+    """From pairs of a spelling and what it stands for."""
+
+    def convert(value: Json) -> Any:
+        for spelling, meaning in choices:
+            if spelling == value and (type(spelling) is bool) == (type(value) is bool):
+                return meaning
+        raise Fault(f"must be one of {preview([spelling for spelling, _ in choices])}")
+
+    return convert
+
+
+def first_of(members: Sequence[Converter]) -> Converter:
+    def convert(value: Json) -> Any:
+        faults = []
+        for member in members:
+            try:
+                return member(value)
+            except Fault as fault:
+                faults.append(fault)
+        raise max(faults, key=lambda fault: len(fault.path))
+
+    return convert
+
+
+def nullable(member: Converter) -> Converter:
+    return lambda value: None if value is None else member(value)
+
+
+def items(item: Converter) -> Converter:
+    def convert(value: Json) -> Any:
+        if type(value) is not list:
+            raise _mismatch("a list", value)
+        converted = []
+        try:
+            for each in value:
+                converted.append(item(each))
+        except Fault as fault:
+            raise fault.under(len(converted)) from None
+        return converted
+
+    return convert
+
+
+def positions(members: Sequence[Converter], required: int) -> Converter:
+    def convert(value: Json) -> Any:
+        if type(value) is not list or not required <= len(value) <= len(members):
+            raise Fault(f"must be a list of {len(members)} items")
+        converted = []
+        try:
+            for member, each in zip(members, value, strict=False):
+                converted.append(member(each))
+        except Fault as fault:
+            raise fault.under(len(converted)) from None
+        return tuple(converted)
+
+    return convert
+
+
+def fields(known: Mapping[str, Converter], required: Collection[str], other: Converter | None) -> Converter:
+    """For an object. `other` converts the fields that are not known; without it they are refused."""
+
+    def convert(value: Json) -> Any:
+        if type(value) is not dict:
+            raise _mismatch("an object", value)
+        converted = {}
+        for name, each in value.items():
+            member = known.get(name, other)
+            if member is None:
+                raise Fault(f"is not expected.{suggestion(name, known)}").under(name)
+            try:
+                converted[name] = member(each)
+            except Fault as fault:
+                raise fault.under(name) from None
+        for name in required:
+            if name not in converted:
+                raise Fault("is missing").under(name)
+        return converted
+
+    return convert
+
+
+def building(first: Converter, build: Callable[[Any], Any], name: str) -> Converter:
+    """Follow a converter with a constructor, which is the user's code and may refuse in any way."""
+
+    def convert(value: Json) -> Any:
+        converted = first(value)
+        try:
+            return build(converted)
+        except Fault:
+            raise
+        except Exception as error:
+            # attrs puts its message first among several arguments.
+            said = error.args[0] if error.args and isinstance(error.args[0], str) else str(error)
+            reason = shorten(" ".join(said.split()), 300) or type(error).__name__
+            raise Fault(f"is not a valid `{name}`: {reason}") from error
+
+    return convert

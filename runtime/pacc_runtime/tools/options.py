@@ -1,0 +1,161 @@
+"""The options of `@tool`: each is checked, then laid over what the function says of itself."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
+
+import attrs
+
+from pacc_runtime.errors import UsageError
+from pacc_runtime.suggest import listed, suggestion
+from pacc_runtime.tools.approvals import approval_guardrail
+from pacc_runtime.tools.guardrails import Check, GuardrailLike, read_guardrails
+from pacc_runtime.tools.results import ResultError, to_result
+from pacc_runtime.tools.spec import EFFECTS, Effect, ToolSpec
+from pacc_runtime.values import Schema, shorten, well_formed
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    input_schema: Schema
+    output_schema: Schema
+    effect: Effect | None
+    idempotent: bool
+    key: Sequence[str]
+    approval: bool | Callable[..., object]
+    retries: int
+    timeout: float | None
+    concurrency: int | None
+    guardrails: Sequence[GuardrailLike]
+    untrusted: bool
+    guarded: Sequence[str]
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and well_formed(value) == value
+
+
+def _is_names(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list | tuple) and all(map(_is_text, value)))
+
+
+_FLAG = ("`True` or `False`", lambda value: type(value) is bool)
+_NAMES = ("a list of parameter names", _is_names)
+_SCHEMA = ("a JSON Schema, as a dict", lambda value: isinstance(value, Mapping))
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "name": (
+        "text on one line",
+        lambda value: _is_text(value) and value.isprintable() and bool(value.strip()),
+    ),
+    "description": ("text", _is_text),
+    "input_schema": _SCHEMA,
+    "output_schema": _SCHEMA,
+    "effect": (f"one of {listed(EFFECTS)}", lambda value: value is None or value in EFFECTS),
+    "idempotent": _FLAG,
+    "key": _NAMES,
+    "approval": ("`True`, `False` or a function", lambda value: type(value) is bool or callable(value)),
+    "retries": ("an integer, 0 or more", lambda value: type(value) is int and value >= 0),
+    "timeout": (
+        "a number of seconds above 0",
+        lambda value: value is None or (type(value) in (int, float) and 0 < value < math.inf),
+    ),
+    "concurrency": (
+        "an integer, 1 or more",
+        lambda value: value is None or (type(value) is int and value > 0),
+    ),
+    "guardrails": ("a list", lambda value: isinstance(value, list | tuple)),
+    "untrusted": _FLAG,
+    "guarded": _NAMES,
+}
+
+
+def check_options(name: str, options: Mapping[str, Any]) -> None:
+    """Check what can be checked without the function's hints."""
+    for option, value in options.items():
+        if option not in _RULES:
+            hint = suggestion(option, _RULES, "options")
+            raise UsageError(f"The tool `{name}` is given `{option}`, which is not an option.{hint}")
+        expected, holds = _RULES[option]
+        if not holds(value):
+            raise UsageError(
+                f"The `{option}` of the tool `{name}` must be {expected}, and is {shorten(repr(value))}."
+            )
+
+
+def apply_options(base: ToolSpec, options: Mapping[str, Any]) -> tuple[ToolSpec, dict[str, Check]]:
+    """The tool's spec, and its function guardrails by name."""
+    try:
+        return _apply(base, dict(options))
+    except UsageError as error:
+        raise UsageError(f"In the tool `{options.get('name', base.name)}`: {error}") from None
+
+
+def _apply(base: ToolSpec, changes: dict[str, Any]) -> tuple[ToolSpec, dict[str, Check]]:
+    if "effect" in changes:
+        changes["declared_effect"] = changes.pop("effect")
+    for option in ("input_schema", "output_schema"):
+        if option in changes:
+            changes[option] = _schema(option, changes[option])
+    if "input_schema" in changes:
+        _check_fit(changes["input_schema"], base.input_schema)
+    for option in ("key", "guarded"):
+        if option in changes:
+            names = changes[option]
+            changes[option] = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    guardrails = list(changes.get("guardrails", ()))
+    if callable(changes.get("approval")):
+        input_schema = changes.get("input_schema", base.input_schema)
+        guardrails.append(approval_guardrail(changes["approval"], input_schema))
+        changes["approval"] = False
+    specs, checks = read_guardrails(guardrails)
+    changes["guardrails"] = specs if "guardrails" in changes else base.guardrails + specs
+    spec = attrs.evolve(base, **changes)
+    _check_references(spec)
+    return spec, checks
+
+
+def _schema(option: str, given: Mapping[str, Any]) -> Schema:
+    from pacc_runtime.schemas import normalise_schema, schema_problem
+
+    try:
+        schema: Schema = normalise_schema(to_result(given))
+    except ResultError:
+        raise UsageError(f"`{option}` must be made of JSON values.") from None
+    if problem := schema_problem(schema):
+        raise UsageError(f"`{option}` is not a valid JSON Schema: {problem.rstrip('.')}.")
+    if option == "output_schema":
+        return schema
+    if schema.get("type", "object") != "object":
+        raise UsageError("`input_schema` must describe an object, whose properties are the arguments.")
+    return {"type": "object"} | schema
+
+
+def _check_fit(given: Schema, own: Schema) -> None:
+    """A schema that the function cannot serve would fail only when a plan calls it."""
+    if own.get("additionalProperties") is False:
+        _check_names("`input_schema`", list(given.get("properties", ())), own)
+    if "properties" in given:
+        for name in own.get("required", ()):
+            if name not in given["properties"]:
+                raise UsageError(f"`input_schema` leaves out the parameter `{name}`, which has no default.")
+
+
+def _check_references(spec: ToolSpec) -> None:
+    _check_names("`key`", spec.key, spec.input_schema)
+    _check_names("`guarded`", spec.guarded, spec.input_schema)
+    for guardrail in spec.guardrails:
+        owner, fields = f"The guardrail `{guardrail.name}`", guardrail.options.get("fields", ())
+        if guardrail.on == "arguments":
+            _check_names(owner, fields, spec.input_schema)
+        else:
+            _check_names(owner, fields, spec.output_schema, "field")
+
+
+def _check_names(owner: str, names: Sequence[str], schema: Schema, noun: str = "parameter") -> None:
+    if "properties" not in schema or schema.get("additionalProperties", False) is not False:
+        return
+    for name in names:
+        if name not in schema["properties"]:
+            hint = suggestion(name, schema["properties"], f"{noun}s")
+            raise UsageError(f"{owner} names `{name}`, which is not a {noun}.{hint}")

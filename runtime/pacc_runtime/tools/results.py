@@ -1,0 +1,215 @@
+"""The door through which a tool's result enters a run.
+
+What comes out shares nothing with what went in, holds the invariants of `values.py`, and matches the schema that
+`hints.py` derives from the same type. What has no faithful JSON form is refused, never approximated.
+"""
+
+import dataclasses
+import enum
+import math
+import sys
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Iterator, Mapping, Sequence, Set
+from pathlib import PurePath
+from typing import Any
+
+import attrs
+
+from pacc_runtime.errors import PaccError
+from pacc_runtime.limits import MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
+from pacc_runtime.tools.faults import Fault, spell_path
+from pacc_runtime.values import Json, dump, preview
+
+_INTEGER_BOUND = 10**MAX_INTEGER_DIGITS
+# Pydantic writes the types of these modules, as it also writes their schemas.
+_PYDANTIC_LEAVES = frozenset(
+    {"datetime", "decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pydantic", "pydantic_core"}
+)
+
+
+class ResultError(PaccError):
+    """A tool or a guardrail returned something that cannot enter a run."""
+
+
+def to_result(value: object) -> Json:
+    """A deep copy of the value as JSON. Raises `ResultError`, naming the place and the type, if it has none."""
+    kind = type(value)
+    if kind is str:
+        if value.isascii():  # type: ignore[attr-defined]
+            return value
+    elif value is None or kind is bool or (kind is int and abs(value) < _INTEGER_BOUND):  # type: ignore[arg-type]
+        return value
+    try:
+        return _Copier().copy(value)
+    except Fault as fault:
+        where = f"`{spell_path(fault.path)}` in the result" if fault.path else "The result"
+        raise ResultError(f"{where} {fault.problem}.") from None
+    except RecursionError:
+        raise ResultError("The result contains itself, or is nested too deeply.") from None
+
+
+class _Copier:
+    """Takes one stack frame for each level, so the deepest value allowed fits Python's stack."""
+
+    __slots__ = ("ancestors", "room")
+
+    def __init__(self) -> None:
+        self.ancestors: set[int] = set()
+        # A list that holds another twice, 100 times over, is small in memory and endless as JSON.
+        self.room = MAX_VALUE_SIZE // 8
+
+    def copy(self, value: Any) -> Json:
+        kind = type(value)
+        if kind is str:
+            return value if value.isascii() else _text(value)
+        if kind is int:
+            if abs(value) >= _INTEGER_BOUND:
+                raise Fault(f"is an integer of more than {MAX_INTEGER_DIGITS:,} digits")
+            return value
+        if kind is float:
+            if not math.isfinite(value):
+                raise Fault(f"is the float `{value}`, which JSON cannot hold")
+            return value
+        if value is None or kind is bool:
+            return value
+        plain = value if kind is dict or kind is list else _simplify(value)
+        if type(plain) is not dict and type(plain) is not list:
+            return self.copy(plain)
+        self._enter(value, len(plain))
+        key: Any = None
+        copied: Json
+        try:
+            if type(plain) is list:
+                copied = []
+                for key, item in enumerate(plain):  # noqa: B007 (the handler reads it)
+                    copied.append(self.copy(item))
+            else:
+                copied = {}
+                for key, item in (plain if _has_plain_keys(plain) else self._rekeyed(plain)).items():
+                    copied[key] = self.copy(item)
+        except Fault as fault:
+            raise (fault if key is None else fault.under(key)) from None
+        self.ancestors.remove(id(value))
+        return _in_order(copied) if plain is not value and isinstance(value, Set) else copied
+
+    def _enter(self, value: object, length: int) -> None:
+        if id(value) in self.ancestors:
+            raise Fault(f"is a `{type(value).__name__}` that contains itself")
+        if len(self.ancestors) >= MAX_VALUE_DEPTH:
+            raise Fault(f"is nested more than {MAX_VALUE_DEPTH} levels deep")
+        self.room -= length + 8
+        if self.room < 0:
+            raise ResultError("The result holds too many values.")
+        self.ancestors.add(id(value))
+
+    def _rekeyed(self, mapping: dict[Any, Any]) -> dict[str, Any]:
+        rekeyed = {}
+        for key, item in mapping.items():
+            try:
+                name = self.copy(key)
+            except Fault as fault:
+                raise Fault(f"has a key that {fault.problem}") from None
+            if isinstance(name, list | dict):
+                raise Fault(f"has a key of the type `{type(key).__name__}`, and JSON's keys are text")
+            name = name if type(name) is str else dump(name)
+            if name in rekeyed:
+                raise Fault(f"has two keys that are both {preview(name)} as text")
+            rekeyed[name] = item
+        return rekeyed
+
+
+def _has_plain_keys(mapping: Iterable[object]) -> bool:
+    return all(type(key) is str and key.isascii() for key in mapping)
+
+
+def _text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise Fault(f"is a string with a lone surrogate at character {error.start}") from None
+    return text
+
+
+def _in_order(items: list[Json]) -> list[Json]:
+    """A set's own order changes from one process to the next."""
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=dump)
+
+
+def _simplify(value: Any) -> Any:
+    """The value with its outermost layer made of JSON's types."""
+    kind = type(value)
+    if isinstance(value, enum.Enum):
+        return to_result(value.value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, PurePath):
+        return str(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        raise Fault(f"is of the type `{kind.__name__}`, which is not JSON: decode it, or encode it as base64")
+    if (pydantic := sys.modules.get("pydantic.main")) and isinstance(value, pydantic.BaseModel):
+        return _dump_model(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: _attribute(value, field.name) for field in dataclasses.fields(value)}
+    if attrs.has(kind):
+        return {field.alias: _attribute(value, field.name) for field in attrs.fields(kind)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence | Set) or kind is type({}.values()):
+        return list(value)
+    return _simplify_foreign(value)
+
+
+def _attribute(record: object, name: str) -> object:
+    try:
+        return getattr(record, name)
+    except AttributeError:
+        raise Fault("was never set").under(name) from None
+
+
+def _simplify_foreign(value: Any) -> Any:
+    kind = type(value)
+    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if homes & _PYDANTIC_LEAVES:
+        from pydantic_core import to_jsonable_python
+
+        try:
+            return to_jsonable_python(value)
+        except ValueError:
+            pass
+    if "numpy" in homes and hasattr(value, "tolist") and type(listed := value.tolist()) is not kind:
+        return listed
+    if isinstance(value, Awaitable):
+        if isinstance(value, Coroutine):
+            value.close()
+        raise Fault(f"is a `{kind.__name__}` that was never awaited: make the tool `async def`, and await it")
+    if isinstance(value, Iterator | AsyncIterator):
+        raise Fault(f"is a `{kind.__name__}`, which is not JSON: collect its items in a list")
+    raise Fault(f"is of the type `{kind.__name__}`, which is not JSON")
+
+
+def _dump_model(model: Any) -> Any:
+    try:
+        return _restore(model.model_dump(mode="json", by_alias=True), model.model_dump(by_alias=True))
+    except (ValueError, TypeError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise Fault(f"is a `{type(model).__name__}` that cannot be written as JSON: {reason}") from None
+
+
+def _restore(written: Any, held: Any) -> Any:
+    """Undo the two liberties of pydantic's JSON: a set in any order, and null for NaN."""
+    if isinstance(held, float) and written is None:
+        return held
+    if isinstance(written, list):
+        if isinstance(held, Set):
+            return _in_order(written)
+        if isinstance(held, Sequence) and len(held) == len(written):
+            return list(map(_restore, written, held))
+    if isinstance(written, dict) and isinstance(held, dict) and len(held) == len(written):
+        return dict(zip(written, map(_restore, written.values(), held.values()), strict=True))
+    return written
