@@ -1,0 +1,153 @@
+"""Finds the plan in a text that may be JSON, `.plan` text, or a model's reply that holds either.
+
+The last plan wins, whole or not: falling back to an earlier draft would run what its author withdrew.
+"""
+
+import re
+
+import attrs
+
+from pacc.syntax import keys
+from pacc_runtime.limits import MAX_DEPTH
+from pacc_runtime.text.faults import ReadError
+from pacc_runtime.text.lenient import Reading, skip_trivia
+from pacc_runtime.text.replies import LANDMARKS, ReplyScanner, is_fatal
+from pacc_runtime.text.tokens import CURLY_QUOTES, FENCE, THINK_END
+from pacc_runtime.values import Json
+
+_NAME = r"(?:[^\W\d][\w$-]*+|`[^`\r\n]*+`)"
+# Lines that prose hardly ever starts with, and lines that it can, which count only at the top of the text.
+_STEP = rf"step(?:[ \t]++{_NAME})?[ \t]*+(?:=|after[ \t])"
+_OPENING = re.compile(
+    rf"""{_STEP}|plan\s++(?:{_NAME}\s++)?(?:["']|(?:step|input|require)\s)|input\s++{_NAME}\??\s*+:"""
+    rf"""|(?:validate|on_success|on_failure)\s++{_NAME}\(|require\s[^\r\n]*?(?:[<>=(]|\belse\s++t?["']|\btrue\b|\bfalse\b)"""
+)
+# Steps over strings and comments, where a fence or a tag is only text.
+_PLAN_TEXT_END = re.compile(
+    rf"""(?P<end>{FENCE}|{THINK_END})|"{{3}}(?:[^"\\]++|\\.|"(?!""))*+(?:"{{3}})?"""
+    r"""|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\\r\n]++|\\.)*+'|\\.|\#[^\r\n]*+""",
+    re.DOTALL,
+)
+_PLAN_KEY = re.compile(rf"""\b(?:steps|plan|operations|tools)["'{CURLY_QUOTES}]?\s*+[:\[]""")
+_SURE_STEP_KEYS = frozenset({"operations", "depends_on", "dependencies"})
+_STEP_KEYS = frozenset(keys.STEP)
+
+
+@attrs.frozen
+class PlanText:
+    """A stretch of the text in the `.plan` syntax."""
+
+    start: int
+    end: int
+
+
+def find_plans(text: str) -> list[Reading | PlanText]:
+    """The plans in written order, at least one. Raises ReadError if there is none, or the last is cut off."""
+    scanner = _PlanScanner(text)
+    scanner.scan()
+    plans: list[Reading | PlanText] = [*scanner.plan_texts]
+    plans += (reading for reading in scanner.readings if _is_plan(text, reading))
+    plans.sort(key=lambda plan: plan.start)
+    if scanner.fence_start is not None and plans and scanner.is_cut_off(plans[-1]):
+        message = "The text is cut off: its last code fence is never closed."
+        raise ReadError(message, len(text.rstrip()), "truncated")
+    return plans or [_nearest_thing(scanner)]
+
+
+class _PlanScanner(ReplyScanner):
+    landmarks = re.compile(rf"{LANDMARKS}|(?P<step>(?<![^\r\n>\ufeff])[ \t]*+{_STEP})")
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text, MAX_DEPTH)
+        self.plan_texts: list[PlanText] = []
+
+    def first_position(self) -> int:
+        if _OPENING.match(self.text, first := skip_trivia(self.text, 0)) and not self.text.startswith(
+            "input", first
+        ):
+            return self._plan_text(0, first)
+        return super().first_position()
+
+    def visit(self, landmark: re.Match[str]) -> int:
+        if landmark.lastgroup != "step":
+            return super().visit(landmark)
+        start = self.fence_start
+        if start is None:
+            start = self._bare_start(landmark.start())
+        return self._plan_text(start, landmark.start())
+
+    def restart(self, offset: int) -> None:
+        super().restart(offset)
+        self.plan_texts.clear()
+
+    def is_cut_off(self, last: Reading | PlanText) -> bool:
+        """With a fence open. JSON shows its own end, but `.plan` text can be cut between two steps."""
+        assert self.fence_start is not None
+        if last.start >= self.fence_start:
+            return isinstance(last, PlanText)
+        # A bare fence after a plan is a stray closing one; one that names a language starts something new.
+        return self.text[self.fence_start - 1].isalnum() and not self.text[self.fence_start :].strip()
+
+    def _bare_start(self, step: int) -> int:
+        """Only an introduction that ends in a colon is passed over: other lines may be misspelled steps."""
+        ends = [self.answer_start, *(end + 3 for _, end in self.fenced[-1:])]
+        start = max(ends + [plan.end for plan in self.plan_texts[-1:]])
+        before = self.text[start:step]
+        introduction = max(before.rfind(":\n"), before.rfind(":\r"))
+        if introduction < 0 or _OPENING.match(before, skip_trivia(before, 0)) or "=" in before[:introduction]:
+            return start
+        return start + introduction + 1
+
+    def _plan_text(self, start: int, position: int) -> int:
+        ends = (found for found in _PLAN_TEXT_END.finditer(self.text, position) if found.lastgroup)
+        end = next((found.start() for found in ends), len(self.text))
+        while self.readings and self.readings[-1].start >= start:
+            self.readings.pop()
+        self.plan_texts.append(PlanText(start, end))
+        return end
+
+
+def _is_plan(text: str, reading: Reading) -> bool:
+    if reading.faults:
+        return is_fatal(reading) or _PLAN_KEY.search(text, reading.start, reading.end) is not None
+    wire = reading.value
+    while isinstance(wire, dict) and "steps" not in wire and isinstance(wire.get("plan"), dict):
+        wire = wire["plan"]
+    if isinstance(wire, dict):
+        return isinstance(wire.get("steps"), list | dict) or any(map(_lists_steps, wire.values()))
+    return _lists_steps(wire)
+
+
+def _lists_steps(wire: Json) -> bool:
+    return isinstance(wire, list) and any(isinstance(item, dict) and _is_step(item) for item in wire)
+
+
+def _is_step(wire: dict[str, Json]) -> bool:
+    if not _SURE_STEP_KEYS.isdisjoint(wire):
+        return True
+    return _STEP_KEYS.issuperset(wire) and not keys.FORMS.keys().isdisjoint(wire)
+
+
+def _nearest_thing(scanner: _PlanScanner) -> Reading | PlanText:
+    """With no sure plan, whatever was most likely meant as one, so that its faults can be named."""
+    text = scanner.text
+    for start, end in reversed([(scanner.answer_start, len(text)), *scanner.fenced]):
+        part = text[start:end]
+        if _OPENING.match(part, skip_trivia(part, 0)):
+            return PlanText(start, end)
+    first = skip_trivia(text, scanner.answer_start)
+    for reading in reversed(scanner.readings):
+        is_document = reading.start == first and (
+            reading.faults or skip_trivia(text, reading.end) == len(text)
+        )
+        if is_document or _has_plan_keys(reading.value):
+            return reading
+    message = "The text holds no plan." if text.strip() else "The text is empty."
+    hint = ' A plan is a JSON object with `"steps"`, or lines such as `step a = tool(key: 1)`.'
+    raise ReadError(message + hint, first if first < len(text) else 0, "no-plan")
+
+
+def _has_plan_keys(wire: Json) -> bool:
+    objects = wire if isinstance(wire, list) else [wire]
+    telling = {"steps", "plan", "operations", "tool", "description"}
+    return any(isinstance(item, dict) and not telling.isdisjoint(item) for item in objects)

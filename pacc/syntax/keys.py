@@ -1,0 +1,91 @@
+"""The keys of the JSON form. `plan.schema.json` publishes the same ones."""
+
+PLAN = (
+    "steps",
+    "name",
+    "description",
+    "format",
+    "inputs",
+    "validation",
+    "on_success",
+    "on_failure",
+    "output",
+)
+OPERATION = ("tool", "args", "generate")
+GENERATE = ("instructions", "context", "schema", "output_schema", "model", "temperature", "max_tokens")
+VALIDATION = ("tool", "args", "success_condition")
+ACTION = ("tool", "args")
+
+ANY_STEP = ("id", "description", "depends_on", "try")
+# Each form, by the key that announces it: the other keys that it needs, and those that it may have.
+FORMS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "operations": ((), ("parallel",)),
+    "value": ((), ()),
+    "require": ((), ("message",)),
+    "if": (("then",), ("else",)),
+    "for": (("in", "steps"), ("max", "concurrency")),
+    "repeat": (("until", "steps"), ()),
+    "steps": ((), ()),
+    "tools": (("description",), ()),
+}
+# A key that is no form by itself, and the form that it belongs to.
+OWNERS = {
+    key: form
+    for form, (needed, optional) in FORMS.items()
+    for key in needed + optional
+    if key not in FORMS and key not in ANY_STEP
+}
+STEP = (*ANY_STEP, *FORMS, *OWNERS)
+STEP_ALIASES = {"dependencies": "depends_on", "tools_needed": "tools"}
+
+# Ignoring one of these cannot change what a plan does. So is any key that starts with `x-`.
+COMMENTARY = frozenset(
+    {
+        *("$comment", "$schema", "//", "_comment", "comment", "comments", "description", "label", "metadata"),
+        *("analysis", "assumptions", "explanation", "goal", "justification", "note", "notes", "objective"),
+        *(
+            "purpose",
+            "rationale",
+            "reason",
+            "reasoning",
+            "summary",
+            "thinking",
+            "thought",
+            "thoughts",
+            "title",
+        ),
+    }
+)
+PLAN_LABELS = ("id", "version", "status", "agent_id", "created_at", "updated_at", "parent_plan_id")
+STEP_LABELS = ("name",)
+# What xraph/ai-sdk records on a step of a saved plan, which always has the first two.
+SAVED_STEP = (
+    *(
+        "index",
+        "status",
+        "result",
+        "error",
+        "retries",
+        "max_retries",
+        "verification",
+        "start_time",
+        "end_time",
+    ),
+)
+
+# Other formats' words for our keys, which no spelling distance would find.
+SYNONYMS = {
+    **dict.fromkeys(("arguments", "parameters", "params", "input", "inputs", "kwargs"), "args"),
+    **dict.fromkeys(("name", "function", "action", "tool_name"), "tool"),
+    **dict.fromkeys(("after", "needs", "requires", "deps"), "depends_on"),
+    **dict.fromkeys(("ops", "calls", "actions", "tool_calls"), "operations"),
+    **dict.fromkeys(("tasks", "body", "do"), "steps"),
+    **dict.fromkeys(("result", "return"), "output"),
+    "condition": "success_condition",
+    "prompt": "instructions",
+    "step_id": "id",
+}
+
+
+def is_commentary(key: str) -> bool:
+    return key in COMMENTARY or key.startswith("x-")

@@ -1,0 +1,94 @@
+"""The one way in: a plan in any spelling becomes the model, and a report of the faults found so far."""
+
+import os
+from pathlib import Path
+from typing import NoReturn
+
+from pacc.diagnostics import Report
+from pacc.model import Plan
+from pacc.syntax.decoder import decode_json_plan, decode_plan
+from pacc.syntax.finding import PlanText, find_plans
+from pacc.syntax.wire import TOO_LARGE
+from pacc_runtime.errors import UsageError
+from pacc_runtime.limits import MAX_SOURCE_BYTES
+from pacc_runtime.text.decoding import EncodingError, decode_bytes
+from pacc_runtime.text.lenient import ReadError, Reading, skip_trivia
+from pacc_runtime.text.places import NOWHERE, Place, Source
+from pacc_runtime.values import Json
+
+_UNNAMED = "<plan>"
+# Of a text that is too large, enough to show its first line.
+_SHOWN = 200
+
+
+def read_plan(
+    plan: Plan | dict[str, Json] | list[Json] | str | bytes | Path, name: str | None = None
+) -> tuple[Plan, Report]:
+    """Faults of shape stay in the report, so that the checker can add its own.
+
+    Raises PlanError when nothing could be read, and UsageError for a file that cannot be opened.
+    """
+    if isinstance(plan, os.PathLike):
+        name = name or os.fsdecode(plan)
+        plan = _read_file(Path(plan))
+    if not isinstance(plan, str | bytes):
+        report = Report()
+        return decode_plan(plan, NOWHERE, report), report
+    source = _source(plan, name or _UNNAMED)
+    report = Report(source)
+    found = _choose(source, report)
+    if isinstance(found, PlanText):
+        from pacc.syntax.plan_reader import read_plan_syntax
+
+        return decode_plan(*read_plan_syntax(source, report, found.start, found.end), report), report
+    if found.faults:
+        _reject(report, *found.faults)
+    for duplicate in found.duplicates:
+        report.error(duplicate.code, duplicate.message, Place(duplicate.offset))
+    return decode_json_plan(found.value, found.place, report), report
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_SOURCE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(f"Cannot read the plan `{path}`: {reason}.") from None
+
+
+def _source(content: str | bytes, name: str) -> Source:
+    if _is_too_large(content):
+        start = content[:_SHOWN]
+        shown = start if isinstance(start, str) else start.decode(errors="replace")
+        _reject(Report(Source(shown, name)), ReadError(TOO_LARGE, 0, "limit"))
+    try:
+        return Source(content.lstrip("\ufeff") if isinstance(content, str) else decode_bytes(content), name)
+    except EncodingError as error:
+        _reject(Report(Source(error.text, name)), error)
+
+
+def _is_too_large(content: str | bytes) -> bool:
+    if isinstance(content, str) and len(content) <= MAX_SOURCE_BYTES and not content.isascii():
+        content = content.encode(errors="surrogatepass")
+    return len(content) > MAX_SOURCE_BYTES
+
+
+def _choose(source: Source, report: Report) -> Reading | PlanText:
+    text = source.text
+    if source.name.lower().endswith(".plan") and not text.startswith(("{", "["), skip_trivia(text, 0)):
+        return PlanText(0, len(text))
+    try:
+        plans = find_plans(text)
+    except ReadError as error:
+        _reject(report, error)
+    if len(plans) > 1:
+        message = f"The text holds {len(plans)} plans. Only the last one is used."
+        report.warning("several-plans", message, Place(skip_trivia(text, plans[-1].start)))
+    return plans[-1]
+
+
+def _reject(report: Report, *faults: ReadError) -> NoReturn:
+    for fault in faults:
+        report.error(fault.code, fault.message, Place(fault.offset))
+    raise report.rejection() from None

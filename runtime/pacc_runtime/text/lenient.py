@@ -1,0 +1,136 @@
+"""JSON as people and models write it, read with the place of every part.
+
+Beyond JSON it takes comments, trailing commas, unquoted keys, Python's literals and quotes, and line breaks
+inside strings. Whatever it accepts has one meaning: cut-off text is never completed. Reading is iterative and
+linear. The loop here only builds; when it gets stuck, `recovery` says why.
+"""
+
+import attrs
+
+from pacc_runtime.limits import MAX_DIAGNOSTICS, MAX_VALUE_DEPTH
+from pacc_runtime.text import tokens
+from pacc_runtime.text.faults import ReadError
+from pacc_runtime.text.places import NOWHERE, Place
+from pacc_runtime.text.recovery import diagnose
+from pacc_runtime.text.tokens import BARE, CLOSER, INTEGER, OPENER, PLAIN_STRING, STRING
+from pacc_runtime.values import Json, shorten
+
+__all__ = ["ReadError", "Reading", "read_json", "read_located", "read_value", "skip_trivia"]
+
+# What may come next.
+_KEY, _MEMBER, _ITEM, _CLOSER = range(4)
+
+
+@attrs.define
+class Reading:
+    """One value in a text. With `faults` there is no value; with `duplicates` each key has its last one."""
+
+    start: int
+    end: int
+    value: Json = None
+    place: Place = NOWHERE
+    faults: list[ReadError] = attrs.Factory(list)
+    duplicates: list[ReadError] = attrs.Factory(list)
+
+    def checked_value(self) -> Json:
+        if errors := self.faults or self.duplicates:
+            raise errors[0]
+        return self.value
+
+
+def read_json(text: str) -> Json:
+    """The value that is the whole of `text`."""
+    return read_located(text)[0]
+
+
+def read_located(text: str) -> tuple[Json, Place]:
+    reading = read_value(text, skip_trivia(text, 0))
+    value = reading.checked_value()
+    rest = skip_trivia(text, reading.end)
+    if rest < len(text):
+        shown = shorten(text[rest : rest + 21].splitlines()[0], 20)
+        raise ReadError(f"The JSON value has ended, but `{shown}` follows it.", rest)
+    return value, reading.place
+
+
+def skip_trivia(text: str, offset: int) -> int:
+    """The offset after any spaces and comments."""
+    trivia = tokens.TRIVIA.match(text, offset)
+    assert trivia is not None
+    return trivia.end()
+
+
+def read_value(text: str, start: int, max_depth: int = MAX_VALUE_DEPTH) -> Reading:
+    """Reads the one value at `start`, whatever follows it."""
+    try:
+        if reading := _build(text, start, max_depth):
+            return reading
+    except ReadError:
+        pass  # A bad scalar, which is reported along with the other faults.
+    faults, end = diagnose(text, start, max_depth)
+    return Reading(start, end, faults=faults)
+
+
+def _build(text: str, start: int, max_depth: int) -> Reading | None:
+    # One function, with its state in locals, since this runs once per token of the largest plans.
+    duplicates: list[ReadError] = []
+    outer: list[tuple[Json, Json]] = []
+    values: Json = []
+    places: Json = []
+    key, key_offset, expected = "", 0, _ITEM
+    for match in tokens.TOKEN.finditer(text, start):
+        kind = match.lastindex or 0
+        token, offset, last = match[kind], match.start(kind), text[match.end() - 1] if text else ""
+        if kind == CLOSER:
+            if expected == _MEMBER or not outer or (token == "}") != (type(values) is dict):
+                return None
+            values, places = outer.pop()
+        elif expected == _KEY:
+            if last != ":" or kind not in (PLAIN_STRING, STRING, BARE, INTEGER):
+                return None
+            key = token[1:-1] if kind == PLAIN_STRING else _key(kind, token, offset)
+            if key in values and len(duplicates) <= MAX_DIAGNOSTICS:
+                duplicates.append(_duplicate(key, offset))
+            key_offset, expected = offset, _MEMBER
+            continue
+        elif expected == _CLOSER:
+            return None
+        else:
+            value: Json
+            if kind == PLAIN_STRING:
+                value, place = token[1:-1], Place(offset, None, None, True)
+            elif kind == OPENER and len(outer) < max_depth:
+                value, place = (
+                    ({}, Place(offset, None, {})) if token == "{" else ([], Place(offset, None, []))
+                )
+            elif kind == INTEGER:
+                value, place = int(token), Place(offset)
+            elif kind == STRING:
+                value, place = tokens.string_value(token, offset), Place(offset, None, None, True)
+            elif kind == BARE:
+                value, place = tokens.bare_value(token, offset), Place(offset)
+            else:
+                return None
+            if expected == _MEMBER:
+                values[key], places[key], place.key_offset = value, place, key_offset
+            else:
+                values.append(value)
+                places.append(place)
+            if kind == OPENER:
+                outer.append((values, places))
+                values, places, expected = value, place.children, _KEY if token == "{" else _ITEM
+                continue
+        if not outer:
+            return Reading(start, match.end(kind), values[0], places[0], duplicates=duplicates)
+        if last == ":":
+            return None
+        expected = _CLOSER if last != "," else _KEY if type(values) is dict else _ITEM
+    return None
+
+
+def _key(kind: int, token: str, offset: int) -> str:
+    return tokens.string_value(token, offset) if kind == STRING else token
+
+
+def _duplicate(key: str, offset: int) -> ReadError:
+    return ReadError(f"The key `{shorten(key)}` appears twice in this object.", offset, "invalid-plan")
