@@ -8,8 +8,6 @@ from pacc.expressions.grammar import Parse, end_of, start_of
 from pacc.expressions.tree import ExpressionError
 from pacc_runtime.values import shorten
 
-CLOSER = {"(": ")", "[": "]", "{": "}"}
-
 _FOUND = re.compile(r"""[\w$]+|"[^"\r\n]*"|'[^'\r\n]*'|`[^`\r\n]*`|[-+*/%&|^<>=!?]+|\.\.\.|.""", re.DOTALL)
 _OPENING_QUOTE = re.compile(r"""(?:t|ref|expr)?("{3}|["'`])""")
 _CLOSED = {mark: re.compile(rf"(?:[^{mark}\\\r\n]|\\.)*+{mark}") for mark in "\"'`"}
@@ -177,7 +175,7 @@ def _unclosed_quote(text: str, opening: re.Match[str]) -> ExpressionError:
     if curly := re.search(f"[{_CURLY_QUOTES}](?!\\w)", line):
         return _curly_quote(curly[0], offset + curly.start())
     what = "backquoted name" if mark == "`" else "string"
-    if mark == '"""' or not later_line:
+    if mark == '"""' or not (later_line or line.rstrip().endswith((")", "]", "}"))):
         return ExpressionError(f"The text ends inside this {what}.", offset, "truncated")
     advice = 'Text of several lines stands between triple quotes: `"""..."""`.'
     return ExpressionError(f"This {what} is not closed on its line. {advice}", offset)

@@ -15,12 +15,16 @@ Path: TypeAlias = tuple[str | int, ...]
 
 # JavaScript's own names. One of them is a reference only where the plan declares it.
 BUILT_IN_NAMES = frozenset(
-    ["undefined", "NaN", "Infinity", "Math", "Object", "JSON", "Array", "String", "Number", "Boolean", "parseInt", "parseFloat", "isNaN", "isFinite", "encodeURIComponent", "decodeURIComponent", "encodeURI", "decodeURI", "Date", "RegExp", "Set", "Map", "BigInt", "Symbol", "Function", "Promise", "Reflect", "eval", "globalThis", "this", "steps"]
+    {"undefined", "NaN", "Infinity", "Math", "Object", "JSON", "Array", "String", "Number", "Boolean"}
+    | {"parseInt", "parseFloat", "isNaN", "isFinite", "encodeURIComponent", "decodeURIComponent", "encodeURI"}
+    | {"decodeURI", "Date", "RegExp", "Set", "Map", "BigInt", "Symbol", "Function", "Promise", "Reflect"}
+    | {"eval", "globalThis", "this", "steps"}
 )
 
 _PATH_START = re.compile(r"[.\[]")
 _PART = re.compile(
-    r"""\.(?P<key>[^.\[\]]+)|\[\s*(?:(?P<index>[0-9]{1,18})|(?P<quoted>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'))\s*\]"""
+    r"\.(?P<key>[^.\[\]]+)"
+    r"""|\[\s*(?:(?P<index>[0-9]{1,18})|(?P<quoted>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'))\s*\]"""
 )
 
 
@@ -99,8 +103,8 @@ def _read_path(text: str, offset: int) -> Path:
         match = _PART.match(text, offset)
         if match is None:
             raise ExpressionError(
-                f'`{shorten(text[offset:], 40)}` is not a path. A path is made of `.key`, `[0]` and `["key"]`; '
-                "for anything more, use `$expr`.",
+                f"`{shorten(text[offset:], 40)}` is not a path. "
+                'A path is made of `.key`, `[0]` and `["key"]`; for anything more, use `$expr`.',
                 offset,
             )
         if len(path) == MAX_DEPTH:

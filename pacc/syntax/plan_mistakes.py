@@ -1,0 +1,190 @@
+"""Says in plain words why a `.plan` text does not fit the grammar, and what to write instead."""
+
+import re
+
+from pacc.expressions.grammar import Parse, end_of, start_of
+from pacc.expressions.mistakes import expected, foreign_javascript, found, misspelling, shown
+from pacc.expressions.tree import ExpressionError
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.values import shorten
+
+TOP_LEVEL_KEYWORDS = ("plan", "input", "validate", "on_success", "on_failure", "output")
+# The keywords that begin a step's form, each with an example.
+FORMS = {
+    "try": "try tool(a: 1)",
+    "require": 'require condition else "message"',
+    "if": "if condition { ... }",
+    "for": "for item in list { ... }",
+    "repeat": "repeat 3 { ... } until condition",
+    "do": "do { ... }",
+    "task": 'task "What to do." using tool_a, tool_b',
+    "parallel": "parallel [tool(a: 1), tool(a: 2)]",
+    "sequence": "sequence [tool(a: 1), tool(a: 2)]",
+    "generate": 'generate "What to write."',
+}
+_CLAUSES = (
+    "context",
+    "model",
+    "temperature",
+    "max_tokens",
+    "output_schema",
+    "as",
+    "expect",
+    "until",
+    "using",
+)
+_KEYWORDS = ("step", *TOP_LEVEL_KEYWORDS, *FORMS, *_CLAUSES, "else", "after", "max", "concurrency")
+_ALWAYS_KEYWORDS = frozenset({"TRY", "REQUIRE", "IF", "FOR", "GENERATE", "AFTER"})
+_CLOSER = {"(": ")", "[": "]", "{": "}"}
+
+_NAME_AND_MARK = re.compile(r"([\w$]+|`[^`\r\n]*`)[ \t]*(=(?![=>])|\()")
+_REST_OF_NAME = re.compile(r"(?:[-./:][\w$]+)+")
+_STARTS_VALUE = re.compile(r"""[\w$"'`{]|\.\.\.""")
+_NO_ARGUMENT_NAME = re.compile(r"[ \t]*:")
+
+
+def explain_in_plan(parse: Parse) -> ExpressionError:
+    """The mistake at which a plan got stuck. Its code is the diagnostic's."""
+    if not found(parse):
+        return _cut_off(parse)
+    error = misspelling(parse) or _unfinished(parse) or _slip(parse)
+    if error is None and (foreign := foreign_javascript(parse)) is not None:
+        return foreign
+    error = error or _keyword_mistake(parse) or _unexpected(parse)
+    return ExpressionError(str(error), error.offset, "truncated" if error.code == "truncated" else "syntax")
+
+
+def swallowed_keyword(parse: Parse) -> int | None:
+    """Where the next statement starts, if an unfinished one took its keyword for a name."""
+    last = parse.tokens[-1] if parse.tokens else None
+    if last is None or last.type != "NAME" or last not in ("step", "require", *TOP_LEVEL_KEYWORDS):
+        return None
+    starts_statement = _STARTS_VALUE.match(parse.text, parse.stuck_at) and not _on_new_line(parse)
+    before = parse.text[end_of(parse.tokens[-2]) : start_of(last)]
+    return start_of(last) if starts_statement and ("\n" in before or "\r" in before) else None
+
+
+def _on_new_line(parse: Parse) -> bool:
+    if not parse.tokens:
+        return True
+    gap = parse.text[end_of(parse.tokens[-1]) : parse.stuck_at]
+    return "\n" in gap or "\r" in gap
+
+
+def _cut_off(parse: Parse) -> ExpressionError:
+    if parse.open_brackets:
+        opener = parse.open_brackets[-1]
+        message = f"The text ends before this `{opener}` is closed with `{_CLOSER[opener]}`."
+        return ExpressionError(message, start_of(opener), "truncated")
+    last = parse.tokens[-1]
+    message = f"The text ends after `{shorten(last, 40)}`, where {expected(parse) or 'more'} should follow."
+    return ExpressionError(message, start_of(last), "truncated")
+
+
+def _unfinished(parse: Parse) -> ExpressionError | None:
+    """A statement that the next one interrupts."""
+    word = found(parse)
+    if swallowed_keyword(parse) is not None:
+        last = parse.tokens[-2]
+        if last != "," or not parse.open_brackets:
+            return ExpressionError(f"Something is missing after `{shorten(last, 40)}`.", start_of(last))
+    elif (
+        word not in ("step", "require", *TOP_LEVEL_KEYWORDS)
+        or not _on_new_line(parse)
+        or _NO_ARGUMENT_NAME.match(parse.text, parse.stuck_at + len(word))
+        or not parse.tokens
+    ):
+        return None
+    elif parse.accepts("STEP"):
+        return ExpressionError(
+            f"`{word}` cannot stand inside a block. Is a `}}` missing above?", parse.stuck_at
+        )
+    elif not parse.accepts("COMMA") or not parse.open_brackets:
+        last = parse.tokens[-1]
+        return ExpressionError(f"Expected {expected(parse)} after `{shorten(last, 40)}`.", start_of(last))
+    opener = parse.open_brackets[-1]
+    return ExpressionError(f"This `{opener}` is never closed with `{_CLOSER[opener]}`.", start_of(opener))
+
+
+def _slip(parse: Parse) -> ExpressionError | None:
+    """The habits of other languages."""
+    word, offset = found(parse), parse.stuck_at
+    between_steps = parse.accepts("STEP")
+    if between_steps and _on_new_line(parse) and (match := _NAME_AND_MARK.match(parse.text, offset)):
+        name = shorten(match[1], 40)
+        example = f"step {name} = ..." if match[2] == "=" else f"step result = {name}(...)"
+        return ExpressionError(f"A step starts with the word `step`, as in `{example}`.", offset)
+    if between_steps and word in (";", ","):
+        return ExpressionError(f"Statements need nothing between them. Remove the `{word}`.", offset)
+    if word in ("elif", "elseif") and parse.accepts("ELSE"):
+        return ExpressionError(f"Write `else if` for `{word}`.", offset)
+    if not parse.tokens:
+        return None
+    last = parse.tokens[-1]
+    if (
+        word[0] == "="
+        and parse.open_brackets
+        and len(parse.tokens) > 1
+        and parse.tokens[-2] in ("(", "{", ",")
+    ):
+        example = f"{shorten(last, 40)}: value"
+        return ExpressionError(f"Write `:` between a name and its value, not `=`: `{example}`.", offset)
+    if last.type == "OUTPUT" and word in ("=", ":"):
+        return ExpressionError(f"`output` takes its value directly. Remove the `{word}`.", offset)
+    if last.type == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
+        return _needs_backquotes(last + rest[0], start_of(last))
+    if word[0].isdigit() and last.type in ("STEP", "INPUT", "AFTER", "PLAN"):
+        return _needs_backquotes(word, offset)
+    return None
+
+
+def _needs_backquotes(name: str, offset: int) -> ExpressionError:
+    return ExpressionError(f"This is not a plain name, so it needs backquotes: `{shorten(name)}`.", offset)
+
+
+def _keyword_mistake(parse: Parse) -> ExpressionError | None:
+    """A keyword that was meant as a name, or a form that is not written as it must be."""
+    word = found(parse)
+    if word in FORMS and parse.accepts("STEP") and _on_new_line(parse):
+        example = f"step name = {FORMS[word]}"
+        return ExpressionError(f"`{word}` is written like this: `{example}`.", parse.stuck_at)
+    for token in parse.tokens[-1:]:
+        if token.type in _ALWAYS_KEYWORDS:
+            return ExpressionError(
+                f"Expected {expected(parse)} after the keyword `{token}`, but found {shown(parse)}. "
+                f"If `{token}` is meant as a name, put it in backquotes.",
+                start_of(token),
+            )
+        if token.type == "NAME" and token in FORMS and parse.accepts("STEP") and not _on_new_line(parse):
+            return ExpressionError(f"`{token}` is written like this: `{FORMS[token]}`.", start_of(token))
+    return None
+
+
+def _unexpected(parse: Parse) -> ExpressionError:
+    word, offset = found(parse), parse.stuck_at
+    if word in _CLOSER.values() and not parse.open_brackets and parse.accepts("STEP"):
+        return ExpressionError(f"This `{word}` closes nothing.", offset)
+    hint = "" if word in _KEYWORDS or not word.isidentifier() else suggestion(word, _fitting_keywords(parse))
+    if parse.accepts("STEP"):
+        wanted = "a step or `}`" if parse.open_brackets else "a statement such as `step`, `input` or `output`"
+        if not _on_new_line(parse):
+            wanted = "the end of this statement"
+        return ExpressionError(f"Expected {wanted}, but found {shown(parse)}.{hint}", offset)
+    if parse.open_brackets and parse.accepts("COMMA") and _STARTS_VALUE.match(word):
+        if (
+            parse.tokens[-1].type != "NAME"
+            or parse.tokens[-2] not in ("(", "{", ",")
+            or parse.open_brackets[-1] == "["
+        ):
+            return ExpressionError(f"A comma is missing before {shown(parse)}.{hint}", offset)
+        return ExpressionError(f"Expected `:` or `,`, but found {shown(parse)}.", offset)
+    return ExpressionError(
+        f"Expected {expected(parse) or 'a string'}, but found {shown(parse)}.{hint}", offset
+    )
+
+
+def _fitting_keywords(parse: Parse) -> list[str]:
+    terminals = dict.fromkeys(_CLAUSES[:5], "OPTION") | dict.fromkeys(("max", "concurrency"), "BOUND")
+    terminals |= dict.fromkeys(("on_success", "on_failure"), "ACTION")
+    terminals |= dict.fromkeys(("parallel", "sequence"), "OPERATIONS")
+    return [word for word in _KEYWORDS if parse.accepts(terminals.get(word, word.upper()))]

@@ -1,0 +1,205 @@
+"""Reads `.plan` text into the JSON form of its plan, and the place of every part of that."""
+
+from pacc.diagnostics import Report
+from pacc.expressions.grammar import Syntax, kind_of, start_of, too_deep
+from pacc.expressions.spelling import read_name
+from pacc.expressions.tree import ExpressionError
+from pacc.syntax.plan_operations import OperationReader, PositionalArgument
+from pacc.syntax.plan_recovery import parse_statements
+from pacc.syntax.plan_types import TypeReader
+from pacc.syntax.plan_values import Located, Members, ValueReader, located_list, located_string
+from pacc_runtime.limits import MAX_DEPTH
+from pacc_runtime.text.places import Place, Source
+from pacc_runtime.values import Json, shorten
+
+_KEY_ORDER = ("name", "description", "inputs", "steps", "validation", "on_success", "on_failure", "output")
+
+
+def read_plan_syntax(
+    source: Source, report: Report, start: int = 0, end: int | None = None
+) -> tuple[Json, Place]:
+    """Reads `source.text[start:end]`.
+
+    Raises PlanError, with every mistake, if the text cannot be read. Something given twice is only reported.
+    """
+    text = source.text[:end]
+    statements, whole = parse_statements(text, start, report)
+    reader = _PlanReader(text, start_of(statements[0]) if statements else start, report)
+    plan = reader.read(statements)
+    if not whole or reader.failed:
+        raise report.rejection()
+    return plan
+
+
+class _PlanReader:
+    def __init__(self, text: str, offset: int, report: Report) -> None:
+        self.failed = False
+        self._report = report
+        self._values = ValueReader(text, report)
+        self._types = TypeReader(self._values, report)
+        self._operations = OperationReader(text, self._values, self._types, report)
+        self._plan = Members(offset)
+        self._inputs = Members(offset)
+        self._lists: dict[str, list[Located]] = {"steps": []}
+        self._declared: set[str] = set()
+        self._depth = 0
+
+    def read(self, statements: list[Syntax]) -> Located:
+        for statement in statements:
+            try:
+                self._statement(statement)
+            except ExpressionError as error:
+                self._fail(error)
+        self._values.settle_references(self._declared)
+        plan = self._plan
+        if self._inputs.wire:
+            plan.put("inputs", self._inputs.located())
+        for key, items in self._lists.items():
+            plan.put(key, located_list(items, plan.offset))
+        plan.wire = {key: plan.wire[key] for key in _KEY_ORDER if key in plan.wire}
+        return plan.located()
+
+    def _fail(self, error: ExpressionError) -> None:
+        self.failed = True
+        keeps_code = error.code == "limit" or isinstance(error, PositionalArgument)
+        self._report.error(error.code if keeps_code else "syntax", str(error), Place(error.offset))
+
+    def _statement(self, syntax: Syntax) -> None:
+        keyword, *parts = syntax.children
+        match syntax.data:
+            case "step":
+                steps = self._lists["steps"]
+                steps.append(self._step(syntax.children, f"step_{len(steps)}"))
+            case "header":
+                self._header(keyword, parts)
+            case "input":
+                self._input(parts[0], parts[1:])
+            case "output":
+                self._plan.put_once("output", self._values.value(parts[0]), start_of(keyword), self._report)
+            case _:
+                call = self._operations.call(parts[0])
+                for expect in parts[1:]:
+                    call.put(
+                        "success_condition", self._values.condition(expect.children[1]), start_of(expect)
+                    )
+                key = "validation" if keyword == "validate" else str(keyword)
+                self._lists.setdefault(key, []).append(call.located())
+
+    def _header(self, keyword: Syntax, parts: list[Syntax]) -> None:
+        if "name" in self._plan.wire or "description" in self._plan.wire:
+            self._report.error("invalid-plan", "`plan` is given twice. Keep one.", Place(start_of(keyword)))
+        for part in parts:
+            if kind_of(part) == "NAME":
+                self._plan.put("name", _name(part))
+            else:
+                self._plan.put("description", located_string(part))
+
+    def _input(self, token: Syntax, clauses: list[Syntax]) -> None:
+        name, place = _name(token)
+        schema: dict[str, Json] = {}
+        places = {}
+        for clause in clauses:
+            if clause.data == "annotation":
+                schema = self._types.annotation(clause)
+            else:
+                default, places["default"] = self._values.constant(clause.children[1])
+                self._types.extend(schema, "default", default, clause)
+        if name in self._inputs.wire:
+            self._report.error("duplicate-name", f"The input `{shorten(name)}` is declared twice.", place)
+            return
+        self._declared.add(name)
+        self._inputs.put(name, (schema, Place(place.offset, children=places)), place.offset)
+
+    def _step(self, parts: list[Syntax], default_id: str) -> Located:
+        step = Members(start_of(parts[0]))
+        if len(parts) == 2:
+            _read_heading(parts[0], step)
+        step_id = step.wire.get("id", default_id)
+        self._declared.add(step_id)
+        body = parts[-1]
+        if kind_of(body) == "attempt":
+            step.put("try", (True, Place(start_of(body))))
+            body = body.children[1]
+        if kind_of(body) in ("if", "for", "repeat", "do"):
+            self._compound(body, step, step_id)
+        else:
+            self._simple(body, step)
+        return step.located()
+
+    def _simple(self, body: Syntax, step: Members) -> None:
+        kind, offset = kind_of(body), start_of(body)
+        if kind == "operations":
+            if body.children[0] == "parallel":
+                step.put("parallel", (True, Place(offset)))
+            step.put(
+                "operations", located_list(map(self._operations.operation, body.children[2:-1:2]), offset)
+            )
+        elif kind == "require":
+            step.put("require", self._values.condition(body.children[1]), offset)
+            for message in body.children[2:]:
+                step.put("message", self._values.value(message.children[1]), start_of(message))
+        elif kind == "task":
+            step.put_once("description", located_string(body.children[1]), offset, self._report)
+            step.put("tools", _names(body.children[2]) if body.children[2:] else ([], Place(offset)))
+        elif self._operations.is_operation(body):
+            step.put("operations", located_list([self._operations.operation(body)], offset))
+        else:
+            step.put("value", self._values.value(body))
+
+    def _compound(self, body: Syntax, step: Members, step_id: str) -> None:
+        keyword, *parts = body.children
+        offset = start_of(keyword)
+        if keyword == "if":
+            step.put("if", self._values.condition(parts[0]), offset)
+            step.put("then", self._block(parts[1], step_id))
+            if parts[2:]:
+                step.put("else", self._block(parts[3], step_id), start_of(parts[2]))
+        elif keyword == "for":
+            step.put("for", _name(parts[0]), offset)
+            self._declared.add(step.wire["for"])
+            step.put("in", self._values.value(parts[2]), start_of(parts[1]))
+            for word, bound in (clause.children for clause in parts[3:-1]):
+                step.put_once(str(word), self._values.constant(bound), start_of(word), self._report)
+            step.put("steps", self._block(parts[-1], step_id))
+        elif keyword == "repeat":
+            step.put("repeat", self._values.constant(parts[0]), offset)
+            for until in parts[2:]:
+                step.put("until", self._values.condition(until.children[1]), start_of(until))
+            step.put("steps", self._block(parts[1], step_id))
+        else:
+            step.put("steps", self._block(parts[0], step_id))
+
+    def _block(self, block: Syntax, parent_id: str) -> Located:
+        """`else if` is a block of one step."""
+        if self._depth == MAX_DEPTH:
+            raise too_deep(start_of(block))
+        self._depth += 1
+        steps = []
+        written = [[block]] if block.data == "if" else [step.children for step in block.children[1:-1]]
+        for index, parts in enumerate(written):
+            try:
+                steps.append(self._step(parts, f"{parent_id}_step_{index}"))
+            except ExpressionError as error:
+                self._fail(error)
+        self._depth -= 1
+        return located_list(steps, start_of(block))
+
+
+def _read_heading(heading: Syntax, step: Members) -> None:
+    for part in heading.children[1:-1]:
+        if kind_of(part) == "after":
+            step.put("depends_on", _names(part), start_of(part))
+        elif kind_of(part) == "STRING":
+            step.put("description", located_string(part))
+        else:
+            step.put("id", _name(part))
+
+
+def _name(token: Syntax) -> Located:
+    return read_name(token, start_of(token)), Place(start_of(token))
+
+
+def _names(clause: Syntax) -> Located:
+    """The names after `after` or `using`."""
+    tokens = clause.children[1::2]
+    return located_list([] if tokens == ["none"] else map(_name, tokens), start_of(clause))

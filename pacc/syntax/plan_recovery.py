@@ -1,0 +1,65 @@
+"""Parses a `.plan` text into statements. After a mistake it skips to the next one, so each is reported once."""
+
+import re
+
+from pacc.diagnostics import Report
+from pacc.expressions.grammar import Parse, Syntax, kind_of
+from pacc.expressions.mistakes import found, refuse_surrogates
+from pacc.expressions.tree import ExpressionError
+from pacc.syntax.plan_mistakes import FORMS, TOP_LEVEL_KEYWORDS, explain_in_plan, swallowed_keyword
+from pacc_runtime.text.places import Place
+
+_STATEMENTS = frozenset({"header", "input", "validation", "action", "output", "step"})
+_LINE_KEYWORDS = "|".join(["step", *TOP_LEVEL_KEYWORDS, *(form for form in FORMS if form != "generate")])
+_STATEMENT = rf"""(?:{_LINE_KEYWORDS})[ \t]+[\w$`"'\[{{(!]|step[ \t]*="""
+# Enough of the lexer to step over text that the real one refuses.
+_LANDMARK = re.compile(
+    r""""{3}(?:[^"\\]|\\[\s\S]|"(?!""))*+(?:"{3})?|"(?:[^"\\\r\n]|\\.)*+"?|'(?:[^'\\\r\n]|\\.)*+'?"""
+    r"|`[^`\r\n]*+`?|(?:#|//)[^\r\n]*|(?P<bracket>[][(){}])"
+    rf"|(?P<statement>[\r\n][^\S\r\n]*+(?={_STATEMENT})|[ \t;](?=step[ \t]++[\w$]++[ \t]*+=))"
+    r"|(?P<assignment>[\r\n][^\S\r\n]*+(?=[\w$]++[ \t]*+=(?![=>])))"
+)
+_STARTS_STATEMENT = re.compile(_STATEMENT)
+
+
+def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax], bool]:
+    """The statements that could be read, and whether those are all."""
+    statements: list[Syntax] = []
+    whole = True
+    # Braces that were open at a mistake. Parsing resumes outside them, so their `}` is expected.
+    open_braces = 0
+    try:
+        refuse_surrogates(text, start)
+        while True:
+            parse = Parse("plan", text, start + text.startswith("\ufeff", start))
+            if (plan := parse.run()) is not None:
+                return statements + plan.children, whole
+            whole = False
+            expected_brace = open_braces > 0 and found(parse) == "}" and parse.accepts("$END")
+            if not expected_brace:
+                error = explain_in_plan(parse)
+                report.error(error.code, str(error), Place(error.offset))
+            statements += [part for part in parse.fragments() if kind_of(part) in _STATEMENTS]
+            start, braces = _next_statement(parse)
+            open_braces = max(0, open_braces + braces)
+    except ExpressionError as error:
+        report.error("limit" if error.code == "limit" else "syntax", str(error), Place(error.offset))
+        return [], False
+
+
+def _next_statement(parse: Parse) -> tuple[int, int]:
+    """Where to resume, and how many more braces are open there than where this parse began."""
+    text = parse.text
+    braces = parse.open_brackets.count("{")
+    if (keyword := swallowed_keyword(parse)) is not None:
+        return keyword, braces
+    if parse.tokens and _STARTS_STATEMENT.match(text, parse.stuck_at):
+        return parse.stuck_at, braces
+    depth = len(parse.open_brackets)
+    for match in _LANDMARK.finditer(text, parse.stuck_at):
+        if match["statement"] or (match["assignment"] and depth <= 0):
+            return match.end(), braces
+        if bracket := match["bracket"]:
+            depth += 1 if bracket in "([{" else -1
+            braces += (bracket == "{") - (bracket == "}")
+    return len(text), braces
