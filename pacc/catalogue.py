@@ -43,7 +43,7 @@ class _Loaded:
 
 
 def load_tools(sources: Iterable[ToolSource]) -> Catalogue:
-    """Load each source. Raises `UsageError` for one that cannot be loaded, and for two tools with one name."""
+    """Raises `UsageError` for a source that cannot be loaded, and for two tools with one name."""
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
     loaded = [_load(source) for source in sources]
@@ -112,7 +112,8 @@ def _load_module(module: ModuleType, source: str | None) -> _Loaded:
 def _tools_in(module: ModuleType, label: str) -> list[AnyTool]:
     """The tools that a module names, alone or in a list. `__all__` narrows them."""
     exported = getattr(module, "__all__", None)
-    values = vars(module).values() if exported is None else [getattr(module, name, None) for name in exported]
+    names = list(vars(module)) if exported is None else exported
+    values: list[Any] = [getattr(module, name, None) for name in names]
     members = [item for value in values for item in (value if type(value) in (list, tuple) else [value])]
     tools = [member for member in members if issubclass(type(member), Tool)]
     if not tools:

@@ -1,7 +1,8 @@
 """Imports a Python file of tools, wherever it is.
 
-A file runs once for as long as its text stays the same, whether it is named as a source or imported by another. Its
-folder is importable, but never hides the standard library: `calendar.py` and `email.py` are natural names for tools.
+A file runs once for as long as its text stays the same, whether it is named as a source or imported by
+another. Its folder is importable, but never hides the standard library: `calendar.py` and `email.py` are
+natural names for tools.
 """
 
 import importlib.machinery

@@ -22,7 +22,7 @@ def approval_guardrail(needs_approval: Callable[..., Any], input_schema: Schema)
     defaults = {
         name: each["default"]
         for name, each in properties.items()
-        if each is not True and each and "default" in each
+        if isinstance(each, dict) and "default" in each
     }
     ask = _with_arguments(needs_approval, properties)
 

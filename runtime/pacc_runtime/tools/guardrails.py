@@ -1,7 +1,7 @@
 """Guardrails as users declare them, and the verdicts that the machine works on.
 
-A verdict is `{"ok": bool, "error": str}`, with `"replacement"` only when there is one. Whatever cannot be read as a
-pass is a failure. A regex verdict never quotes the text that it matched, which is often a secret.
+A verdict is `{"ok": bool, "error": str}`, with `"replacement"` only when there is one. Whatever cannot be
+read as a pass is a failure. A regex verdict never quotes the text that it matched, which is often a secret.
 """
 
 import re
@@ -188,7 +188,7 @@ def read_guardrails(given: Iterable[GuardrailLike]) -> tuple[tuple[GuardrailSpec
 
 
 def function_verdict(returned: object, message: str = "") -> Json:
-    """The verdict for what a guardrail's function returned. `message` explains a failure that gives no reason."""
+    """The verdict for what a function returned. `message` explains a failure that gives no reason."""
     result = GuardrailResult(returned) if type(returned) is bool else returned
     if not isinstance(result, GuardrailResult):
         got = "`None`" if returned is None else f"a value of the type `{type(returned).__name__}`"

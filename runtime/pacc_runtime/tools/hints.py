@@ -1,8 +1,8 @@
 """From a type hint to its JSON Schema and its converter, made together so that they agree.
 
 Containers and records are read here, since pydantic is slow to import and takes neither attrs classes nor, on
-Python 3.11, `typing.TypedDict`. Any other type goes to `pydantic_hints.py`. Schemas are inline: only a type that
-contains itself gets an entry in `$defs`.
+Python 3.11, `typing.TypedDict`. Any other type goes to `pydantic_hints.py`. Schemas are inline: only a type
+that contains itself gets an entry in `$defs`.
 """
 
 import collections

@@ -1,4 +1,4 @@
-"""The verdict of a regex guardrail. It is a pure function, and sees strings as they are, never as escaped JSON."""
+"""The verdict of a regex guardrail: a pure function of the strings as they are, never as escaped JSON."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def regex_verdict(options: dict[str, Json], subject: Json) -> Json:
     replacement = options.get("replacement")
     if replacement is not None and matcher.blocks:
         fixed = matcher.fix(subject, replacement)
-        # Cutting a match out can join its neighbours into a new one, which only a stand-in that matches excuses.
+        # Cutting a match out can join its neighbours into a new one. A stand-in may itself match.
         if not matcher.lost_a_key and (matcher.match(replacement) or matcher.first_fault(fixed) is None):
             verdict["replacement"] = fixed
     return verdict

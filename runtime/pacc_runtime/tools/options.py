@@ -123,7 +123,7 @@ def _schema(option: str, given: Mapping[str, Any]) -> Schema:
     except ResultError:
         raise UsageError(f"`{option}` must be made of JSON values.") from None
     if problem := schema_problem(schema):
-        raise UsageError(f"`{option}` is not a valid JSON Schema: {problem.rstrip('.')}.")
+        raise UsageError(f"`{option}` cannot be used. {problem}")
     if option == "output_schema":
         return schema
     if schema.get("type", "object") != "object":

@@ -1,4 +1,4 @@
-"""Hints that pydantic reads for us: its models, constraints, dates, UUIDs... Importing this imports pydantic."""
+"""Hints that pydantic reads for us, such as its models, constraints and dates. Import this on first use."""
 
 from typing import Annotated, Any, get_origin
 

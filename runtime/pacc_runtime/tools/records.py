@@ -120,7 +120,7 @@ def _attrs_fields(cls: type[attrs.AttrsInstance], hints: _Hints, output: bool) -
     for field in attrs.fields(cls):
         if output or field.init:
             hint = hints[field.name] if field.name in hints.written else field.type or Any
-            default = NO_DEFAULT if type(field.default) is attrs.Factory else field.default  # type: ignore[comparison-overlap]
+            default = NO_DEFAULT if type(field.default) is attrs.Factory else field.default
             yield Field(field.alias, hint, output or field.default is attrs.NOTHING, default)
 
 

@@ -1,7 +1,7 @@
 """The door through which a tool's result enters a run.
 
-What comes out shares nothing with what went in, holds the invariants of `values.py`, and matches the schema that
-`hints.py` derives from the same type. What has no faithful JSON form is refused, never approximated.
+What comes out shares nothing with what went in, holds the invariants of `values.py`, and matches the schema
+that `hints.py` derives from the same type. What has no faithful JSON form is refused, never approximated.
 """
 
 import dataclasses
@@ -30,13 +30,12 @@ class ResultError(PaccError):
     """A tool or a guardrail returned something that cannot enter a run."""
 
 
-def to_result(value: object) -> Json:
-    """A deep copy of the value as JSON. Raises `ResultError`, naming the place and the type, if it has none."""
+def to_result(value: Any) -> Json:
+    """A deep copy of the value as JSON. If it has none, `ResultError` names the place and the type."""
     kind = type(value)
-    if kind is str:
-        if value.isascii():  # type: ignore[attr-defined]
-            return value
-    elif value is None or kind is bool or (kind is int and abs(value) < _INTEGER_BOUND):  # type: ignore[arg-type]
+    if (kind is str and value.isascii()) or (kind is int and abs(value) < _INTEGER_BOUND):
+        return value
+    if value is None or kind is bool or (kind is float and math.isfinite(value)):
         return value
     try:
         return _Copier().copy(value)
@@ -71,8 +70,8 @@ class _Copier:
             return value
         if value is None or kind is bool:
             return value
-        plain = value if kind is dict or kind is list else _simplify(value)
-        if type(plain) is not dict and type(plain) is not list:
+        plain: Any = value if kind is dict or kind is list else _simplify(value)
+        if type(plain) not in (dict, list):
             return self.copy(plain)
         self._enter(value, len(plain))
         key: Any = None

@@ -37,9 +37,8 @@ class Signature:
         try:
             keywords = self.convert(arguments)
         except Fault as fault:
-            raise ToolError(
-                f"The argument `{spell_path(fault.path)}` {fault.problem}".rstrip(".?") + "."
-            ) from None
+            stop = "" if fault.problem.endswith((".", "?")) else "."
+            raise ToolError(f"The argument `{spell_path(fault.path)}` {fault.problem}{stop}") from None
         if self.hidden and not self.hidden.isdisjoint(keywords):
             raise ToolError(f"The argument `{min(self.hidden.intersection(keywords))}` is not expected.")
         if self.context:

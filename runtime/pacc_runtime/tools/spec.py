@@ -60,5 +60,6 @@ class ToolSpec:
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:
         guardrails = tuple(GuardrailSpec(**guardrail) for guardrail in data["guardrails"])
-        tuples: dict[str, Json] = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"])}
-        return cls(**(data | tuples | {"guardrails": guardrails}))
+        tuples = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"]), "guardrails": guardrails}
+        fields: dict[str, Json] = {**data, **tuples}
+        return cls(**fields)

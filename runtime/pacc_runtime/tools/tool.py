@@ -1,6 +1,7 @@
 """`@tool`, and the `Tool` that it makes of a function.
 
-A definition is checked at once, unless a hint names a class that is not defined yet: then it is checked on first use.
+A definition is checked at once, unless a hint names a class that is not defined yet: then it is checked on
+first use.
 """
 
 import functools
@@ -73,7 +74,7 @@ class Tool(Generic[P, R]):
     def from_spec(
         spec: ToolSpec, function: Callable[[dict[str, Json], ToolContext], R]
     ) -> "Tool[[dict[str, Json], ToolContext], R]":
-        """A tool with no signature to read. The function, sync or async, gets the arguments and the context."""
+        """A tool with no signature to read. Its function, sync or async, takes (arguments, context)."""
         schemas: ToolOptions = {"input_schema": spec.input_schema, "output_schema": spec.output_schema}
         return Tool(function, schemas, {}, spec)
 
@@ -93,7 +94,8 @@ class Tool(Generic[P, R]):
     def invoke(self, arguments: dict[str, Json], context: ToolContext | None) -> object:
         """Call the function with its own copy of the arguments, converted to the hinted types.
 
-        Arguments that cannot be converted raise `ToolError`. No policy applies here: no guardrail, retry or timeout.
+        Arguments that cannot be converted raise `ToolError`. No policy applies here: no guardrail, retry or
+        timeout.
         """
         call = (self._ready or self._definition()).call
         if self._hides_async:
@@ -180,7 +182,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
             return function.with_options(**options)
         if not callable(function) and not isinstance(function, classmethod):
             raise UsageError(
-                f"`@tool` decorates a function, and was given a value of the type `{type(function).__name__}`. "
+                f"`@tool` decorates a function, and not a value of the type `{type(function).__name__}`. "
                 'Options are keywords, as in `@tool(name="...")`.'
             )
         return Tool(function, options, _local_names(function, sys._getframe()))
