@@ -1,0 +1,310 @@
+// The meter, conversions and operators that compiled expressions call.
+//
+// Names that start with `$` are stored in IRs and journals, so they keep their meaning for ever.
+// A step is about 100 ns, or 16 characters of new text. Native work is paid for before it starts, unless it is
+// linear in something that is paid for already. Nothing here changes a value that it is given.
+// An integer beyond 2^53 is a BigInt, and no other value is.
+"use strict";
+
+const SAFE = Number.MAX_SAFE_INTEGER;
+const MAX_LENGTH = 1 << 25;
+const { isArray } = Array;
+const { isSafeInteger } = Number;
+const { hasOwn } = Object;
+
+let fuel = 0;
+// Characters joined by `+` that the engine copies only when the result is first read.
+let uncopied = 0;
+// The left side of a `?.`, which is read again before anything else is evaluated.
+let $t;
+
+class Fault extends Error {}
+
+function fail(message) {
+  throw new Fault(message);
+}
+
+function exhausted() {
+  fail("The expression does too much work. Give it less data, or move the work into a tool.");
+}
+
+function spend(steps) {
+  if ((fuel -= steps) < 0) exhausted();
+}
+
+function spendOnText(length) {
+  if (length > MAX_LENGTH) fail(`The expression makes a text of more than ${MAX_LENGTH} characters.`);
+  if ((fuel -= 2 + length / 16) < 0) exhausted();
+}
+
+// Pays for a call that reads only a part of a text.
+function touch(text) {
+  const owed = text.length < uncopied ? text.length : uncopied;
+  uncopied -= owed;
+  if ((fuel -= 3 + owed / 16) < 0) exhausted();
+  return text;
+}
+
+function descend(depth) {
+  if (depth >= MAX_DEPTH) fail(`The expression makes a value nested more than ${MAX_DEPTH} levels deep.`);
+  return depth + 1;
+}
+
+function kindOf(value) {
+  if (value == null) return String(value);
+  if (isArray(value)) return "a list";
+  if (value instanceof Pattern) return "a regular expression";
+  return typeof value === "object" ? "an object" : `a ${$typeof(value)}`;
+}
+
+function shortened(text) {
+  return text.length > 60 ? `${text.slice(0, 57)}...` : text;
+}
+
+// Marks a callback with the steps that one call of it takes.
+function $fn(cost, callback) {
+  callback.cost = cost;
+  return callback;
+}
+
+function paidFor(callback, calls) {
+  if (typeof callback !== "function") fail(`A function such as \`x => x.id\` is needed, not ${kindOf(callback)}.`);
+  spend(3 + calls * callback.cost);
+  return callback;
+}
+
+// For a search, which may stop early.
+function paidPerCall(callback) {
+  const { cost } = paidFor(callback, 0);
+  return (item, index, list) => ((fuel -= cost + 1) < 0 ? exhausted() : callback(item, index, list));
+}
+
+function spendOnPrinting(number) {
+  const size = number < 0 ? -number : number;
+  if (typeof number === "bigint") spend(size < 1e40 ? 10 : size < 1e300 ? 100 : 6000);
+  else spend(size % 1 === 0 && size < 1e9 ? 2 : size > 1e-20 && size < 1e21 ? 6 : 60);
+}
+
+function toText(value, depth = 0) {
+  switch (typeof value) {
+    case "string":
+      return value;
+    case "number":
+    case "bigint":
+      spendOnPrinting(value);
+      return `${value}`;
+    case "object":
+      if (isArray(value)) return joined(value, ",", descend(depth));
+      if (value instanceof Pattern) return Pattern.textOf(value);
+      return value === null ? "null" : "[object Object]";
+    default:
+      return `${value}`;
+  }
+}
+
+function joined(list, separator, depth) {
+  spend(8 + list.length * 2);
+  let length = 0;
+  const texts = list.map((item) => {
+    const text = typeof item === "string" ? item : item == null ? "" : toText(item, depth);
+    length += text.length;
+    return text;
+  });
+  spendOnText(length + separator.length * Math.max(list.length - 1, 0));
+  return texts.join(separator);
+}
+
+function toPrimitive(value) {
+  return typeof value === "object" && value !== null ? toText(value) : value;
+}
+
+function tooManyDigits() {
+  fail(`The expression makes an integer of more than ${MAX_DIGITS} digits.`);
+}
+
+const TOO_LARGE = 10n ** BigInt(MAX_DIGITS);
+
+function fromBig(big) {
+  if (big >= -SAFE && big <= SAFE) return Number(big);
+  if (big >= TOO_LARGE || -big >= TOO_LARGE) tooManyDigits();
+  spendOnPrinting(big);
+  return big;
+}
+
+function $big(digits) {
+  if (digits.length > MAX_DIGITS + 1) tooManyDigits();
+  spend(5 + digits.length);
+  return fromBig(BigInt(digits));
+}
+
+// A number, or a BigInt where a number would round an integer.
+function $number(value) {
+  if (typeof value === "number" || typeof value === "bigint") return value;
+  const primitive = toPrimitive(value);
+  if (typeof primitive !== "string") return +primitive;
+  spend(3 + primitive.length / 4);
+  const number = +primitive;
+  const rounded = Math.abs(number) > SAFE && /^(?:[-+]?\d+|0[xob][\da-f]+)$/i.test(primitive.trim());
+  return rounded ? $big(primitive) : number;
+}
+
+function toFloat(value) {
+  if (typeof value === "number") return value;
+  const number = $number(value);
+  const float = Number(number);
+  if (typeof number === "bigint" && float != number) {
+    fail(`The integer ${shortened(toText(number))} is beyond 2^53, and this operation would round it.`);
+  }
+  return float;
+}
+
+// A count or a position, which may be left out.
+function toCount(value) {
+  return value === undefined || typeof value === "number" ? value : Number($number(value));
+}
+
+function isWhole(number) {
+  return typeof number === "bigint" || isSafeInteger(number);
+}
+
+// The slow path of arithmetic. `exact` may decline, by returning undefined.
+function calculate(left, right, approximate, exact) {
+  spend(8);
+  const a = $number(left);
+  const b = $number(right);
+  if (typeof a === "number" && typeof b === "number") {
+    const result = approximate(a, b);
+    if (!(Math.abs(result) > SAFE)) return result;
+  }
+  const big = isWhole(a) && isWhole(b) ? exact(fromAny(a), fromAny(b)) : undefined;
+  return big === undefined ? approximate(toFloat(a), toFloat(b)) : fromBig(big);
+}
+
+function fromAny(whole) {
+  spendOnPrinting(whole);
+  return BigInt(whole);
+}
+
+const plus = (a, b) => a + b;
+const minus = (a, b) => a - b;
+const times = (a, b) => a * b;
+const over = (a, b) => a / b;
+const modulo = (a, b) => a % b;
+const power = (a, b) => a ** b;
+const exactOver = (a, b) => (b !== 0n && a % b === 0n ? a / b : undefined);
+const exactModulo = (a, b) => (b !== 0n ? a % b : undefined);
+
+function exactPower(a, b) {
+  if (b < 0n) return undefined;
+  if (b > 0n && !(Math.log10(Math.abs(Number(a))) * Number(b) <= MAX_DIGITS)) tooManyDigits();
+  return a ** b;
+}
+
+function $add(a, b) {
+  if (typeof a === "number" && typeof b === "number") {
+    const sum = a + b;
+    if (sum <= SAFE && sum >= -SAFE) return sum;
+  } else {
+    if (typeof a === "object") a = toPrimitive(a);
+    if (typeof b === "object") b = toPrimitive(b);
+    if (typeof a === "string") return concatenate(a, typeof b === "string" ? b : toText(b));
+    if (typeof b === "string") return concatenate(toText(a), b);
+  }
+  return calculate(a, b, plus, plus);
+}
+
+function concatenate(a, b) {
+  const length = a.length + b.length;
+  const lazy = length > 9000 && length <= MAX_LENGTH;
+  if (lazy) uncopied += length;
+  spendOnText(lazy ? 256 : length);
+  return a + b;
+}
+
+function $sub(a, b) {
+  const result = typeof a === "number" && typeof b === "number" ? a - b : NaN;
+  return result <= SAFE && result >= -SAFE ? result : calculate(a, b, minus, minus);
+}
+
+function $mul(a, b) {
+  const result = typeof a === "number" && typeof b === "number" ? a * b : NaN;
+  return result <= SAFE && result >= -SAFE ? result : calculate(a, b, times, times);
+}
+
+function $div(a, b) {
+  return typeof a === "number" && typeof b === "number" ? a / b : calculate(a, b, over, exactOver);
+}
+
+function $mod(a, b) {
+  const plain = typeof a === "number" && typeof b === "number" && a <= SAFE && a >= -SAFE;
+  return plain ? a % b : calculate(a, b, modulo, exactModulo);
+}
+
+function $pow(a, b) {
+  return calculate(a, b, power, exactPower);
+}
+
+// A comparator's `a - b`, of which only the sign matters.
+function $gap(a, b) {
+  return typeof a === "number" && typeof b === "number" ? a - b : Number($sub(a, b));
+}
+
+// An operand of a bitwise operator.
+function $bits(value) {
+  return toFloat(value);
+}
+
+function $typeof(value) {
+  return typeof value === "bigint" ? "number" : typeof value;
+}
+
+function $same(a, b) {
+  if (typeof a === "string") {
+    if (a.length > 64 && typeof b === "string" && a.length === b.length) spend(a.length / 64);
+  } else if (typeof a === "bigint" || typeof b === "bigint") {
+    return $typeof(a) === $typeof(b) && a == b;
+  }
+  return a === b;
+}
+
+function $alike(a, b) {
+  if (a == null || b == null) return a == null && b == null;
+  return $typeof(a) === $typeof(b) ? $same(a, b) : $order(a, b) === 0;
+}
+
+// Negative, zero or positive as `a` is less than, equal to or greater than `b`. Otherwise NaN.
+function $order(a, b) {
+  if (typeof a === "string" && typeof b === "string") {
+    if (a.length > 32 && b.length > 32) spend(Math.min(a.length, b.length) / 32);
+  } else if (typeof a !== "number" || typeof b !== "number") {
+    spend(6);
+    a = toPrimitive(a);
+    b = toPrimitive(b);
+    if (typeof a === "string" && typeof b === "string") return $order(a, b);
+    a = $number(a);
+    b = $number(b);
+  }
+  return a < b ? -1 : a > b ? 1 : a == b ? 0 : NaN;
+}
+
+function $key(value) {
+  if (typeof value === "number" && (value | 0) === value) return value;
+  const key = toText(value);
+  spend(2 + key.length / 8);
+  return key;
+}
+
+// Reads what a value holds itself, and never what it inherits.
+function $get(target, name) {
+  const key = $key(name);
+  if (target == null) fail(`Cannot read the field \`${shortened(`${key}`)}\` of ${target}.`);
+  if (typeof target === "string") touch(target);
+  return hasOwn(target, key) ? target[key] : undefined;
+}
+
+function $in(key, target) {
+  if (typeof target !== "object" || target === null) {
+    fail(`\`in\` needs an object or a list on its right, not ${kindOf(target)}.`);
+  }
+  return hasOwn(target, $key(key));
+}

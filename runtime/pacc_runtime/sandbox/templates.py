@@ -1,0 +1,61 @@
+"""Inspects and renders Jinja templates, within a budget of steps and sizes and with no clock."""
+
+from collections.abc import Container, Mapping
+from functools import lru_cache
+
+import attrs
+
+from pacc_runtime.errors import EvaluationError
+from pacc_runtime.sandbox.templating.meter import Meter, Undefined
+from pacc_runtime.sandbox.templating.program import Program, TemplateFault, TemplateUse, read_plain
+from pacc_runtime.values import Json, well_formed
+
+__all__ = ["TemplateFault", "TemplateInfo", "TemplateUse", "inspect_template", "render_template"]
+
+# Names that mean something in a template unless the plan declares them.
+_SHADOWABLE = ("steps", "null")
+_SHORT_TEMPLATE = 2_000
+
+
+@attrs.frozen
+class TemplateInfo:
+    # Both are in the order of the text.
+    uses: tuple[TemplateUse, ...]
+    faults: tuple[TemplateFault, ...]
+
+
+def inspect_template(text: str, declared: Container[str] = ()) -> TemplateInfo:
+    """What a template reads from the plan, and why it cannot be rendered. Nothing is evaluated."""
+    program = _program(text, declared)
+    uses = [*program.uses, *(use for use in program.possible_uses if use.name in declared)]
+    return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), program.faults)
+
+
+def render_template(text: str, variables: Mapping[str, Json]) -> str:
+    """The template's text, given the value of each name that `inspect_template` found."""
+    program = _program(text, variables)
+    if program.render is None:
+        raise EvaluationError(program.faults[0].message)
+    try:
+        return program.render(Meter(variables))
+    except Undefined as error:
+        raise EvaluationError(well_formed(error.message())) from None
+    except OverflowError:
+        raise EvaluationError("The template computes a number that is too large.") from None
+
+
+def _program(text: str, declared: Container[str]) -> Program:
+    shadowed = frozenset([name for name in _SHADOWABLE if name in declared])
+    return (_read_short if len(text) <= _SHORT_TEMPLATE else _read_long)(text, shadowed)
+
+
+def _read(text: str, shadowed: frozenset[str]) -> Program:
+    if program := read_plain(text):
+        return program
+    from pacc_runtime.sandbox.templating.statements import read_template
+
+    return read_template(text, shadowed)
+
+
+_read_short = lru_cache(maxsize=1024)(_read)
+_read_long = lru_cache(maxsize=16)(_read)

@@ -1,0 +1,244 @@
+"""Filters on lists and objects, and the table of all filters. Each gives a list where Jinja gives a generator."""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pacc_runtime.errors import EvaluationError
+from pacc_runtime.sandbox.templating.meter import Group, Meter, Undefined, describe
+from pacc_runtime.sandbox.templating.operators import TESTS, calculate, number, whole
+from pacc_runtime.sandbox.templating.text_filters import TEXT_FILTERS
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.values import shorten
+
+_ABSENT: Any = object()
+
+
+def unknown(kind: str, name: str, known: dict[str, Any]) -> str:
+    return f"There is no {kind} `{shorten(name)}` in templates.{suggestion(name, known)}"
+
+
+def _named(kind: str, name: Any, known: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
+    if not isinstance(name, str):
+        raise EvaluationError(f"The name of a {kind} is a text, and the template gave {describe(name)}.")
+    if name not in known:
+        raise EvaluationError(unknown(kind, name, known))
+    return known[name]
+
+
+def _column(meter: Meter, items: list[Any], attribute: Any, default: Any = _ABSENT) -> list[Any]:
+    """What each item holds at a dotted path. Without a path, the items."""
+    if attribute is None:
+        return items
+    text = meter.text(attribute)
+    meter.spend(6 + len(text) + len(items) * (2 + text.count(".")))
+    path = [int(part) if part.isdecimal() and len(part) < 20 else part for part in text.split(".")]
+
+    def read(item: Any) -> Any:
+        try:
+            for key in path:
+                item = meter.lookup(item, key, "An item")
+        except Undefined:
+            if default is _ABSENT:
+                raise
+            return default
+        return item
+
+    return [read(item) for item in items]
+
+
+def _keys(meter: Meter, values: list[Any], case_sensitive: bool, rounds: float = 1) -> list[Any]:
+    """Values to order by, paid for `rounds` comparisons each."""
+    before = meter.left
+    meter.weigh(values)
+    meter.spend((before - meter.left) * (0.5 + rounds / 8))
+    return (
+        values if case_sensitive else [value.lower() if isinstance(value, str) else value for value in values]
+    )
+
+
+def _order(meter: Meter, columns: list[list[Any]], case_sensitive: bool, reverse: bool) -> list[int]:
+    order = list(range(len(columns[0])))
+    for column in reversed(columns):
+        keys = _keys(meter, column, case_sensitive, math.log2(len(order) + 1))
+        try:
+            order.sort(key=keys.__getitem__, reverse=bool(reverse))
+        except TypeError:
+            kinds = " and ".join(sorted({describe(key) for key in keys}))
+            raise EvaluationError(f"The template cannot order these values: {kinds}.") from None
+    return order
+
+
+def _sort(
+    meter: Meter, value: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None
+) -> list[Any]:
+    items = meter.items(value)
+    meter.spend(12 + (len(attribute) if isinstance(attribute, str) else 0))
+    paths = attribute.split(",") if isinstance(attribute, str) else [attribute]
+    columns = [_column(meter, items, path) for path in paths]
+    return [items[index] for index in _order(meter, columns, case_sensitive, reverse)]
+
+
+def pairs(meter: Meter, value: Any) -> list[list[Any]]:
+    if not isinstance(value, dict):
+        raise EvaluationError(f"The template needs an object, and got {describe(value)}.")
+    meter.spend(2 + len(value) * 3)
+    return [[key, item] for key, item in value.items()]
+
+
+def _dictsort(
+    meter: Meter, value: Any, case_sensitive: bool = False, by: str = "key", reverse: bool = False
+) -> list[Any]:
+    if by not in ("key", "value"):
+        raise EvaluationError("`dictsort` sorts by `key` or by `value`.")
+    return _sort(meter, pairs(meter, value), reverse, case_sensitive, int(by == "value"))
+
+
+def _groupby(
+    meter: Meter, value: Any, attribute: Any, default: Any = _ABSENT, case_sensitive: bool = False
+) -> list[Group]:
+    items = meter.items(value, 6)
+    column = _column(meter, items, attribute, default)
+    keys = _keys(meter, column, case_sensitive)
+    runs = itertools.groupby(_order(meter, [keys], True, False), keys.__getitem__)
+    groups = [list(run) for _, run in runs]
+    return [Group([column[group[0]], [items[index] for index in group]]) for group in groups]
+
+
+def _unique(meter: Meter, value: Any, case_sensitive: bool = False, attribute: Any = None) -> list[Any]:
+    items = meter.items(value, 2)
+    firsts: dict[Any, Any] = {}
+    for key, item in zip(_keys(meter, _column(meter, items, attribute), case_sensitive), items, strict=True):
+        # Texts have a salted hash, so no list of numbers can be made to collide.
+        plain = int(key) if isinstance(key, float) and key.is_integer() else key
+        firsts.setdefault((isinstance(key, str), meter.text(plain)), item)
+    return list(firsts.values())
+
+
+def _extreme(pick: Callable[..., int]) -> Callable[..., Any]:
+    def apply(meter: Meter, value: Any, case_sensitive: bool = False, attribute: Any = None) -> Any:
+        items = meter.items(value)
+        if not items:
+            raise Undefined(items, 0, "The list")
+        keys = _keys(meter, _column(meter, items, attribute), case_sensitive)
+        return items[pick(range(len(items)), key=keys.__getitem__)]
+
+    return apply
+
+
+def _sum(meter: Meter, value: Any, attribute: Any = None, start: Any = 0) -> Any:
+    total = start
+    for item in _column(meter, meter.items(value, 6), attribute):
+        total = calculate(meter, "+", total, item if isinstance(total, list) else number(item))
+    return total
+
+
+def _join(meter: Meter, value: Any, d: Any = "", attribute: Any = None) -> str:
+    return meter.join(
+        [meter.text(item) for item in _column(meter, meter.items(value), attribute)], meter.text(d)
+    )
+
+
+def _map(meter: Meter, value: Any, /, *arguments: Any, **named: Any) -> list[Any]:
+    if not arguments:
+        if "attribute" not in named or not named.keys() <= {"attribute", "default"}:
+            raise EvaluationError(
+                '`map` takes the name of a filter, or `attribute="name"` and perhaps `default`.'
+            )
+        return _column(meter, meter.items(value), named["attribute"], named.get("default", _ABSENT))
+    name, *rest = arguments
+    if name == "map":
+        raise EvaluationError("`map` cannot apply `map`. Use a loop.")
+    apply = _named("filter", name, FILTERS)
+    return [apply(meter, item, *rest, **named) for item in meter.items(value, 6 + len(rest) + len(named))]
+
+
+def _selecting(keep: bool, by_attribute: bool) -> Callable[..., list[Any]]:
+    def apply(meter: Meter, value: Any, /, *arguments: Any) -> list[Any]:
+        if by_attribute and not arguments:
+            raise EvaluationError("`selectattr` and `rejectattr` need the name of a field.")
+        attribute, *rest = arguments if by_attribute else (None, *arguments)
+        items = meter.items(value, 5 + len(rest))
+        if not rest:
+            verdicts = [bool(item) for item in _column(meter, items, attribute)]
+        elif rest[0] in ("defined", "undefined"):
+            missing = object()
+            column = _column(meter, items, attribute, missing)
+            verdicts = [(item is missing) == (rest[0] == "undefined") for item in column]
+        else:
+            test, given = _named("test", rest[0], TESTS), rest[1:]
+            verdicts = [test(meter, item, *given) for item in _column(meter, items, attribute)]
+        return [item for item, verdict in zip(items, verdicts, strict=True) if verdict == keep]
+
+    return apply
+
+
+def _length(meter: Meter, value: Any) -> int:
+    if not isinstance(value, str | list | dict):
+        raise EvaluationError(f"The template asks for the length of {describe(value)}.")
+    return len(value)
+
+
+def _end(index: int) -> Callable[[Meter, Any], Any]:
+    return lambda meter, value: meter.lookup(
+        value if isinstance(value, str | list) else meter.items(value), index, "The list"
+    )
+
+
+def _reverse(meter: Meter, value: Any) -> Any:
+    if isinstance(value, str):
+        meter.spend_on_text(len(value))
+        return value[::-1]
+    return meter.items(value, 1 / 4)[::-1]
+
+
+def _batch(meter: Meter, value: Any, linecount: int, fill_with: Any = None) -> list[list[Any]]:
+    items, size = meter.items(value, 2), max(whole(linecount), 1)
+    rows = [items[start : start + size] for start in range(0, len(items), size)]
+    if rows and fill_with is not None:
+        meter.spend_on_text(size * 2)
+        rows[-1] += [fill_with] * (size - len(rows[-1]))
+    return rows
+
+
+def _slice(meter: Meter, value: Any, slices: int, fill_with: Any = None) -> list[list[Any]]:
+    items = meter.items(value)
+    meter.spend(max(whole(slices), 0) * 6)
+    size, longer = divmod(len(items), slices)
+    starts = [index * size + min(index, longer) for index in range(slices + 1)]
+    filler = [] if fill_with is None else [fill_with]
+    return [items[starts[index] : starts[index + 1]] + filler * (index >= longer) for index in range(slices)]
+
+
+def _default(meter: Meter, value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    """For a value that is there. The evaluator handles one that is not."""
+    return default_value if boolean and not value else value
+
+
+FILTERS: dict[str, Callable[..., Any]] = TEXT_FILTERS | {
+    "batch": _batch,
+    "count": _length,
+    "d": _default,
+    "default": _default,
+    "dictsort": _dictsort,
+    "first": _end(0),
+    "groupby": _groupby,
+    "items": pairs,
+    "join": _join,
+    "last": _end(-1),
+    "length": _length,
+    "list": lambda meter, value: meter.items(value, 1 / 2),
+    "map": _map,
+    "max": _extreme(max),
+    "min": _extreme(min),
+    "reject": _selecting(keep=False, by_attribute=False),
+    "rejectattr": _selecting(keep=False, by_attribute=True),
+    "reverse": _reverse,
+    "select": _selecting(keep=True, by_attribute=False),
+    "selectattr": _selecting(keep=True, by_attribute=True),
+    "slice": _slice,
+    "sort": _sort,
+    "sum": _sum,
+    "unique": _unique,
+}

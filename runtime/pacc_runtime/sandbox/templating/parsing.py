@@ -1,0 +1,85 @@
+"""Jinja's tree of a template, in which each node's `lineno` is its offset in the text.
+
+Parsing evaluates nothing. Jinja tracks lines only, so its parser is given tokens that carry offsets instead.
+"""
+
+from collections.abc import Iterator
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+from jinja2.lexer import Token, TokenStream
+from jinja2.parser import Parser
+
+from pacc_runtime.limits import MAX_INTEGER_DIGITS
+
+MAX_CHARACTERS = 4_000_000
+MAX_TOKENS = 30_000
+# Jinja's parser takes over a dozen stack frames for each.
+MAX_BRACKETS = 20
+TOO_DEEP = "The template is nested too deeply."
+
+_ENVIRONMENT = Environment(keep_trailing_newline=True, extensions=["jinja2.ext.loopcontrols"])
+
+
+class Unreadable(Exception):
+    def __init__(self, message: str, offset: int) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+def parse(text: str) -> nodes.Template:
+    if len(text) > MAX_CHARACTERS:
+        raise Unreadable(
+            f"A template with tags or filters can have {MAX_CHARACTERS:,} characters at most.", 0
+        )
+    parser = Parser(_ENVIRONMENT, "")
+    try:
+        parser.stream = TokenStream(_tokens(text), None, None)
+        return parser.parse()
+    except TemplateSyntaxError as error:
+        raise _syntax_fault(error, error.lineno) from None
+    except RecursionError:
+        raise Unreadable(TOO_DEEP, 0) from None
+
+
+def _syntax_fault(error: TemplateSyntaxError, offset: int) -> Unreadable:
+    reason = (
+        (error.message or "").replace("end of print statement", "}}").replace("end of statement block", "%}")
+    )
+    return Unreadable(
+        f"The template does not parse: {reason[:1].lower()}{reason[1:300].rstrip('.')}.", offset
+    )
+
+
+def _tokens(text: str) -> Iterator[Token]:
+    for offset, kind, source in _located(text):
+        if kind == "data":
+            # Kept as written, where Jinja would change its line endings.
+            yield Token(offset, kind, source)
+        elif kind in ("integer", "float") and len(source) > MAX_INTEGER_DIGITS:
+            raise Unreadable(f"A number can have {MAX_INTEGER_DIGITS:,} digits at most.", offset)
+        elif kind in ("integer", "float") and not source.isascii():
+            raise Unreadable("A number is written with the digits 0 to 9.", offset)
+        else:
+            yield from _ENVIRONMENT.lexer.wrap([(offset, kind, source)])
+
+
+def _located(text: str) -> Iterator[tuple[int, str, str]]:
+    # The lexer drops carriage returns, which would shift the offsets.
+    lexed = text.replace("\r", " ")
+    end = brackets = 0
+    try:
+        for count, (_, kind, value) in enumerate(_ENVIRONMENT.lexer.tokeniter(lexed, None)):
+            start = lexed.index(value, end)
+            end = start + len(value)
+            if kind == "operator":
+                brackets += (value in "([{") - (value in ")]}")
+            if brackets > MAX_BRACKETS:
+                raise Unreadable(TOO_DEEP, start)
+            if count > MAX_TOKENS:
+                raise Unreadable(f"A template can have {MAX_TOKENS:,} tokens at most.", start)
+            yield start, kind, text[start:end]
+    except TemplateSyntaxError as error:
+        if "unexpected char" in str(error):
+            advice = " Write `and`, `or` and `not` as words." if text[end] in "&!" else ""
+            raise Unreadable(f"The template does not parse: unexpected `{text[end]}`.{advice}", end) from None
+        raise _syntax_fault(error, end) from None
