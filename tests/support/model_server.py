@@ -69,6 +69,17 @@ def error(status, message="Something went wrong.", *, retry_after=None, **fields
     return Reply({"error": {"message": message, **fields}}, status, headers)
 
 
+def echo_together(count):
+    """Repeats each request's prompt, but only once `count` requests are waiting."""
+    barrier = threading.Barrier(count)
+
+    def reply(request):
+        barrier.wait(timeout=30)
+        return says(request.prompt)
+
+    return reply
+
+
 class ModelServer(ThreadingHTTPServer):
     request_queue_size = 1024
 

@@ -16,6 +16,7 @@ from pacc_runtime.models.strict_schema import derive, simplify
 from pacc_runtime.values import Json
 
 _FORMAT = re.compile(r"response.?format|json.?(schema|object|mode)|structured.output")
+_ANY_SCHEMA = re.compile(rf"{_FORMAT.pattern}|schema|grammar")
 _UNSUPPORTED = re.compile(
     r"unsupported|n[o']t support|unavailable|not (available|implemented|permitted|allowed)|unknown|"
     r"unrecognized|unexpected|must be|should be|one of|invalid value"
@@ -87,9 +88,11 @@ class Negotiation:
             if not 0 <= (self._request.temperature or 0) <= 2:
                 return False
             self._given_up.add(self._temperature_key)
-        elif self._format and (failure.cause is Cause.REJECTED or _blames_a_schema(wording)):
+        elif failure.cause is not Cause.REJECTED and not _ANY_SCHEMA.search(wording):
+            return False
+        elif self._format:
             self._give_up_format(self._format, wording)
-        elif self._sent_whole_tools and _blames_a_schema(wording):
+        elif self._sent_whole_tools:
             self._given_up.add(self._tools_key)
         else:
             return False
@@ -135,7 +138,3 @@ class Negotiation:
             "parameters": parameters,
         }
         return {"type": "function", "function": function}
-
-
-def _blames_a_schema(wording: str) -> bool:
-    return bool(_FORMAT.search(wording)) or "schema" in wording or "grammar" in wording

@@ -87,7 +87,7 @@ class OpenAIModel:
         return attrs.evolve(reply, text=well_formed(negotiation.settle(reply.text)))
 
     async def aclose(self) -> None:
-        """Release the current event loop's connections. Calls in flight finish, and the model stays usable."""
+        """Release the current event loop's connections. Calls in flight finish; later ones reconnect."""
         await transport.release_connections()
 
     async def _negotiate(self, negotiation: Negotiation) -> dict[str, Json]:

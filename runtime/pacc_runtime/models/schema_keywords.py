@@ -32,7 +32,7 @@ def type_of(value: Json) -> str:
 def declared_types(schema: Schema) -> list[str]:
     """The types that a schema allows, where it says or implies any."""
     declared = schema.get("type")
-    names = declared if isinstance(declared, list) else [declared]
+    names: list[Json] = declared if isinstance(declared, list) else [declared]
     if all(name in _TYPE_NAMES.values() for name in names):
         return list(dict.fromkeys(names))
     if "properties" in schema:

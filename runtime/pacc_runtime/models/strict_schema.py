@@ -53,7 +53,8 @@ class _Deriver:
         wrapper = None
         if schema.get("type") != "object":
             # Where an object could be the answer itself, the key must not pass for one of its own.
-            wrapper = "value" if "type" in schema else "wrapped_value"
+            kinds = {branch.get("type", "object") for branch in schema.get("anyOf", [schema])}
+            wrapper = "wrapped_value" if "object" in kinds else "value"
             schema = _closed({wrapper: schema}, [wrapper])
         definitions = {}
         while self._pending:
@@ -125,7 +126,8 @@ class _Deriver:
         required = dict.fromkeys(_required(schema))
         members = _properties(schema)
         members |= {name: others or True for name in required if name not in members}
-        properties, needed, fields = {}, [], Fields()
+        fields = Fields()
+        properties, needed = fields.properties, []
         for name, member in members.items():
             if member is False:
                 continue
@@ -144,7 +146,6 @@ class _Deriver:
             self._loosen()
             node["additionalProperties"] = self._node(others, depth, level) or True
         self._fields[id(properties)] = fields
-        fields.properties = properties
         return node
 
     def _array(self, schema: Schema, depth: int, level: int) -> Schema:

@@ -152,6 +152,10 @@ async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str
         cause = error.__cause__
         dropped = isinstance(cause, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
         raise (Dropped if dropped else Unreachable)(_root_cause(error)) from None
+    except OSError as error:  # TLS errors in mid-stream arrive unwrapped.
+        raise Dropped(_root_cause(error)) from None
+    except ValueError as error:
+        raise ModelError(f"The request cannot be sent to a model: {endpoint.quote(str(error))}.") from None
     return Response(response.status_code, response.headers, response.content.decode("utf-8-sig", "replace"))
 
 

@@ -1,0 +1,120 @@
+"""What is sent, and how replies and tool calls are read."""
+
+import copy
+import re
+
+import pytest
+
+from pacc_runtime.errors import ModelError
+from pacc_runtime.models.protocol import Model, ModelReply, ModelRequest
+from support.model_server import USAGE, calls, completion, says
+
+
+def tool(name):
+    return {"name": name, "description": "Does it.", "parameters": {"type": "object", "properties": {}}}
+
+
+def test_a_plain_request_holds_nothing_else_and_asks_for_the_models_own_name(server, model, portal):
+    server.script("m", says("Hello."))
+    request = ModelRequest(messages=[{"role": "user", "content": "Hi."}], model="another")
+    assert isinstance(model, Model)
+    assert portal.call(model.complete, request) == ModelReply("Hello.", tokens=10)
+    assert server.requests[0].body == {"model": "m", "messages": request.messages}
+
+
+def test_a_temperature_of_zero_and_the_token_limit_are_sent(server, ask):
+    server.script("m", says("Hello."))
+    ask(temperature=0, max_tokens=5)
+    assert server.requests[0].body.items() >= {"temperature": 0, "max_tokens": 5}.items()
+
+
+PARTS = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "a"}, "b", {"text": "c"}, None]
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [(None, ""), (PARTS, "abc"), ("Zoë \ud83d", "Zoë \\ud83d"), ({"n": 1}, '{"n": 1}'), (" a\n", " a\n")],
+)
+def test_content(server, ask, content, text):
+    server.script("m", completion({"content": content}))
+    assert ask().text == text
+
+
+@pytest.mark.parametrize(("finish", "cut_off"), [("length", True), ("stop", False), (None, False)])
+def test_cut_off(server, ask, finish, cut_off):
+    server.script("m", says("Half a sen", finish))
+    assert ask().cut_off is cut_off
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens"),
+    [
+        (USAGE, 10),
+        (None, 0),
+        ({"prompt_tokens": 2, "completion_tokens": 3, "total_tokens": None}, 5),
+        ({"total_tokens": "many"}, 0),
+        ({"total_tokens": -1}, 0),
+    ],
+)
+def test_tokens(server, ask, usage, tokens):
+    server.script("m", completion({"content": "x"}, usage=usage))
+    assert ask().tokens == tokens
+
+
+def test_tool_names_are_mapped_there_and_back(server, ask):
+    names = ["spotify.play", "spotify_play", "spotify/play", "größe", "x" * 70, "x" * 71, ""]
+    server.script("m", lambda request: calls(*((t["function"]["name"], {}) for t in request.body["tools"])))
+    reply = ask(tools=[tool(name) for name in names])
+    sent = [entry["function"]["name"] for entry in server.requests[0].body["tools"]]
+    assert all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name) for name in sent)
+    assert sent[1] == "spotify_play"
+    assert [call["name"] for call in reply.tool_calls] == names
+
+
+def test_a_tool_that_was_not_offered_keeps_its_name(server, ask):
+    server.script("m", calls(("other.tool", {"n": 1})))
+    assert ask(tools=[tool("a")]).tool_calls == [{"id": "id0", "name": "other.tool", "arguments": '{"n": 1}'}]
+
+
+def test_earlier_calls_are_sent_in_a_form_that_servers_accept(server, ask):
+    functions = [{"name": "a.b", "arguments": '{"n": 1}'}, {"name": "no such", "arguments": '{"n": '}]
+    messages = [
+        {"role": "assistant", "tool_calls": [{"id": str(n), "function": f} for n, f in enumerate(functions)]},
+        {"role": "tool", "tool_call_id": "0", "name": "a.b", "content": "a.b ran"},
+        {"role": "assistant", "content": "Done.", "tool_calls": []},
+    ]
+    before = copy.deepcopy(messages)
+    server.script("m", says("Fine."))
+    ask(messages=messages, tools=[tool("a.b")])
+    made, result, last = server.requests[0].body["messages"]
+    assert [call["function"] for call in made["tool_calls"]] == [
+        {"name": "a_b", "arguments": '{"n": 1}'},
+        {"name": "no_such", "arguments": "{}"},
+    ]
+    assert (result["name"], result["content"], "tool_calls" in last) == ("a_b", "a.b ran", False)
+    assert messages == before
+
+
+def test_missing_and_repeated_ids_are_filled_the_same_way_each_time(server, ask):
+    written = [{"id": id, "function": {"name": "a"}} for id in (None, "", "same", "same")]
+    server.script("m", completion({"tool_calls": written}))
+    first, again = ([call["id"] for call in ask().tool_calls] for _ in range(2))
+    assert first == again and len(set(first)) == 4 and all(first)
+
+    earlier = [{"id": id, "function": {"name": "a", "arguments": "{}"}} for id in first]
+    later = ask(messages=[{"role": "assistant", "tool_calls": earlier}]).tool_calls
+    assert {call["id"] for call in later} & set(first) == {"same"}
+
+
+@pytest.mark.parametrize(
+    ("written", "arguments"), [({"n": 1}, '{"n": 1}'), ("", "{}"), (None, "{}"), ('{"n": ', '{"n": ')]
+)
+def test_arguments_are_text(server, ask, written, arguments):
+    server.script("m", completion({"tool_calls": [{"function": {"name": "a", "arguments": written}}]}))
+    assert ask().tool_calls[0]["arguments"] == arguments
+
+
+def test_text_that_cannot_be_encoded_is_an_error(server, ask):
+    with pytest.raises(ModelError, match="cannot be sent"):
+        ask(messages=[{"role": "user", "content": "\udcff"}])
+    assert server.requests == []
