@@ -9,7 +9,7 @@ def decode_operation(members: Members) -> Op | None:
     clean = members.check_keys("An operation", keys.OPERATION)
     tool, args = members.name("tool"), _arguments(members)
     generate_members = members.nested("generate", 'an object, such as `{"instructions": "..."}`')
-    generate = generate_members and _generate(generate_members)
+    generate = _generate(generate_members) if generate_members else None
     if not members.has("tool") and (args or not members.has("generate")):
         if clean:
             members.error(
@@ -25,7 +25,10 @@ def decode_operation(members: Members) -> Op | None:
 
 def decode_validation(members: Members) -> Validation | None:
     call = _call(members, "A validation", keys.VALIDATION)
-    condition = members.condition("success_condition")
+    # As in Conductor, an empty condition is none.
+    condition = (
+        None if members.wire.get("success_condition") == "" else members.condition("success_condition")
+    )
     return call and Validation(*call, condition, at=members.at)
 
 

@@ -1,7 +1,7 @@
 """From the JSON form to the plan model. Every spelling of a plan passes through here.
 
-Every fault of shape is reported, and as much of the plan is returned as can still be checked. Only a plan that
-is too large or too deep ends decoding, with PlanError.
+Every fault of shape is reported, and as much of the plan is returned as can still be checked. Only a plan
+that is too large or too deep ends decoding, with PlanError.
 """
 
 from pacc.diagnostics import Report
@@ -24,6 +24,9 @@ def decode_json_plan(wire: Json, at: Place, report: Report) -> Plan:
     """`wire` is known to be plain JSON, no deeper than MAX_DEPTH."""
     members = _unwrap(wire, at, report)
     if members is None:
+        return Plan(at=at)
+    if members.has("operations") and not members.has("steps"):
+        members.error('This is one step, not a plan. Put it in a list: `{"steps": [...]}`.')
         return Plan(at=at)
     _check_format(members)
     # Beside `steps`, a `plan` that is text is the model's summary of it.

@@ -11,26 +11,36 @@ from pacc.syntax import keys
 from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.text.faults import ReadError
 from pacc_runtime.text.lenient import Reading, skip_trivia
-from pacc_runtime.text.replies import LANDMARKS, ReplyScanner, is_fatal
+from pacc_runtime.text.replies import LANDMARKS, ReplyScanner, is_fatal, is_sketch
 from pacc_runtime.text.tokens import CURLY_QUOTES, FENCE, THINK_END
 from pacc_runtime.values import Json
 
 _NAME = r"(?:[^\W\d][\w$-]*+|`[^`\r\n]*+`)"
-# Lines that prose hardly ever starts with, and lines that it can, which count only at the top of the text.
-_STEP = rf"step(?:[ \t]++{_NAME})?[ \t]*+(?:=|after[ \t])"
-_OPENING = re.compile(
-    rf"""{_STEP}|plan\s++(?:{_NAME}\s++)?(?:["']|(?:step|input|require)\s)|input\s++{_NAME}\??\s*+:"""
-    rf"""|(?:validate|on_success|on_failure)\s++{_NAME}\(|require\s[^\r\n]*?(?:[<>=(]|\belse\s++t?["']|\btrue\b|\bfalse\b)"""
+# Prose hardly ever starts a line like this.
+_STEP = rf"""step[ \t]++{_NAME}[ \t]*+(?:=|after[ \t]|"[^"\r\n]*+"\s*+(?:=|after\s))"""
+# These count only at the top of the text or of a fence.
+_OPENINGS = (
+    _STEP,
+    rf"""step\s*+(?:=\s*+{_NAME}\([\w\s]*+[:)]|after\s++none|"[^"\r\n]*+"\s*+=)""",
+    rf"""plan[ \t]++(?:{_NAME}\s++)?(?:["']|(?:step|input|require)\s)""",
+    rf"""input\s++{_NAME}\s*+:\s*+(?:[\[{{"]|(?:string|integer|number|boolean|any)\b)""",
+    rf"(?:validate|on_success|on_failure|try)\s++{_NAME}\(",
+    r"""require\s(?:[^\r\n]*?\selse\s++t?["']|[\w$.]++\s*+[<>=!])""",
+    rf"""for\s++{_NAME}\s++in\s[^\r\n{{]*+\{{|repeat\s++\d++\s*+\{{|task\s++["']""",
 )
+_OPENING = re.compile(rf"(?:\s|\#[^\r\n]*+)*+(?:{'|'.join(_OPENINGS)})")
+# How far into a fence its first statement is looked for.
+_OPENING_LENGTH = 4096
 # Steps over strings and comments, where a fence or a tag is only text.
 _PLAN_TEXT_END = re.compile(
     rf"""(?P<end>{FENCE}|{THINK_END})|"{{3}}(?:[^"\\]++|\\.|"(?!""))*+(?:"{{3}})?"""
-    r"""|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\\r\n]++|\\.)*+'|\\.|\#[^\r\n]*+""",
+    r"""|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\\r\n]++|\\.)*+'|`[^`\r\n]++`(?!`)|\\.|\#[^\r\n]*+""",
     re.DOTALL,
 )
 _PLAN_KEY = re.compile(rf"""\b(?:steps|plan|operations|tools)["'{CURLY_QUOTES}]?\s*+[:\[]""")
 _SURE_STEP_KEYS = frozenset({"operations", "depends_on", "dependencies"})
 _STEP_KEYS = frozenset(keys.STEP)
+_TELLING_KEYS = frozenset({*keys.PLAN, "step", "tasks", "id", "tool"})
 
 
 @attrs.frozen
@@ -55,22 +65,22 @@ def find_plans(text: str) -> list[Reading | PlanText]:
 
 
 class _PlanScanner(ReplyScanner):
-    landmarks = re.compile(rf"{LANDMARKS}|(?P<step>(?<![^\r\n>\ufeff])[ \t]*+{_STEP})")
+    landmarks = re.compile(rf"{LANDMARKS}|(?P<step>(?<![^\r\n>{{])[ \t]*+{_STEP})")
 
     def __init__(self, text: str) -> None:
         super().__init__(text, MAX_DEPTH)
         self.plan_texts: list[PlanText] = []
 
     def first_position(self) -> int:
-        if _OPENING.match(self.text, first := skip_trivia(self.text, 0)) and not self.text.startswith(
-            "input", first
-        ):
-            return self._plan_text(0, first)
-        return super().first_position()
+        return self._plan_text(0, 0) if _OPENING.match(self.text) else super().first_position()
 
     def visit(self, landmark: re.Match[str]) -> int:
         if landmark.lastgroup != "step":
-            return super().visit(landmark)
+            position = super().visit(landmark)
+            is_top = position in (self.fence_start, self.answer_start)
+            if is_top and _OPENING.match(self.text, position, position + _OPENING_LENGTH):
+                return self._plan_text(position, position)
+            return position
         start = self.fence_start
         if start is None:
             start = self._bare_start(landmark.start())
@@ -94,7 +104,7 @@ class _PlanScanner(ReplyScanner):
         start = max(ends + [plan.end for plan in self.plan_texts[-1:]])
         before = self.text[start:step]
         introduction = max(before.rfind(":\n"), before.rfind(":\r"))
-        if introduction < 0 or _OPENING.match(before, skip_trivia(before, 0)) or "=" in before[:introduction]:
+        if introduction < 0 or _OPENING.match(before) or "=" in before[:introduction]:
             return start
         return start + introduction + 1
 
@@ -109,13 +119,17 @@ class _PlanScanner(ReplyScanner):
 
 def _is_plan(text: str, reading: Reading) -> bool:
     if reading.faults:
-        return is_fatal(reading) or _PLAN_KEY.search(text, reading.start, reading.end) is not None
+        return is_fatal(reading) or (_mentions_steps(text, reading) and not is_sketch(text, reading))
     wire = reading.value
     while isinstance(wire, dict) and "steps" not in wire and isinstance(wire.get("plan"), dict):
         wire = wire["plan"]
     if isinstance(wire, dict):
         return isinstance(wire.get("steps"), list | dict) or any(map(_lists_steps, wire.values()))
     return _lists_steps(wire)
+
+
+def _mentions_steps(text: str, reading: Reading) -> bool:
+    return _PLAN_KEY.search(text, reading.start, reading.end) is not None
 
 
 def _lists_steps(wire: Json) -> bool:
@@ -128,19 +142,15 @@ def _is_step(wire: dict[str, Json]) -> bool:
     return _STEP_KEYS.issuperset(wire) and not keys.FORMS.keys().isdisjoint(wire)
 
 
-def _nearest_thing(scanner: _PlanScanner) -> Reading | PlanText:
+def _nearest_thing(scanner: _PlanScanner) -> Reading:
     """With no sure plan, whatever was most likely meant as one, so that its faults can be named."""
     text = scanner.text
-    for start, end in reversed([(scanner.answer_start, len(text)), *scanner.fenced]):
-        part = text[start:end]
-        if _OPENING.match(part, skip_trivia(part, 0)):
-            return PlanText(start, end)
     first = skip_trivia(text, scanner.answer_start)
     for reading in reversed(scanner.readings):
-        is_document = reading.start == first and (
-            reading.faults or skip_trivia(text, reading.end) == len(text)
-        )
-        if is_document or _has_plan_keys(reading.value):
+        is_document = reading.start == first and skip_trivia(text, reading.end) == len(text)
+        if is_document and (reading.faults or not reading.value):
+            return reading
+        if _mentions_steps(text, reading) or _has_plan_keys(reading.value):
             return reading
     message = "The text holds no plan." if text.strip() else "The text is empty."
     hint = ' A plan is a JSON object with `"steps"`, or lines such as `step a = tool(key: 1)`.'
@@ -148,6 +158,5 @@ def _nearest_thing(scanner: _PlanScanner) -> Reading | PlanText:
 
 
 def _has_plan_keys(wire: Json) -> bool:
-    objects = wire if isinstance(wire, list) else [wire]
-    telling = {"steps", "plan", "operations", "tool", "description"}
-    return any(isinstance(item, dict) and not telling.isdisjoint(item) for item in objects)
+    first = wire[0] if isinstance(wire, list) and wire else wire
+    return isinstance(first, dict) and not _TELLING_KEYS.isdisjoint(key.lower() for key in first)

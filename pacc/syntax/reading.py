@@ -40,7 +40,8 @@ def read_plan(
     if isinstance(found, PlanText):
         from pacc.syntax.plan_reader import read_plan_syntax
 
-        return decode_plan(*read_plan_syntax(source, report, found.start, found.end), report), report
+        wire, at = read_plan_syntax(source, report, found.start, found.end)
+        return decode_plan(wire, at, report), report
     if found.faults:
         _reject(report, *found.faults)
     for duplicate in found.duplicates:

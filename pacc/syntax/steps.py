@@ -1,4 +1,4 @@
-"""Decodes steps. A step whose form is broken keeps its id and place, so that references to it still resolve."""
+"""Decodes steps. One whose form is broken keeps its id and place, so that references to it still resolve."""
 
 from typing import Any
 
@@ -51,7 +51,8 @@ class StepDecoder:
                 members = renamed(members, alias, key)
         clean = members.check_keys("A step", _STEP_KEYS, _ignored_keys(members))
         identifier = as_name(members.wire.get("id"))
-        if identifier is None and members.has("id"):
+        # As in Conductor, an empty id asks for the default one.
+        if identifier is None and members.wire.get("id") not in (None, ""):
             members.wrong("id", "a name")
         forms = _forms(members)
         if not forms and clean and members.has("description") and not _dependent_keys(members):
@@ -94,6 +95,7 @@ class StepDecoder:
                     # A bad bound has been reported, and the block can be checked under any other.
                     "repeat": members.count("repeat", MAX_ROUNDS) or 1,
                     "until": members.condition("until"),
+                    # Beside `for` the block has been decoded, and doing so twice a level is exponential.
                     "steps": None if members.has("for") else self.block(members, "steps", own_id),
                 }
             case "steps":
@@ -142,10 +144,12 @@ def _dependent_keys(members: Members) -> list[str]:
 
 
 def _check_form(members: Members, forms: list[str], clean: bool) -> bool:
-    """Whether the step has one whole form. A misspelled key, already reported, explains one that is missing."""
+    """Whether the step has one whole form. A misspelled key, already reported, explains a missing one."""
     if len(forms) > 1:
-        hint = " Put the steps that depend on the condition under `then`." if "if" in forms else ""
-        message = f"A step has one form, but this one has {listed(forms)}.{hint or ' Split it, or nest one in the other.'}"
+        hint = (
+            "Put what depends on the condition under `then`." if "if" in forms else "Split it, or nest them."
+        )
+        message = f"A step has one form, but this one has {listed(forms)}. {hint}"
         members.error(message, members.at.key(forms[1]))
         return False
     strays = [key for key in _dependent_keys(members) if keys.OWNERS[key] not in forms]

@@ -5,20 +5,24 @@ inside strings. Whatever it accepts has one meaning: cut-off text is never compl
 linear. The loop here only builds; when it gets stuck, `recovery` says why.
 """
 
+import json
+import re
+
 import attrs
 
-from pacc_runtime.limits import MAX_DIAGNOSTICS, MAX_VALUE_DEPTH
+from pacc_runtime.limits import MAX_DIAGNOSTICS, MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH
 from pacc_runtime.text import tokens
 from pacc_runtime.text.faults import ReadError
 from pacc_runtime.text.places import NOWHERE, Place
 from pacc_runtime.text.recovery import diagnose
 from pacc_runtime.text.tokens import BARE, CLOSER, INTEGER, OPENER, PLAIN_STRING, STRING
-from pacc_runtime.values import Json, shorten
+from pacc_runtime.values import Json, dump, shorten
 
 __all__ = ["ReadError", "Reading", "read_json", "read_located", "read_value", "skip_trivia"]
 
 # What may come next.
 _KEY, _MEMBER, _ITEM, _CLOSER = range(4)
+_LONG_DIGITS = re.compile(rf"(?<![0-9])[0-9]{{{MAX_INTEGER_DIGITS + 1}}}")
 
 
 @attrs.define
@@ -40,6 +44,10 @@ class Reading:
 
 def read_json(text: str) -> Json:
     """The value that is the whole of `text`."""
+    try:
+        return _read_strict(text)
+    except (ValueError, RecursionError):
+        pass  # Lenient or broken, and in either case for the slower reader.
     return read_located(text)[0]
 
 
@@ -71,6 +79,31 @@ def read_value(text: str, start: int, max_depth: int = MAX_VALUE_DEPTH) -> Readi
     return Reading(start, end, faults=faults)
 
 
+def _read_strict(text: str) -> Json:
+    """The standard library's much faster reader. Raises ValueError unless ours would give the same value."""
+    if _LONG_DIGITS.search(text):
+        raise ValueError
+    value = _STRICT.decode(text)
+    dump(value).encode()  # Fails on NaN, infinities and lone surrogates.
+    level = [value]
+    for _ in range(MAX_VALUE_DEPTH + 1):
+        containers = [item for item in level if type(item) is dict or type(item) is list]
+        if not containers:
+            return value
+        level = [item for outer in containers for item in (outer.values() if type(outer) is dict else outer)]
+    raise ValueError
+
+
+def _unique_members(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError
+    return members
+
+
+_STRICT = json.JSONDecoder(object_pairs_hook=_unique_members)
+
+
 def _build(text: str, start: int, max_depth: int) -> Reading | None:
     # One function, with its state in locals, since this runs once per token of the largest plans.
     duplicates: list[ReadError] = []
@@ -80,7 +113,7 @@ def _build(text: str, start: int, max_depth: int) -> Reading | None:
     key, key_offset, expected = "", 0, _ITEM
     for match in tokens.TOKEN.finditer(text, start):
         kind = match.lastindex or 0
-        token, offset, last = match[kind], match.start(kind), text[match.end() - 1] if text else ""
+        token, offset, last = match[kind], match.start(kind), match[0][-1:]
         if kind == CLOSER:
             if expected == _MEMBER or not outer or (token == "}") != (type(values) is dict):
                 return None

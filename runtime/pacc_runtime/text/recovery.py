@@ -23,10 +23,6 @@ _CUT_COMMENT = re.compile(r"/\s*+\Z")
 _KIND = {"{": "object", "[": "list"}
 
 
-def too_deep(limit: int, offset: int) -> ReadError:
-    return ReadError(f"Brackets are nested more than {limit} deep.", offset, "limit")
-
-
 def diagnose(text: str, start: int, max_depth: int) -> tuple[list[ReadError], int]:
     """The faults of the broken value at `start`, and the offset of its end."""
     survey = _Survey(text, max_depth)
@@ -49,13 +45,15 @@ class _Survey:
         self.after = ":"
         self.quiet = False
         self.nesting_known = True
+        # Once text has been skipped, brackets cannot say where the value ends.
+        self.depth_known = True
         self.saw_curly = False
 
     def run(self, start: int) -> int:
         self.position = start
         with suppress(_Finished):
             self._next()
-            while self.open:
+            while self._is_inside():
                 self._next()
         return self.position
 
@@ -68,6 +66,8 @@ class _Survey:
         self.position = match.end()
         if kind in (tokens.END, tokens.BOUNDARY) or _CUT_COMMENT.match(self.text, offset):
             self._cut_off(match.start(), offset if kind == tokens.BOUNDARY else len(self.text))
+        elif token[0] == "'" and self.faults and self.text[offset - 1].isalnum():
+            self.position = offset + 1  # An apostrophe, which opens no string.
         elif kind == tokens.OPEN_STRING:
             self._open_string(offset)
         elif kind == tokens.OTHER:
@@ -78,14 +78,15 @@ class _Survey:
         elif kind == tokens.OPENER:
             self._enter(token, offset)
         elif kind == tokens.BARE and self._starts_prose(match.start(), offset):
-            self._report(f"{self._unclosed()} before the text that follows it.", offset)
+            if self.nesting_known:
+                self._report(f"{self._unclosed()} before the text that follows it.", offset)
             self._finish(offset)
         elif not (kind in _STRINGS and not separator and self._misquoted(token, offset)):
             self._scalar(kind, token, offset, separator)
 
     def _scalar(self, kind: int, token: str, offset: int, separator: str) -> None:
         is_key = self._wants_key() or (not self.nesting_known and separator == ":")
-        if kind == tokens.BARE and self.open and self._ends_here() and not separator:
+        if kind == tokens.BARE and self._is_inside() and self._ends_here() and not separator:
             # It may be the start of a longer word or number.
             self._cut_off(self.position, len(self.text))
         if kind == tokens.CURLY:
@@ -106,21 +107,19 @@ class _Survey:
 
     def _separate(self, separator: str, is_key: bool) -> None:
         if separator == ":" and not is_key and self.open and self.nesting_known:
-            if self.open[-1] == "[":
-                self._report(
-                    "A list holds no keys. Is a `]` or a `{` missing before this one?", self.position - 1
-                )
-                self.nesting_known = False
-            else:
-                self._report("This `:` follows a value. Is a comma or a `{` missing?", self.position - 1)
-                self.nesting_known = False
+            in_list = "A list holds no keys. Is a `]` or a `{` missing before this one?"
+            in_object = "This `:` follows a value. Is a comma or a `{` missing?"
+            self._report(in_list if self.open[-1] == "[" else in_object, self.position - 1)
+            self.nesting_known = False
         self.after = separator
         if separator:
             self.quiet = False
 
     def _enter(self, opener: str, offset: int) -> None:
         if len(self.open) == self.max_depth:
-            self.faults.append(too_deep(self.max_depth, offset))
+            self.faults.append(
+                ReadError(f"Brackets are nested more than {self.max_depth} deep.", offset, "limit")
+            )
             self._finish(len(self.text))
         if not self.after:
             self._report(f"A comma is missing before `{opener}`.", offset)
@@ -156,7 +155,7 @@ class _Survey:
     def _misquoted(self, token: str, offset: int) -> bool:
         """A word that touches a closing quote means that the quotes have lost their pairing."""
         following = self.text[self.position : self.position + 1]
-        if not (following.isalnum() or following in ("_", "$")):
+        if not (self._is_inside() and (following.isalnum() or following in ("_", "$"))):
             return False
         boundaries = [found.start() for found in _BOUNDARY.finditer(token)]
         if curly := _CURLY.search(token):
@@ -173,10 +172,8 @@ class _Survey:
             self._finish(offset + boundaries[-1])
         line_end = _LINE_END.search(self.text, self.position)
         assert line_end is not None
-        self.position, self.after, self.nesting_known = line_end.start(), ",", False
-        self.quiet = False
-        # The skipped text may have opened brackets, so let only a fence, prose or the end finish the value.
-        self.open = ["["] * (self.max_depth // 2)
+        self.position, self.after = line_end.start(), ","
+        self.quiet = self.nesting_known = self.depth_known = False
         return True
 
     def _open_string(self, offset: int) -> None:
@@ -193,19 +190,22 @@ class _Survey:
         self.saw_curly = self.quiet = True
 
     def _cut_off(self, offset: int, end: int) -> None:
-        if not self.open:
+        if not self._is_inside():
             self._report("Expected a JSON value, but found none.", offset)
-        elif self.nesting_known or not self.faults:
+        elif self.nesting_known:
             self.faults.append(ReadError(f"The text is cut off. {self._unclosed()}.", offset, "truncated"))
         self._finish(end)
 
     def _starts_prose(self, previous_end: int, offset: int) -> bool:
-        at_line_start = offset > previous_end and self.text[offset - 1] in "\r\n"
-        return bool(self.open and at_line_start and self.after != ":" and _SENTENCE.match(self.text, offset))
+        if not self._is_inside() or self.after == ":" or offset == previous_end:
+            return False
+        return self.text[offset - 1] in "\r\n" and _SENTENCE.match(self.text, offset) is not None
+
+    def _is_inside(self) -> bool:
+        # After an extra closer, a comma shows that the value goes on.
+        return bool(self.open) or not self.depth_known or (not self.nesting_known and self.after == ",")
 
     def _unclosed(self) -> str:
-        if not self.nesting_known:
-            return "The JSON is not closed"
         closers = "".join(tokens.CLOSER_OF[opener] for opener in reversed(self.open))
         return f"The JSON lacks its closing `{closers}`"
 

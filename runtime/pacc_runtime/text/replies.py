@@ -1,8 +1,8 @@
 """Finds the JSON in a model's reply.
 
 One pass goes from landmark to landmark: a think tag, a fence, an opening bracket. A value is read where it
-starts and then stepped over, so tags and fences inside its strings are only text, and a part of a broken value
-is never taken for the answer.
+starts and then stepped over, so tags and fences inside its strings are only text, and a part of a broken
+value is never taken for the answer.
 """
 
 import re
@@ -13,23 +13,29 @@ from pacc_runtime.text.lenient import Reading, read_value, skip_trivia
 from pacc_runtime.text.tokens import CURLY_QUOTES, THINK_END, THINK_NAMES
 from pacc_runtime.values import Json
 
-MAX_CANDIDATES = 10_000
+MAX_LANDMARKS = 10_000
 
 _COMMENT = r"//|/\*|\#\s"
 # Prose has brackets too, so one counts only if what follows could be JSON.
-_OBJECT = rf"""\{{\s*+(?:\}}|["'{CURLY_QUOTES}](?:[\w$]|[^"'\n]{{0,80}}+["']\s*+:|\Z)|[\w$]++\s*+(?::|\Z)|{_COMMENT}|\Z)"""
-_LIST = rf"""\[\s*+(?:[\[\]{{"{CURLY_QUOTES}]|'[^'\n]{{0,200}}+(?:'|\Z)|-?[0-9]|(?:true|false|null|True|False|None)\b|{_COMMENT}|\Z)"""
+_KEY = rf"""["'{CURLY_QUOTES}](?:[\w$]|[^"'\n]{{0,80}}+["']\s*+:|\Z)|[\w$]++\s*+(?::|\Z)"""
+_OBJECT = rf"\{{\s*+(?:\}}|{_KEY}|{_COMMENT}|\Z)"
+_NUMBER_NOT_INTERVAL = r"-?[0-9](?![^\[\]{}()\n]{0,40}+\))"
+_SCALAR = rf"""["{CURLY_QUOTES}]|'[^'\n]*+(?:'|\Z)|{_NUMBER_NOT_INTERVAL}|(?i:true|false|null|none)\b"""
+_LIST = rf"\[\s*+(?:[\[\]{{]|{_SCALAR}|{_COMMENT}|\Z)"
 LANDMARKS = (
     rf"(?P<value>{_OBJECT}|{_LIST})|(?P<think><{THINK_NAMES}>)|(?P<think_end>{THINK_END})"
-    r"|(?P<fence>(?:`{3,}+|~{3,}+)(?:[\w.+-]*+[ \t]*+(?=[\r\n])|json)?)"
+    r"|(?P<fence>(?:`{3,}+|~{3,}+)(?P<language>[\w.+-]++(?=[ \t]*+[\r\n])|json)?)"
 )
 
-_THINK_START = re.compile(rf"[\s\ufeff]*+<({THINK_NAMES})>")
+# Plain text may be asked to hold a <reasoning> element, so fewer tags count as thinking there.
+_THINK_START = re.compile(r"[\s\ufeff]*+<(think|thinking)>", re.IGNORECASE)
+_UNOPENED_THINKING = re.compile(r"(?:(?!</?think>|```).)*+</think>[ \t]*+[\r\n]\s*+", re.DOTALL)
 _THINK_END = re.compile(THINK_END)
 _CLOSED_EARLY = re.compile(r"""\s*+(?:([\]}])|(,)\s*+[\[{]|(,?)\s*+["'][\w$]++["']\s*+:\s*+[\[{"'\dtfn])""")
 _JSON_PUNCTUATION = re.compile(r"""(?:[\]}"'][,:]|\[|\A,)\Z""")
 _LIKE_PROSE = re.compile(r"\[[\d\s,-]{0,12}\]|\{\s*\}")
 _QUOTED_START = re.compile(rf"""[\[{{\s]*+["{CURLY_QUOTES}]|[\[\s]*+\{{\s*+'""")
+_SKETCH_LENGTH = 60
 _EXPECTED = {"object": ("{", "a JSON object"), "array": ("[", "a JSON list"), "any": ("{[", "a JSON value")}
 
 
@@ -49,16 +55,25 @@ class ReplyScanner:
         self.fenced: list[tuple[int, int]] = []
         self._last_think_end = max((tag.start() for tag in _THINK_END.finditer(text)), default=-1)
         self._count = 0
+        self._looked_ahead = 0
 
     def scan(self) -> None:
         position = self.first_position()
         while landmark := self.landmarks.search(self.text, position):
+            self._count += 1
+            if self._count > MAX_LANDMARKS:
+                message = f"The text holds more than {MAX_LANDMARKS:,} separate values, fences and tags."
+                raise ReadError(message, landmark.start(), "limit")
             position = self.visit(landmark)
 
     def first_position(self) -> int:
-        # A document may open with comments, and is JSON from its first brace however that goes on.
+        """Reads a text that starts as JSON. Comments before and after it are its own, whatever they quote."""
         first = skip_trivia(self.text, 0)
-        return self._value(first) if self.text.startswith("{", first) else 0
+        landmark = self.landmarks.match(self.text, first)
+        if not (self.text.startswith("{", first) or (landmark and landmark.lastgroup == "value")):
+            return 0
+        end = self._value(first)
+        return len(self.text) if skip_trivia(self.text, end) == len(self.text) else end
 
     def visit(self, landmark: re.Match[str]) -> int:
         """Takes note of a landmark, and returns the offset to go on from."""
@@ -69,17 +84,21 @@ class ReplyScanner:
         if landmark.lastgroup == "think_end":
             # Some servers put the opening tag in the prompt, so all that came before was thinking.
             self.restart(landmark.end())
-        elif self.fence_start is None:
-            self.fence_start = landmark.end()
         else:
-            self.fenced.append((self.fence_start, landmark.start()))
-            self.fence_start = None
+            self._fence(landmark)
         return landmark.end()
 
     def restart(self, offset: int) -> None:
         self.readings.clear()
         self.fenced.clear()
         self.answer_start, self.fence_start = offset, None
+
+    def _fence(self, fence: re.Match[str]) -> None:
+        closes = self.fence_start is not None
+        if self.fence_start is not None:
+            self.fenced.append((self.fence_start, fence.start()))
+        at_edge = _starts_line(self.text, fence.start()) or self.text.startswith(("\r", "\n"), fence.end())
+        self.fence_start = fence.end() if fence["language"] or (at_edge and not closes) else None
 
     def _think(self, tag: re.Match[str]) -> int:
         if tag.start() < self._last_think_end and (end := _THINK_END.search(self.text, tag.end())):
@@ -91,11 +110,6 @@ class ReplyScanner:
         return tag.end()
 
     def _value(self, start: int) -> int:
-        self._count += 1
-        if self._count > MAX_CANDIDATES:
-            raise ReadError(
-                f"The text holds more than {MAX_CANDIDATES:,} separate JSON values.", start, "limit"
-            )
         reading = read_value(self.text, start, self.max_depth)
         if not reading.faults and (rest := _CLOSED_EARLY.match(self.text, reading.end)):
             reading.faults.append(_closed_early(rest))
@@ -103,8 +117,11 @@ class ReplyScanner:
             self.readings[-1].end = reading.end
         else:
             self.readings.append(reading)
-        # Comments that run to the end belong to the document, whatever they quote.
-        return len(self.text) if skip_trivia(self.text, reading.end) == len(self.text) else reading.end
+        # The reader looks past comments for a comma. What seems one may be a Markdown heading, so it is
+        # scanned again, but only so often that the whole stays linear.
+        after_comments = skip_trivia(self.text, reading.end)
+        self._looked_ahead += after_comments - reading.end
+        return reading.end if self._looked_ahead <= 2 * len(self.text) else after_comments
 
     def _continues_broken_value(self, start: int) -> bool:
         if not self.readings or not self.readings[-1].faults:
@@ -135,7 +152,9 @@ def read_reply(text: str, expect: str) -> Json:
 
 def reply_text(text: str) -> str:
     """A plain-text reply without its leading think block."""
-    position = 0
+    # Some servers put the opening tag in the prompt.
+    unopened = _UNOPENED_THINKING.match(text) if "</think>" in text else None
+    position = unopened.end() if unopened else 0
     while tag := _THINK_START.match(text, position):
         end = re.compile(rf"</{tag[1]}>\s*", re.IGNORECASE).search(text, tag.end())
         if end is None:
@@ -164,14 +183,21 @@ def _whole_scalar(text: str, start: int, end: int) -> Reading | None:
     return Reading(start + first, start + reading.end, reading.value, faults=faults)
 
 
-def _may_be_prose(text: str, reading: Reading) -> bool:
-    """A citation such as `[1]`, or a `{name: your name}`, in the middle of a line."""
-    if is_fatal(reading):
+def is_sketch(text: str, reading: Reading) -> bool:
+    """A mention such as `{"steps": [...]}` in the middle of a line."""
+    if not reading.faults or reading.end - reading.start > _SKETCH_LENGTH or is_fatal(reading):
         return False
+    return text.startswith(("...", "…"), reading.faults[0].offset) and not _starts_line(text, reading.start)
+
+
+def _may_be_prose(text: str, reading: Reading) -> bool:
+    """A sketch, a citation such as `[1]` or a `{name: your name}`, in the middle of a line."""
+    starts_line = _starts_line(text, reading.start)
     if reading.faults:
-        return not (_QUOTED_START.match(text, reading.start) or _starts_line(text, reading.start))
-    alone = _starts_line(text, reading.start) and text[reading.end : reading.end + 1] in "\r\n`"
-    return not alone and _LIKE_PROSE.fullmatch(text, reading.start, reading.end) is not None
+        is_meant = starts_line or is_fatal(reading) or _QUOTED_START.match(text, reading.start)
+        return is_sketch(text, reading) or not is_meant
+    is_alone = starts_line and text[reading.end : reading.end + 1] in "\r\n`"
+    return not is_alone and _LIKE_PROSE.fullmatch(text, reading.start, reading.end) is not None
 
 
 def _starts_line(text: str, offset: int) -> bool:

@@ -25,7 +25,7 @@ PLAIN_STRING, CLOSER, INTEGER, STRING, BARE, CURLY, OPENER, BOUNDARY, OPEN_STRIN
 TOKEN = re.compile(
     rf"""{_TRIVIA}(?:
         (?:
-            ("(?!"")[^"\\\ud800-\udfff]*+")
+            ("(?!"")[^"\\\r\ud800-\udfff]*+")
           | ([\]}}])
           | ((?:0|-?[1-9][0-9]{{0,17}}+)(?![\w$.+-]))
           | ( "{{3}}(?:[^"\\]++|\\.|"(?!""))*+"{{3}} | "(?!"")(?:[^"\\]++|\\.)*+"
@@ -40,13 +40,13 @@ TOKEN = re.compile(
 CLOSER_OF = {"[": "]", "{": "}"}
 LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*+)(\.[0-9]++)?([eE][+-]?[0-9]++)?")
+_NUMBER = re.compile(r"[+-]?(?=\.?[0-9])(0|[1-9][0-9]*+)?(\.[0-9]*+)?([eE][+-]?[0-9]++)?")
 _NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_HEX = "[0-9a-fA-F]"
 _ESCAPE = re.compile(
-    r"\\(?:u([dD][89abAB]%(h)s{2})\\u([dD][c-fC-F]%(h)s{2})|(u%(h)s{4}|x%(h)s{2}|U00(?:0%(h)s|10)%(h)s{4})|.)".replace(
-        "%(h)s", "[0-9a-fA-F]"
-    ),
+    rf"\r\n?|\\(?:u([dD][89abAB]{_HEX}{{2}})\\u([dD][c-fC-F]{_HEX}{{2}})"
+    rf"|(u{_HEX}{{4}}|x{_HEX}{{2}}|U00(?:0{_HEX}|10){_HEX}{{4}})|.)",
     re.DOTALL,
 )
 _ESCAPED = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
@@ -70,6 +70,9 @@ def _unescape(escape: re.Match[str], offset: int) -> str:
         if _SURROGATE.match(character):
             raise ReadError(_HALF_CHARACTER, offset + escape.start())
         return character
+    if escape[0][0] == "\r":
+        # A raw line break means the same however the file was saved.
+        return "\n"
     letter = escape[0][1]
     if letter not in _ESCAPED:
         # Keeping the backslash would read `C:\dir\new` with a line break in it.
