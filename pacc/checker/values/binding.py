@@ -1,0 +1,193 @@
+"""Resolves the names in a value, and gives it its canonical operand.
+
+Every spelling of a value gives the same operand: lists and objects of constants are one constant, and an
+expression that is only a path, a scalar, a list or an object is bound as that form.
+"""
+
+import re
+
+from pacc.checker.scope import Scope
+from pacc.checker.types.forms import STRING, UNKNOWN, Type
+from pacc.checker.types.members import member
+from pacc.checker.types.reading import read_type
+from pacc.checker.values import messages
+from pacc.checker.values.inference import Inference
+from pacc.checker.values.terms import Term, faulty, list_term, object_term
+from pacc.diagnostics import Report
+from pacc.expressions import tree
+from pacc.expressions.printing import print_expression
+from pacc.expressions.references import Path, as_path, resolve_reference, spell_path
+from pacc.expressions.spelling import CONSTANTS, is_identifier
+from pacc.expressions.tree import ExpressionError, Node
+from pacc.model import Expr, Literal, Ref, Template, Value
+from pacc_runtime.ir.operands import Constant, Operand, Read, Script, Text
+from pacc_runtime.text.places import Place
+from pacc_runtime.values import shorten
+
+_ATTEMPTED_REFERENCE = re.compile(
+    r"(?:\$\{\{?|\{\{|\A\$|\A\{(?=[^\s{}]+\}\Z))\s{0,9}(?:steps\.|inputs?\.)?([\w-]+)"
+)
+
+
+class Binder:
+    def __init__(self, scope: Scope, report: Report) -> None:
+        self._scope = scope
+        self._report = report
+
+    def value(self, value: Value, at: Place) -> Term:
+        kind = type(value)
+        if kind is dict:
+            return object_term({name: self.value(field, at.child(name)) for name, field in value.items()}, at)
+        if kind is list:
+            return list_term([self.value(item, at.child(index)) for index, item in enumerate(value)], at)
+        if kind is Ref:
+            return self._reference(value)
+        if kind is Expr:
+            node = self._parse(value)
+            return faulty(value.at) if node is None else self._node(node, value.at)
+        if kind is Template:
+            return self._template(value)
+        if kind is Literal:
+            return Term(Constant(value.value), value.at)
+        if kind is str and ("{" in value or value.startswith("$")):
+            self._warn_of_reference(value, at)
+        return Term(Constant(value), at)
+
+    def truthiness(self, value: Value, at: Place, what: str) -> Operand:
+        """A path becomes a script too, in which a missing field is falsy and no failure."""
+        if isinstance(value, Expr) and (node := self._parse(value)) is not None:
+            return (
+                Constant(node.value)
+                if isinstance(node, tree.Scalar)
+                else self._script(node, value.at).operand
+            )
+        operand = self.value(value, at).operand
+        if isinstance(operand, Read) and operand.name:
+            return self._script(_path_node(operand.name, operand.path), value.at).operand
+        if not isinstance(operand, Constant | Read):
+            message = (
+                f"{what} must be an expression, such as `$.passed`, not a template, a list or an object."
+            )
+            self._report.error("type-mismatch", message, at)
+        return operand if isinstance(operand, Constant) else Constant(False)
+
+    def _reference(self, reference: Ref) -> Term:
+        try:
+            name, path = resolve_reference(reference.step_id, self._scope)
+        except ExpressionError as error:
+            self._refuse(error, reference.at)
+            return faulty(reference.at)
+        return self._read(name, path, reference.at.inside(0))
+
+    def _read(self, name: str, path: Path, at: Place) -> Term:
+        binding = self._scope.lookup(name)
+        if binding is None:
+            is_bare_word = not path and not at.quoted
+            message = messages.unknown_name(name, path, self._scope, is_bare_word=is_bare_word)
+            self._report.error("unknown-name", message, at)
+            return faulty(at)
+        return Term(
+            Read(binding.source, path, name), at, self._follow(name, read_type(binding.type), path, at)
+        )
+
+    def _follow(self, name: str, type_: Type, path: Path, at: Place) -> Type:
+        for taken, key in enumerate(path):
+            found = member(type_, key)
+            if found is None:
+                message = messages.unknown_field(name + spell_path(path[:taken]), type_, key)
+                self._report.error("unknown-field", message, at)
+                return UNKNOWN
+            type_ = found
+        return type_
+
+    def _parse(self, expression: Expr) -> Node | None:
+        from pacc.expressions.parsing import parse_expression
+
+        try:
+            return parse_expression(expression.text)
+        except ExpressionError as error:
+            self._refuse(error, expression.at)
+            return None
+
+    def _node(self, node: Node, text_at: Place) -> Term:
+        at = text_at.inside(node.offset)
+        match node:
+            case tree.Scalar(value):
+                return self.value(value, at)
+            case tree.Unary("-", tree.Scalar(int() | float() as number)) if not isinstance(number, bool):
+                return Term(Constant(-number), at)
+            case tree.ArrayLiteral(items) if not any(isinstance(item, tree.Spread) for item in items):
+                return list_term([self._node(item, text_at) for item in items], at)
+            case tree.ObjectLiteral() if (fields := _plain_fields(node)) is not None:
+                return object_term({name: self._node(field, text_at) for name, field in fields.items()}, at)
+        if (found := as_path(node, self._scope)) is not None:
+            return self._read(*found, at)
+        return self._script(node, text_at)
+
+    def _script(self, node: Node, text_at: Place) -> Term:
+        from pacc.expressions.script import compile_expression
+
+        at = text_at.inside(node.offset)
+        compiled = compile_expression(node, self._scope)
+        for fault in compiled.faults:
+            self._refuse(fault, text_at)
+        variables = {
+            name: self._variable(name, (), text_at.inside(offset)) for name, offset in compiled.variables
+        }
+        reads = {name: read for name, read in variables.items() if read is not None}
+        type_ = UNKNOWN if compiled.faults else Inference(self._scope, self._report, text_at).result(node)
+        script = Script(print_expression(node), compiled.code, reads)
+        return Term(script, at, type_ if len(reads) == len(variables) else UNKNOWN)
+
+    def _template(self, template: Template) -> Term:
+        from pacc_runtime.sandbox.templates import inspect_template
+
+        found = inspect_template(template.text, self._scope)
+        for fault in found.faults:
+            self._report.error("bad-expression", fault.message, template.at.inside(fault.offset))
+        variables: dict[str, Read | None] = {}
+        for use in found.uses:
+            at = template.at.inside(use.offset)
+            if use.name not in variables:
+                variables[use.name] = self._variable(use.name, use.path, at)
+            if binding := self._scope.lookup(use.name):
+                self._follow(use.name, read_type(binding.type), use.path, at)
+        reads = {name: read for name, read in variables.items() if read is not None}
+        return Term(Text(template.text, reads), template.at, UNKNOWN if found.faults else STRING)
+
+    def _variable(self, name: str, path: Path, at: Place) -> Read | None:
+        binding = self._scope.lookup(name)
+        if binding is None:
+            self._report.error("unknown-name", messages.unknown_name(name, path, self._scope), at)
+            return None
+        return Read(binding.source, (), name)
+
+    def _refuse(self, error: ExpressionError, text_at: Place) -> None:
+        self._report.error(error.code, str(error), text_at.inside(error.offset))
+
+    def _warn_of_reference(self, text: str, at: Place) -> None:
+        for match in _ATTEMPTED_REFERENCE.finditer(text):
+            if match[1] in self._scope:
+                name = shorten(match[1])
+                message = (
+                    f"This string looks as if it refers to `{name}`, but a plain string is passed as it is. "
+                    f'For the value, write `{{"$ref": "{name}"}}`; for text around it, use a template: '
+                    f'`{{"$template": "{{{{ {name} }}}}"}}`, or `t"{{{{ {name} }}}}"` in a `.plan`.'
+                )
+                self._report.warning("looks-like-reference", message, at)
+                return
+
+
+def _plain_fields(node: tree.ObjectLiteral) -> dict[str, Node] | None:
+    """None if a field is spread, computed or repeated."""
+    entries = (entry for entry in node.entries if isinstance(entry, tree.Entry))
+    fields = {entry.key: entry.value for entry in entries if isinstance(entry.key, str)}
+    return fields if len(fields) == len(node.entries) else None
+
+
+def _path_node(name: str, path: Path) -> Node:
+    node: Node = tree.Name(name) if is_identifier(name) and name not in CONSTANTS else tree.Declared(name)
+    for key in path:
+        is_plain = isinstance(key, str) and is_identifier(key)
+        node = tree.Member(node, str(key)) if is_plain else tree.Index(node, tree.Scalar(key))
+    return node

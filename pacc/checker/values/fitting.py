@@ -1,0 +1,158 @@
+"""Checks a value against the schema of the spot where it stands.
+
+A constant is validated in full, a computed value by its type, and a written list or object part by part, so that
+each fault is reported at its own place.
+"""
+
+from collections.abc import Iterable
+
+from pacc.checker.types.forms import LIST, OBJECT, UNKNOWN, exact_list
+from pacc.checker.types.overlap import may_fit, mismatch
+from pacc.checker.values.terms import Term, list_operand, object_operand
+from pacc.diagnostics import Report
+from pacc_runtime.ir.operands import Constant, Operand, Text
+from pacc_runtime.schemas import Parameters, parameters
+from pacc_runtime.schemas.faults import find_faults
+from pacc_runtime.schemas.structure import (
+    Path,
+    as_schema,
+    cached_by_identity,
+    resolve,
+    self_contained,
+    spell_path,
+)
+from pacc_runtime.suggest import nearest, suggestion
+from pacc_runtime.text.places import Place
+from pacc_runtime.values import Json, Schema, shorten
+
+_OWN_SHAPE = frozenset({"properties", "items", "prefixItems"})
+# Unions and references around one value. A vetted schema has fewer.
+_MAX_UNWRAPPED = 32
+
+
+class Fitter:
+    def __init__(self, report: Report, what: str) -> None:
+        self.report = report
+        self.faults = 0
+        self._what = what
+
+    def subject(self, path: Path) -> str:
+        """How a sentence about the part at `path` starts."""
+        return f"{self._what}, at `{spell_path(path)}`," if path else self._what
+
+    def error(self, code: str, message: str, at: Place) -> None:
+        self.faults += 1
+        self.report.error(code, message, at)
+
+    def fit(self, term: Term, schema: Schema, path: Path) -> Operand:
+        if not schema:
+            return term.operand
+        parts = term.parts
+        shape = None if parts is None else _shape(term, schema)
+        if parts is None or shape is None:
+            return self.fit_whole(term, schema, path)
+        faults = self.faults
+        if isinstance(parts, dict):
+            operand = self.fit_fields(term, parts, _fields(shape), path)
+        else:
+            prefix, rest = _items(shape)
+            schemas = (prefix[index] if index < len(prefix) else rest for index in range(len(parts)))
+            operand = list_operand([self.fit(parts[i], each, (*path, i)) for i, each in enumerate(schemas)])
+        if self.faults == faults:
+            self.fit_remainder(term, operand, schema, path)
+        return operand
+
+    def fit_whole(self, term: Term, schema: Schema, path: Path) -> Operand:
+        if isinstance(term.operand, Constant):
+            self.validate(term.operand.value, term.at, schema, path)
+        elif complaint := mismatch(term.type, schema):
+            hint = " A template always gives a string." if isinstance(term.operand, Text) else ""
+            self.error("type-mismatch", f"{self.subject(path)} {complaint}{hint}", term.at)
+        return term.operand
+
+    def fit_remainder(self, term: Term, operand: Operand, schema: Schema, path: Path) -> None:
+        """Checks the rules about a list or an object as a whole, once its parts fit."""
+        if isinstance(operand, Constant):
+            self.validate(operand.value, term.at, schema, path)
+        elif isinstance(term.parts, list):
+            self.fit_whole(Term(operand, term.at, exact_list([UNKNOWN] * len(term.parts))), schema, path)
+
+    def validate(self, value: Json, at: Place, schema: Schema, path: Path) -> None:
+        for fault in find_faults(schema, value):
+            place = at
+            for key in fault.path:
+                place = place.child(key)
+            self.error("type-mismatch", f"{self.subject((*path, *fault.path))} {fault.complaint}", place)
+
+    def fit_fields(self, term: Term, fields: dict[str, Term], expected: Parameters, path: Path) -> Operand:
+        missing = [name for name in expected.required if name not in fields]
+        operands = {}
+        for name, field in fields.items():
+            schema = expected.types.get(name, expected.extra)
+            if schema is None:
+                meant = nearest(name, (other for other in expected.types if other not in fields))
+                missing = [other for other in missing if other != meant]
+                self.unknown(name, meant, expected.types, term.at.key(name), path)
+            elif name in expected.required or not self.counts_as_absent(field, schema):
+                operands[name] = self.fit(field, schema, (*path, name))
+        for name in missing:
+            self.missing(name, expected.types[name], term.at, path)
+        return object_operand(operands)
+
+    def counts_as_absent(self, field: Term, schema: Schema) -> bool:
+        return False
+
+    def unknown(self, name: str, meant: str | None, declared: Iterable[str], at: Place, path: Path) -> None:
+        hint = f" Did you mean `{meant}`?" if meant else suggestion(name, declared, "fields")
+        self.error(
+            "type-mismatch", f"{self.subject(path)} has the unknown field `{shorten(name)}`.{hint}", at
+        )
+
+    def missing(self, name: str, schema: Schema, at: Place, path: Path) -> None:
+        self.error("type-mismatch", f"{self.subject(path)} lacks the required field `{shorten(name)}`.", at)
+
+
+def _shape(term: Term, schema: Schema) -> Schema | None:
+    """The one alternative that a written list or object can be meant for. None if that is not clear."""
+    kind = LIST if isinstance(term.parts, list) else OBJECT
+    for _ in range(_MAX_UNWRAPPED):
+        alternatives = _alternatives(schema)
+        if not alternatives:
+            return schema if may_fit(kind, schema) else None
+        possible = [each for each in alternatives if may_fit(kind, each)]
+        if len(possible) > 1:
+            possible = [each for each in possible if may_fit(term.type, each)]
+        if len(possible) != 1:
+            return None
+        schema = possible[0]
+    return None
+
+
+@cached_by_identity
+def _alternatives(schema: Schema) -> list[Schema]:
+    """What a union or a reference stands for. Empty for a schema with a shape of its own."""
+    if not _OWN_SHAPE.isdisjoint(schema) or "additionalProperties" in schema:
+        return []
+    parts = schema.get("anyOf") or schema.get("oneOf") or []
+    if not parts and "$ref" in schema:
+        parts = [resolve(schema["$ref"], schema)]
+    elif not parts and len(schema.get("allOf", ())) == 1:
+        parts = schema["allOf"]
+    return [self_contained(as_schema(part), schema) for part in parts]
+
+
+@cached_by_identity
+def _items(schema: Schema) -> tuple[list[Schema], Schema]:
+    """The schemas of a list's first items, and of the rest."""
+    parts = [*schema.get("prefixItems", ()), schema.get("items")]
+    *prefix, rest = (self_contained(as_schema(part), schema) for part in parts)
+    return prefix, rest
+
+
+@cached_by_identity
+def _fields(schema: Schema) -> Parameters:
+    found = parameters(schema)
+    # Catalogues write `properties: {}` for an object of any fields.
+    if not found.types and found.extra is None and "additionalProperties" not in schema:
+        return Parameters({}, (), {})
+    return found

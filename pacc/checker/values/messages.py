@@ -1,0 +1,77 @@
+"""The wording for names and fields that do not exist, with the likeliest thing that was meant."""
+
+import re
+from itertools import islice
+
+from pacc.checker.scope import Scope
+from pacc.checker.types.forms import Type, kinds
+from pacc.checker.types.members import field_names, item_type, member
+from pacc_runtime.schemas import describe_type
+from pacc_runtime.schemas.structure import Path
+from pacc_runtime.suggest import listed, nearest, suggestion
+from pacc_runtime.values import dump, shorten
+
+_MAX_SEARCHED = 2_000
+_PLACED_NAMES = {
+    "previous": "It exists only inside a `repeat`, where it holds the last round's values.",
+    "failure": "It exists only in `on_failure` actions.",
+    "$": "It exists only in a validation's condition, where it is the tool's result.",
+    "True": "Write `true`.",
+    "False": "Write `false`.",
+    "None": "Write `null`.",
+}
+# What other workflow languages put before a name, and after it.
+_NAMESPACES = frozenset({"input", "inputs", "step", "steps", "workflow", "context", "state", "results", "$"})
+_WRAPPERS = frozenset({"output", "outputs", "result", "results", "value", "data", "response"})
+_SIZES = frozenset({"size", "count", "len"})
+_WORD = re.compile(r"[\w-]+")
+
+
+def unknown_name(name: str, path: Path, scope: Scope, *, is_bare_word: bool = False) -> str:
+    """`is_bare_word` is for a name that stands alone where text could."""
+    hint = _name_hint(name, path, scope, is_bare_word)
+    return f"There is no step, input or loop item named `{shorten(name)}` here.{hint}"
+
+
+def _name_hint(name: str, path: Path, scope: Scope, is_bare_word: bool) -> str:
+    if name in _NAMESPACES and path and path[0] in scope:
+        return f" Write `{shorten(str(path[0]))}` without `{name}.` before it."
+    if name in _PLACED_NAMES:
+        return f" {_PLACED_NAMES[name]}"
+    if (word := _WORD.search(name)) and word[0] in scope:
+        return f" Did you mean `{shorten(word[0])}`? A reference is just the name and a path."
+    names = list(islice(scope, _MAX_SEARCHED))
+    if awkward := next((each for each in names if "-" in each and name in each.split("-")), None):
+        return (
+            f" Did you mean `{shorten(awkward)}`? In an expression, write `steps[{dump(shorten(awkward))}]`."
+        )
+    if match := nearest(name, names):
+        return f" Did you mean `{match}`?"
+    hint = f" The names here are {listed(names)}." if names else ""
+    if is_bare_word:
+        return f"{hint} If you meant text, write it in quotes: {dump(shorten(name))}."
+    return f"{hint} A tool's result is read by the id of its step, not by the tool's name."
+
+
+def unknown_field(owner: str, type_: Type, key: str | int) -> str:
+    """`owner` spells the value, which has `type_` and no such field or item."""
+    part = f"item {key}" if isinstance(key, int) else f"field `{shorten(key)}`"
+    owner = shorten(owner)
+    return f"`{owner}` has no {part}: it is `{describe_type(type_)}`.{_field_hint(owner, type_, key)}"
+
+
+def _field_hint(owner: str, type_: Type, key: str | int) -> str:
+    if isinstance(key, int):
+        return " For the last item, use `.at(-1)`." if key < 0 else ""
+    names = field_names(type_)
+    if kinds(type_) & {"array", "string"}:
+        if key in field_names(item_type(type_)):
+            return f" Its items have one: pick an item, as in `{owner}[0]`, or use `map` or `for`."
+        if key in _SIZES:
+            return " Did you mean `length`?"
+        names.append("length")
+    if {"ok", "value"} <= set(names) and key in field_names(member(type_, "value") or {}):
+        return f" Did you mean `{owner}.value.{shorten(key)}`?"
+    if key in _WRAPPERS and not nearest(key, names):
+        return f" A result is not wrapped: leave out `.{key}`."
+    return suggestion(key, names)
