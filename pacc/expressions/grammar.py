@@ -5,7 +5,6 @@ Nesting is bounded token by token, so that a text past the limit is refused befo
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -14,7 +13,7 @@ from pacc.expressions.tree import ExpressionError
 from pacc_runtime.limits import MAX_DEPTH
 
 if TYPE_CHECKING:
-    from lark import Lark, Token
+    from lark import Token
 
 # A Lark tree, or one of its tokens, which are strings.
 Syntax: TypeAlias = Any
@@ -33,27 +32,17 @@ def too_deep(offset: int) -> ExpressionError:
     )
 
 
-@functools.cache
-def _parser() -> Lark:
-    from importlib.resources import files
-
-    from lark import Lark
-
-    grammar = files("pacc_grammar").joinpath("plan.lark").read_text(encoding="utf-8")
-    return Lark(
-        grammar, parser="lalr", start=["plan", "expression"], keep_all_tokens=True, maybe_placeholders=False
-    )
-
-
 class Parse:
     """One pass over a text. If it gets stuck, its attributes tell where, and in the midst of what."""
 
     def __init__(self, symbol: Literal["plan", "expression"], text: str, start: int = 0) -> None:
+        from pacc.expressions.tables import load_parser
+
         self.text = text
         self.stuck_at = len(text)
         self.tokens: list[Token] = []
         self.open_brackets: list[Token] = []
-        self._parser = _parser().parse_interactive(text, start=symbol)
+        self._parser: Any = load_parser().parse_interactive(text, start=symbol)
         # Lark's own slices count the lines before them, which would make each restart cost the whole text.
         self._parser.lexer_thread.state.line_ctr.char_pos = start
 
@@ -129,7 +118,7 @@ def _flaw(name: str) -> int | None:
 
 def kind_of(syntax: Syntax) -> str:
     """The name of the rule, or of the terminal, in `plan.lark`."""
-    kind: str = syntax.type if isinstance(syntax, str) else syntax.data
+    kind: str = syntax.type if isinstance(syntax, str) else syntax.data  # type: ignore[attr-defined]
     return kind
 
 

@@ -59,12 +59,12 @@ def swallowed_keyword(parse: Parse) -> int | None:
     last = parse.tokens[-1] if parse.tokens else None
     if last is None or last.type != "NAME" or last not in ("step", "require", *TOP_LEVEL_KEYWORDS):
         return None
-    starts_statement = _STARTS_VALUE.match(parse.text, parse.stuck_at) and not _on_new_line(parse)
+    starts_statement = _STARTS_VALUE.match(parse.text, parse.stuck_at) and not starts_line(parse)
     before = parse.text[end_of(parse.tokens[-2]) : start_of(last)]
     return start_of(last) if starts_statement and ("\n" in before or "\r" in before) else None
 
 
-def _on_new_line(parse: Parse) -> bool:
+def starts_line(parse: Parse) -> bool:
     if not parse.tokens:
         return True
     gap = parse.text[end_of(parse.tokens[-1]) : parse.stuck_at]
@@ -90,7 +90,7 @@ def _unfinished(parse: Parse) -> ExpressionError | None:
             return ExpressionError(f"Something is missing after `{shorten(last, 40)}`.", start_of(last))
     elif (
         word not in ("step", "require", *TOP_LEVEL_KEYWORDS)
-        or not _on_new_line(parse)
+        or not starts_line(parse)
         or _NO_ARGUMENT_NAME.match(parse.text, parse.stuck_at + len(word))
         or not parse.tokens
     ):
@@ -110,7 +110,7 @@ def _slip(parse: Parse) -> ExpressionError | None:
     """The habits of other languages."""
     word, offset = found(parse), parse.stuck_at
     between_steps = parse.accepts("STEP")
-    if between_steps and _on_new_line(parse) and (match := _NAME_AND_MARK.match(parse.text, offset)):
+    if between_steps and starts_line(parse) and (match := _NAME_AND_MARK.match(parse.text, offset)):
         name = shorten(match[1], 40)
         example = f"step {name} = ..." if match[2] == "=" else f"step result = {name}(...)"
         return ExpressionError(f"A step starts with the word `step`, as in `{example}`.", offset)
@@ -129,6 +129,15 @@ def _slip(parse: Parse) -> ExpressionError | None:
     ):
         example = f"{shorten(last, 40)}: value"
         return ExpressionError(f"Write `:` between a name and its value, not `=`: `{example}`.", offset)
+    if (
+        parse.tokens[-2:-1] == ["input"]
+        and parse.accepts("COLON")
+        and between_steps
+        and not starts_line(parse)
+    ):
+        return ExpressionError(
+            f"An input's type follows a `:`, as in `input {shorten(last, 40)}: string`.", offset
+        )
     if last.type == "OUTPUT" and word in ("=", ":"):
         return ExpressionError(f"`output` takes its value directly. Remove the `{word}`.", offset)
     if last.type == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
@@ -145,7 +154,7 @@ def _needs_backquotes(name: str, offset: int) -> ExpressionError:
 def _keyword_mistake(parse: Parse) -> ExpressionError | None:
     """A keyword that was meant as a name, or a form that is not written as it must be."""
     word = found(parse)
-    if word in FORMS and parse.accepts("STEP") and _on_new_line(parse):
+    if word in FORMS and parse.accepts("STEP") and starts_line(parse):
         example = f"step name = {FORMS[word]}"
         return ExpressionError(f"`{word}` is written like this: `{example}`.", parse.stuck_at)
     for token in parse.tokens[-1:]:
@@ -155,7 +164,7 @@ def _keyword_mistake(parse: Parse) -> ExpressionError | None:
                 f"If `{token}` is meant as a name, put it in backquotes.",
                 start_of(token),
             )
-        if token.type == "NAME" and token in FORMS and parse.accepts("STEP") and not _on_new_line(parse):
+        if token.type == "NAME" and token in FORMS and parse.accepts("STEP") and not starts_line(parse):
             return ExpressionError(f"`{token}` is written like this: `{FORMS[token]}`.", start_of(token))
     return None
 
@@ -167,7 +176,7 @@ def _unexpected(parse: Parse) -> ExpressionError:
     hint = "" if word in _KEYWORDS or not word.isidentifier() else suggestion(word, _fitting_keywords(parse))
     if parse.accepts("STEP"):
         wanted = "a step or `}`" if parse.open_brackets else "a statement such as `step`, `input` or `output`"
-        if not _on_new_line(parse):
+        if not starts_line(parse):
             wanted = "the end of this statement"
         return ExpressionError(f"Expected {wanted}, but found {shown(parse)}.{hint}", offset)
     if parse.open_brackets and parse.accepts("COMMA") and _STARTS_VALUE.match(word):

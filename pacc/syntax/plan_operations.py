@@ -33,10 +33,7 @@ class OperationReader:
         if match := _CALL_OF_ODD_NAME.match(self._text, start_of(syntax), end_of(syntax)):
             message = f"A tool whose name is not a plain word needs backquotes: `{shorten(match[1])}`(...)."
             raise ExpressionError(message, match.start())
-        name = called_name(syntax)
-        if name is None or len(syntax.children) > 2:
-            return False
-        return name not in BUILT_IN_NAMES or _first_positional(syntax.children[1]) is None
+        return is_tool_call(syntax)
 
     def operation(self, syntax: Syntax) -> Located:
         if kind_of(syntax) != "generation":
@@ -80,6 +77,14 @@ class OperationReader:
                 key, member = str(word), read(operand)
             generate.put_once(key, member, start_of(word), self._report)
         return generate.located()
+
+
+def is_tool_call(syntax: Syntax) -> bool:
+    """Whether a value is all of the form `name(...)`, and is not a built-in function's call."""
+    name = called_name(syntax)
+    if name is None or len(syntax.children) > 2:
+        return False
+    return name not in BUILT_IN_NAMES or _first_positional(syntax.children[1]) is None
 
 
 def _first_positional(arguments: Syntax) -> Syntax | None:

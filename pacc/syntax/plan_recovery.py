@@ -1,4 +1,4 @@
-"""Parses a `.plan` text into statements. After a mistake it skips to the next one, so each is reported once."""
+"""Parses a `.plan` text into statements. After a mistake, parsing resumes at the next statement."""
 
 import re
 
@@ -6,7 +6,13 @@ from pacc.diagnostics import Report
 from pacc.expressions.grammar import Parse, Syntax, kind_of
 from pacc.expressions.mistakes import found, refuse_surrogates
 from pacc.expressions.tree import ExpressionError
-from pacc.syntax.plan_mistakes import FORMS, TOP_LEVEL_KEYWORDS, explain_in_plan, swallowed_keyword
+from pacc.syntax.plan_mistakes import (
+    FORMS,
+    TOP_LEVEL_KEYWORDS,
+    explain_in_plan,
+    starts_line,
+    swallowed_keyword,
+)
 from pacc_runtime.text.places import Place
 
 _STATEMENTS = frozenset({"header", "input", "validation", "action", "output", "step"})
@@ -17,7 +23,8 @@ _LANDMARK = re.compile(
     r""""{3}(?:[^"\\]|\\[\s\S]|"(?!""))*+(?:"{3})?|"(?:[^"\\\r\n]|\\.)*+"?|'(?:[^'\\\r\n]|\\.)*+'?"""
     r"|`[^`\r\n]*+`?|(?:#|//)[^\r\n]*|(?P<bracket>[][(){}])"
     rf"|(?P<statement>[\r\n][^\S\r\n]*+(?={_STATEMENT})|[ \t;](?=step[ \t]++[\w$]++[ \t]*+=))"
-    r"|(?P<assignment>[\r\n][^\S\r\n]*+(?=[\w$]++[ \t]*+=(?![=>])))"
+    # Lines that can only be further mistakes, where no bracket is open: `x = `, `stpe x = `, `f(`, `//`.
+    r"|(?P<near_miss>[\r\n][^\S\r\n]*+(?=(?:[\w$]++[ \t]*+){1,2}=(?![=>])|[\w$]++\(|//))"
 )
 _STARTS_STATEMENT = re.compile(_STATEMENT)
 
@@ -39,7 +46,7 @@ def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax
             if not expected_brace:
                 error = explain_in_plan(parse)
                 report.error(error.code, str(error), Place(error.offset))
-            statements += [part for part in parse.fragments() if kind_of(part) in _STATEMENTS]
+            statements += _complete_statements(parse)
             start, braces = _next_statement(parse)
             open_braces = max(0, open_braces + braces)
     except ExpressionError as error:
@@ -47,17 +54,23 @@ def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax
         return [], False
 
 
+def _complete_statements(parse: Parse) -> list[Syntax]:
+    plan = parse.finish() if starts_line(parse) else None
+    parts = parse.fragments() if plan is None else plan.children
+    return [part for part in parts if kind_of(part) in _STATEMENTS]
+
+
 def _next_statement(parse: Parse) -> tuple[int, int]:
     """Where to resume, and how many more braces are open there than where this parse began."""
     text = parse.text
-    braces = parse.open_brackets.count("{")
+    braces = sum(bracket == "{" for bracket in parse.open_brackets)
     if (keyword := swallowed_keyword(parse)) is not None:
         return keyword, braces
     if parse.tokens and _STARTS_STATEMENT.match(text, parse.stuck_at):
         return parse.stuck_at, braces
     depth = len(parse.open_brackets)
     for match in _LANDMARK.finditer(text, parse.stuck_at):
-        if match["statement"] or (match["assignment"] and depth <= 0):
+        if match["statement"] or (match["near_miss"] and depth <= 0):
             return match.end(), braces
         if bracket := match["bracket"]:
             depth += 1 if bracket in "([{" else -1

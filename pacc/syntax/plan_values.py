@@ -130,7 +130,7 @@ class ValueReader:
         return self._members(brackets, self.constant)
 
     def settle_references(self, declared: set[str]) -> None:
-        """Turns each path into a `$ref`, unless a name declared anywhere in the plan could change its meaning."""
+        """Turns each path into a `$ref`, unless some name in the plan could change its meaning."""
         for wire, node in self._paths:
             if (reference := _reference(node, declared)) is not None:
                 del wire["$expr"]
