@@ -8,6 +8,7 @@ natural names for tools.
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 import traceback
 import zlib
@@ -21,6 +22,7 @@ from pacc_runtime.values import shorten, well_formed
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _RUNTIME = os.path.dirname(pacc_runtime.__file__)
+_RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +\.", re.MULTILINE)
 
 _imported: dict[Path, tuple[bytes, ModuleType]] = {}
 _folders: set[Path] = set()
@@ -29,7 +31,7 @@ _folders: set[Path] = set()
 def import_file(given: Path) -> tuple[ModuleType, tuple[Path, ...]]:
     """The module, and its files: its own, absolute, and then those that were imported from its folder."""
     path, text = _read(given)
-    folder = path.parent.parent if path.name == "__init__.py" else path.parent
+    folder = _folder_of(path)
     known_text, module = _imported.get(path, (None, None))
     if module is None or known_text != text:
         _make_importable(folder)
@@ -119,6 +121,10 @@ def _neighbours(folder: Path) -> dict[str, Path]:
     return found
 
 
+def _folder_of(path: Path) -> Path:
+    return path.parent.parent if path.name == "__init__.py" else path.parent
+
+
 def _own_name(path: Path) -> str:
     return path.parent.name if path.name == "__init__.py" else path.stem
 
@@ -131,6 +137,16 @@ def _already_imported(path: Path) -> ModuleType | None:
 
 def _execute(path: Path, text: bytes) -> ModuleType:
     name = _module_name(path)
+    package = _folder_of(path) / "__init__.py"
+    if package.is_file():
+        # A member of a package may import the others by the package's name, or with a dot.
+        top = next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
+        if str(top) not in sys.path:
+            sys.path.append(str(top))
+        if _RELATIVE_IMPORT.search(text):
+            name = f"{import_file(package)[0].__name__}.{_own_name(path)}"
+            if name in sys.modules and path not in _imported:
+                return sys.modules[name]
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None

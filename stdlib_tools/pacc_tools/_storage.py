@@ -63,9 +63,8 @@ def write_text(real: Path, path: str, text: Text) -> None:
     check_size(len(data), path)
     with refusing("write", path):
         old = real.stat() if real.exists() else None
-        # Renaming over a file needs no permission on the file itself.
-        if old and not (old.st_mode & 0o222 and os.access(real, os.W_OK)):
-            raise ToolError(f"Cannot write `{path}`: the file is read-only.")
+        if old:
+            _check_writable(real, path)
         make_folders(real.parent)
         _replace(real, data, old)
     _sync_folder(real.parent)
@@ -77,6 +76,7 @@ def append_text(real: Path, path: str, content: str) -> None:
         write_text(real, path, Text(content))
         return
     with refusing("write", path):
+        _check_writable(real, path)
         descriptor = os.open(real, os.O_RDWR | os.O_APPEND | _CAUTIOUS)
     with open(descriptor, "rb", buffering=0) as file:
         size = os.fstat(descriptor).st_size
@@ -95,6 +95,12 @@ def make_folders(real: Path) -> None:
     for folder in reversed([folder for folder in (real, *real.parents) if not folder.is_dir()]):
         folder.mkdir(exist_ok=True)
         _sync_folder(folder.parent)
+
+
+def _check_writable(real: Path, path: str) -> None:
+    # The system would let root, and anyone who renames over the file, ignore its mode.
+    if not (real.stat().st_mode & 0o222 and os.access(real, os.W_OK)):
+        raise ToolError(f"Cannot write `{path}`: the file is read-only.")
 
 
 def _replace(real: Path, data: bytes, old: os.stat_result | None) -> None:

@@ -3,6 +3,8 @@
 Each raises `Fault` for a value that is not of its type, which is also how a union finds its member.
 """
 
+import contextlib
+import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -114,6 +116,20 @@ def fields(known: Mapping[str, Converter], required: Collection[str], other: Con
         return converted
 
     return convert
+
+
+def keys(first: Converter, key: Converter) -> Converter:
+    """Follow an object's converter by converting its keys. A key is text, so the integer 1 arrives as "1"."""
+
+    def convert_key(name: str) -> Any:
+        with contextlib.suppress(Fault):
+            return key(name)
+        try:
+            return key(json.loads(name))
+        except (Fault, ValueError):
+            raise Fault(f"has the key {preview(name)}, which is not of the keys' type") from None
+
+    return lambda value: {convert_key(name): each for name, each in first(value).items()}
 
 
 def building(first: Converter, build: Callable[[Any], Any], name: str) -> Converter:

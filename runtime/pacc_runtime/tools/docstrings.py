@@ -1,10 +1,18 @@
-"""What a docstring says of a tool and its parameters, in Google's, NumPy's or Sphinx's style."""
+"""What a docstring says of a tool and its parameters, in Google's, NumPy's or Sphinx's style.
+
+The description is the docstring as written, less its sections on parameters and exceptions. The parser's own
+description would drop whatever it does not recognise, and that may be an instruction to the model.
+"""
 
 import re
 from typing import NamedTuple
 
-# A heading, a heading's underline or a field. Plain prose needs no parser, which is slow to import.
-_SECTION = re.compile(r"^(?:[A-Z][A-Za-z ]{2,20}:[ \t]*$|-{3,}|[:@]\w)", re.MULTILINE)
+_TITLES = "(?:Args|Arguments|Parameters|Params|Raises)"
+_INDENTED_LINES = r"(?:\n+[ \t].*)"
+_GOOGLE = rf"^{_TITLES}:[ \t]*{_INDENTED_LINES}+"
+_NUMPY = rf"^{_TITLES}\n-{{3,}}(?:\n(?!.*\n-{{3,}}).*)*"
+_SPHINX = rf"^:(?:param|parameter|arg|type|rtype|raises?)\b.*{_INDENTED_LINES}*"
+_SECTION = re.compile(rf"(?:{_GOOGLE}|{_NUMPY}|{_SPHINX})\n*", re.MULTILINE)
 
 
 class Docs(NamedTuple):
@@ -14,31 +22,22 @@ class Docs(NamedTuple):
 
 def read_docstring(text: str) -> Docs:
     """`text` is a docstring with its indentation removed."""
-    if not _SECTION.search(text):
-        return Docs(text.strip(), {})
+    sections = _SECTION.findall(text)
+    parameters = _read_parameters("".join(sections)) if sections else {}
+    return Docs((_SECTION.sub("", text) if parameters else text).strip(), parameters)
+
+
+def _read_parameters(sections: str) -> dict[str, str]:
     import docstring_parser
 
     try:
         # The parser dedents again, and would flatten a section that starts on the first line.
-        parsed = docstring_parser.parse("\n" + text)
+        parsed = docstring_parser.parse("\n" + sections)
     except docstring_parser.ParseError:
-        return Docs(text.strip(), {})
-    paragraphs = [(parsed.description or "").strip()]
-    if parsed.returns and parsed.returns.description:
-        paragraphs.append(f"Returns: {_one_line(parsed.returns.description)}")
-    paragraphs += [
-        f"{section.args[0].capitalize()}: {_one_line(section.description)}"
-        for section in parsed.meta
-        if section.description and section.args[0] in ("note", "notes", "warning", "warnings")
-    ]
-    parameters = {
-        name.strip(): _one_line(parameter.description)
+        return {}
+    return {
+        name.strip(): " ".join(parameter.description.split())
         for parameter in parsed.params
         for name in parameter.arg_name.split(",")
         if parameter.description
     }
-    return Docs("\n\n".join(filter(None, paragraphs)), parameters)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

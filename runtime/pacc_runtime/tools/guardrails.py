@@ -4,6 +4,7 @@ A verdict is `{"ok": bool, "error": str}`, with `"replacement"` only when there 
 read as a pass is a failure. A regex verdict never quotes the text that it matched, which is often a secret.
 """
 
+import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias, get_args
@@ -135,6 +136,8 @@ class Guardrail(_Guardrail):
 
     def _validate(self) -> None:
         _require(callable(self.function), "`function` must be a function")
+        subject = "the arguments as a dict" if self.on == "arguments" else "the result"
+        _require(_takes_one(self.function), f"function must take one parameter, {subject}")
 
     def to_spec(self) -> GuardrailSpec:
         name = getattr(self.function, "__name__", "")
@@ -242,6 +245,16 @@ def _pattern_text(pattern: object) -> str:
     except (re.error, OverflowError) as error:
         raise UsageError(f"A guardrail's pattern `{pattern}` is not valid: {error}.") from None
     return pattern
+
+
+def _takes_one(function: Check) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # Some built-in functions have no signature.
+    return True
 
 
 def _several(given: object) -> list[Any]:

@@ -8,12 +8,11 @@ that contains itself gets an entry in `$defs`.
 import collections
 import contextlib
 import enum
-import json
 import types
 import typing
 from collections import abc
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Final, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 from pacc_runtime.tools import converters
 from pacc_runtime.tools.converters import Converter
@@ -77,6 +76,8 @@ class HintReader:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
         if origin is Annotated:
             return self._annotated(arguments[0], arguments[1:])
+        if origin is Final:
+            return self.read(arguments[0] if arguments else Any)
         if origin is Literal:
             return _choice(arguments)
         if origin is typing.Union or origin is types.UnionType:
@@ -165,15 +166,7 @@ class HintReader:
             return Shape(schema, convert)
         if key.schema.get("type") == "string" and "enum" in key.schema:
             schema["propertyNames"] = {"enum": key.schema["enum"]}
-        read_key = key.convert
-        if key.schema.get("type") != "string":
-            # A key is always text, so the integer 1 arrives as "1".
-            read_key = converters.first_of([key.convert, lambda name: key.convert(json.loads(name))])
-
-        def rekey(mapping: dict[str, Any]) -> dict[Any, Any]:
-            return {read_key(name): each for name, each in mapping.items()}
-
-        return Shape(schema, converters.building(convert, rekey, "dict"))
+        return Shape(schema, converters.keys(convert, key.convert))
 
     def _union(self, hints: tuple[Any, ...]) -> Shape:
         if float in hints:

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, get_origin
 
 import pydantic
+from pydantic_core import SchemaError
 
 from pacc_runtime.tools import converters
 from pacc_runtime.tools.faults import Fault
@@ -27,6 +28,8 @@ def read(hint: Any, reader: HintReader) -> Shape:
         raise UndefinedName(error.name) from None
     except (pydantic.PydanticUserError, TypeError):
         raise HintError(f"the type `{name}` has no JSON form") from None
+    except SchemaError as error:
+        raise HintError(f"pydantic refuses its type ({' '.join(str(error).split())})") from None
 
     def validate(text: str) -> Any:
         try:

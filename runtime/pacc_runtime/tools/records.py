@@ -2,16 +2,20 @@
 
 import dataclasses
 import sys
-import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeAlias, get_args, get_origin
 
 import attrs
 
+from pacc_runtime.tools.context import ToolContext
+
 # The local names around a tool's definition, which postponed annotations may mention.
 Namespace: TypeAlias = Mapping[str, Any]
 NO_DEFAULT: Any = object()
+# Linters move these imports under `if TYPE_CHECKING`.
+_USUAL = {cls.__name__: cls for cls in (Iterable, Mapping, Sequence, Path, ToolContext)}
 
 
 class HintError(Exception):
@@ -38,12 +42,12 @@ def resolve(annotation: Any, owner: Any, namespace: Namespace) -> Any:
     scope = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
     # Local names outrank the module's only for what was itself defined among them.
     local = dict(namespace) if "." in getattr(owner, "__qualname__", "") else {}
-    local = {name: value for name, value in namespace.items() if name not in scope} | local
+    local = {name: value for name, value in {**_USUAL, **namespace}.items() if name not in scope} | local
     local |= {each.__name__: each for each in getattr(owner, "__type_params__", ())}
     if isinstance(owner, type):
         local |= {name: value for name, value in vars(owner).items() if isinstance(value, type)}
         local[owner.__name__] = owner
-    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+    holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
     try:
         return typing.get_type_hints(holder, scope, local, include_extras=True)["hint"]
     except NameError as error:

@@ -8,7 +8,17 @@ import dataclasses
 import enum
 import math
 import sys
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+    ValuesView,
+)
 from pathlib import PurePath
 from typing import Any
 
@@ -20,6 +30,7 @@ from pacc_runtime.tools.faults import Fault, spell_path
 from pacc_runtime.values import Json, dump, preview
 
 _INTEGER_BOUND = 10**MAX_INTEGER_DIGITS
+_MAX_VALUES = MAX_VALUE_SIZE // 8
 # Pydantic writes the types of these modules, as it also writes their schemas.
 _PYDANTIC_LEAVES = frozenset(
     {"datetime", "decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pydantic", "pydantic_core"}
@@ -44,6 +55,11 @@ def to_result(value: Any) -> Json:
         raise ResultError(f"{where} {fault.problem}.") from None
     except RecursionError:
         raise ResultError("The result contains itself, or is nested too deeply.") from None
+    except ResultError:
+        raise
+    except Exception as error:
+        # Reading a user's own container or record runs their code.
+        raise ResultError(f"The result, of the type `{kind.__name__}`, cannot be read: {error!r}.") from error
 
 
 class _Copier:
@@ -54,7 +70,7 @@ class _Copier:
     def __init__(self) -> None:
         self.ancestors: set[int] = set()
         # A list that holds another twice, 100 times over, is small in memory and endless as JSON.
-        self.room = MAX_VALUE_SIZE // 8
+        self.room = _MAX_VALUES
 
     def copy(self, value: Any) -> Json:
         kind = type(value)
@@ -117,7 +133,10 @@ class _Copier:
 
 
 def _has_plain_keys(mapping: Iterable[object]) -> bool:
-    return all(type(key) is str and key.isascii() for key in mapping)
+    for key in mapping:  # noqa: SIM110 (several times faster than `all` on a small object)
+        if type(key) is not str or not key.isascii():
+            return False
+    return True
 
 
 def _text(text: str) -> str:
@@ -159,7 +178,9 @@ def _simplify(value: Any) -> Any:
         return {field.alias: _attribute(value, field.name) for field in attrs.fields(kind)}
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Sequence | Set) or kind is type({}.values()):
+    if isinstance(value, range) and value[_MAX_VALUES:]:
+        raise Fault("is a `range` of too many values")
+    if isinstance(value, Sequence | Set | ValuesView):
         return list(value)
     return _simplify_foreign(value)
 

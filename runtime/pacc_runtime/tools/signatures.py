@@ -39,6 +39,8 @@ class Signature:
         except Fault as fault:
             stop = "" if fault.problem.endswith((".", "?")) else "."
             raise ToolError(f"The argument `{spell_path(fault.path)}` {fault.problem}{stop}") from None
+        except RecursionError:
+            raise ToolError("The arguments are nested too deeply.") from None
         if self.hidden and not self.hidden.isdisjoint(keywords):
             raise ToolError(f"The argument `{min(self.hidden.intersection(keywords))}` is not expected.")
         if self.context:
@@ -97,8 +99,7 @@ class _Reader:
         self.function, self.lenient, self.final = function, lenient, final
         self.name = own_name(function)
         self.source = innermost(function)
-        # `ToolContext` is often imported only for the type checker.
-        self.namespace = {"ToolContext": ToolContext, **namespace}
+        self.namespace = namespace
         self.defaults: dict[str, Callable[[], Any]] = {}
 
     def read(self) -> Signature:
