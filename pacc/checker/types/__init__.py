@@ -1,7 +1,7 @@
 """What is known of a value before the plan runs, as a JSON Schema. The empty schema means nothing is known.
 
-A type may allow more than the value can be, never less, so a fault found with it is a sure one. Every function
-takes any usable schema, and does bounded work.
+A type may allow more than the value can be, never less, so a fault found with it is a sure one. Every
+function takes any usable schema, and does bounded work.
 """
 
 from collections.abc import Iterable

@@ -1,9 +1,9 @@
 """The simple form of schema that the checker computes with.
 
-A `Type` is empty (unknown), a branch, or an `anyOf` of branches. A branch has one `type`, and then `enum` for a
-scalar, `prefixItems`, `items`, `minItems` and `maxItems` for a list, or `properties`, `required` and
-`additionalProperties` for an object. There are no references. A type that would grow past a fixed size or depth
-is widened, so any walk over one is short.
+A `Type` is empty (unknown), a branch, or an `anyOf` of branches. A branch has one `type`, and then `enum`
+for a scalar, `prefixItems`, `items`, `minItems` and `maxItems` for a list, or `properties`, `required` and
+`additionalProperties` for an object. There are no references. A type that would grow past a fixed size or
+depth is widened, so any walk over one is short.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

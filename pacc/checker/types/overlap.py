@@ -27,17 +27,17 @@ class _Conflict:
     detail: str = ""
 
 
-def mismatch(actual: Schema, expected: Schema) -> str | None:
-    """None unless the value is surely wrong. Else the rest of a sentence: "must be `a`, but is `b`." """
+def mismatch(actual: Schema, expected: Schema, subject: str = "It") -> str | None:
+    """None unless the value is surely wrong. Else whole sentences: "It must be `a`, but is `b`." """
     conflict = _Comparison().conflict(read_type(actual), read_type(expected), ())
     if conflict is None:
         return None
-    text = f"must be `{describe_type(expected)}`, but is `{describe_type(actual)}`."
-    subject = f"Its `{spell_path(conflict.path)}`" if conflict.path else "It"
+    text = f"{subject} must be `{describe_type(expected)}`, but is `{describe_type(actual)}`."
+    part = f"Its `{spell_path(conflict.path)}`" if conflict.path else "It"
     if conflict.detail:
-        return f"{text} {subject} {conflict.detail}"
+        return f"{text} {part} {conflict.detail}"
     if conflict.path:
-        text += f" {subject} is `{describe_type(conflict.actual)}`, not `{describe_type(conflict.expected)}`."
+        text += f" {part} is `{describe_type(conflict.actual)}`, not `{describe_type(conflict.expected)}`."
     return text + _nearest_option(conflict)
 
 

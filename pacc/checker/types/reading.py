@@ -1,4 +1,4 @@
-"""Reads any schema into the simple form. What that form cannot say, such as a range or recursion, is widened."""
+"""Reads any schema into the simple form. What that form cannot say, such as a range, is widened."""
 
 from functools import reduce
 
@@ -52,7 +52,9 @@ class _Reader:
         if "const" in schema or "enum" in schema:
             options = [schema["const"]] if "const" in schema else schema["enum"]
             parts.append(either([_option(option) for option in options]))
-        return reduce(self._both, parts)
+        common = reduce(self._both, parts)
+        # A part that was not understood may declare more fields.
+        return common if all(parts[1:]) else either(_opened(branch) for branch in branches(common))
 
     def _definition(self, reference: str, depth: int) -> Type:
         if reference in self._definitions:
@@ -144,6 +146,12 @@ class _Reader:
         return forms.object_(
             fields, dict.fromkeys([*one.get("required", ()), *other.get("required", ())]), extra
         )
+
+
+def _opened(branch: Type) -> Type:
+    if "properties" not in branch or "additionalProperties" in branch:
+        return branch
+    return forms.object_(branch["properties"], branch.get("required", ()), UNKNOWN)
 
 
 def _option(value: Json) -> Type:

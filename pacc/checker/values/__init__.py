@@ -1,7 +1,7 @@
 """Checks a plan's values against the names and types around them, and turns them into operands.
 
-Only what is surely wrong is reported; the rest is checked when the plan runs. After a fault a value's type is
-unknown, so that one mistake gives one error.
+Only what is surely wrong is reported; the rest is checked when the plan runs. After a fault a value's type
+is unknown, so that one mistake gives one error.
 """
 
 from collections.abc import Collection

@@ -1,7 +1,7 @@
 """Checks a call's arguments against its tool, mending the two slips that have one clear meaning.
 
-A number or a boolean in quotes is converted where no string is taken, and a null is dropped where it is neither
-taken nor required.
+A number or a boolean in quotes is converted where no string is taken, and a null is dropped where it is
+neither taken nor required.
 """
 
 import math
@@ -85,8 +85,10 @@ class ArgumentFitter(Fitter):
         if path:
             super().missing(name, schema, at, path)
         elif name not in self._present:
-            message = f"`{self._spec.name}` needs the argument `{shorten(name)}`, of type `{describe_type(schema)}`."
-            self.error("missing-argument", message, self._tool_at)
+            argument = f"`{shorten(name)}`, of type `{describe_type(schema)}`"
+            self.error(
+                "missing-argument", f"`{self._spec.name}` needs the argument {argument}.", self._tool_at
+            )
 
 
 def _unquoted(text: str, taken: set[str]) -> bool | int | float | None:

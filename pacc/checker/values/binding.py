@@ -24,6 +24,7 @@ from pacc_runtime.ir.operands import Constant, Operand, Read, Script, Text
 from pacc_runtime.text.places import Place
 from pacc_runtime.values import shorten
 
+_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _ATTEMPTED_REFERENCE = re.compile(
     r"(?:\$\{\{?|\{\{|\A\$|\A\{(?=[^\s{}]+\}\Z))\s{0,9}(?:steps\.|inputs?\.)?([\w-]+)"
 )
@@ -86,6 +87,8 @@ class Binder:
             message = messages.unknown_name(name, path, self._scope, is_bare_word=is_bare_word)
             self._report.error("unknown-name", message, at)
             return faulty(at)
+        # `rows.0` and `rows["0"]` are `rows[0]`, which also reads an object's field "0".
+        path = tuple(int(key) if isinstance(key, str) and _INDEX.fullmatch(key) else key for key in path)
         return Term(
             Read(binding.source, path, name), at, self._follow(name, read_type(binding.type), path, at)
         )
@@ -158,7 +161,9 @@ class Binder:
     def _variable(self, name: str, path: Path, at: Place) -> Read | None:
         binding = self._scope.lookup(name)
         if binding is None:
-            self._report.error("unknown-name", messages.unknown_name(name, path, self._scope), at)
+            self._report.error(
+                "unknown-name", messages.unknown_name(name, path, self._scope, is_bare_word=not path), at
+            )
             return None
         return Read(binding.source, (), name)
 

@@ -1,13 +1,14 @@
 """Checks a value against the schema of the spot where it stands.
 
-A constant is validated in full, a computed value by its type, and a written list or object part by part, so that
-each fault is reported at its own place.
+A constant is validated in full, a computed value by its type, and a written list or object part by part, so
+that each fault is reported at its own place.
 """
 
 from collections.abc import Iterable
 
-from pacc.checker.types.forms import LIST, OBJECT, UNKNOWN, exact_list
+from pacc.checker.types.forms import BOOLEAN, LIST, OBJECT, STRING, UNKNOWN, exact_list
 from pacc.checker.types.overlap import may_fit, mismatch
+from pacc.checker.types.reading import read_type
 from pacc.checker.values.terms import Term, list_operand, object_operand
 from pacc.diagnostics import Report
 from pacc_runtime.ir.operands import Constant, Operand, Text
@@ -65,9 +66,9 @@ class Fitter:
     def fit_whole(self, term: Term, schema: Schema, path: Path) -> Operand:
         if isinstance(term.operand, Constant):
             self.validate(term.operand.value, term.at, schema, path)
-        elif complaint := mismatch(term.type, schema):
-            hint = " A template always gives a string." if isinstance(term.operand, Text) else ""
-            self.error("type-mismatch", f"{self.subject(path)} {complaint}{hint}", term.at)
+        elif not may_fit(term.type, schema):
+            message = f"{mismatch(term.type, schema, self.subject(path))}{_advice(term, schema)}"
+            self.error("type-mismatch", message, term.at)
         return term.operand
 
     def fit_remainder(self, term: Term, operand: Operand, schema: Schema, path: Path) -> None:
@@ -110,6 +111,17 @@ class Fitter:
 
     def missing(self, name: str, schema: Schema, at: Place, path: Path) -> None:
         self.error("type-mismatch", f"{self.subject(path)} lacks the required field `{shorten(name)}`.", at)
+
+
+def _advice(term: Term, schema: Schema) -> str:
+    if isinstance(term.operand, Text):
+        return " A template always gives a string."
+    wanted = read_type(schema)
+    if wanted == BOOLEAN:
+        return " Write a comparison, such as `x.length > 0` or `x !== null`."
+    if wanted == STRING:
+        return " A template turns any value into text."
+    return ""
 
 
 def _shape(term: Term, schema: Schema) -> Schema | None:

@@ -47,6 +47,8 @@ def _name_hint(name: str, path: Path, scope: Scope, is_bare_word: bool) -> str:
         )
     if match := nearest(name, names):
         return f" Did you mean `{match}`?"
+    if name in _NAMESPACES:
+        return f" Inputs and steps are read by their own names, without `{name}.` before them."
     hint = f" The names here are {listed(names)}." if names else ""
     if is_bare_word:
         return f"{hint} If you meant text, write it in quotes: {dump(shorten(name))}."

@@ -55,6 +55,9 @@ def _gathered(root: Schema) -> Parameters:
         if name not in types
     }
     extra = _extra(possible)
+    if extra is not None:
+        # Where its branch does not apply, such a parameter is just another extra one.
+        types |= {name: {"anyOf": [part, extra]} for name, part in types.items() if name not in declared}
     types |= {
         name: extra or {} for part in possible for name in part.get("required", ()) if name not in types
     }

@@ -10,7 +10,7 @@ _MAX_LEVELS = 8
 
 
 def describe_type(schema: Schema, width: int = _WIDTH) -> str:
-    """Such as `[{a: integer, b?: string}]`. Inner parts, and then last ones, give way to `...` to fit `width`."""
+    """Such as `[{a: integer, b?: string}]`. To fit `width`, inner parts and then last ones become `...`."""
     text = ""
     for levels in range(_MAX_LEVELS, 0, -1):
         text = _Spelling(schema, width).spell(schema, levels, ())

@@ -1,8 +1,8 @@
 """Why a value does not fit a schema, in a few short sentences.
 
-The library decides whether a value is valid. Asked why not, it builds every error at once, which takes seconds
-on a long list and says nothing useful about a union. So this module walks down to the first faults itself, and
-asks the library only about keywords that look at a single value.
+The library decides whether a value is valid. Asked why not, it builds every error at once, which takes
+seconds on a long list and says nothing useful about a union. So this module walks down to the first faults
+itself, and asks the library only about keywords that look at a single value.
 """
 
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ class Fault:
 
 
 def schema_faults(schema: Schema, value: Json) -> list[str]:
-    """The first few reasons why the value does not fit; none if it does. What cannot be checked does not fit."""
+    """The first few reasons why the value does not fit. What cannot be checked does not fit."""
     try:
         if not schema or validator(schema).is_valid(value):
             return []
@@ -78,6 +78,11 @@ def find_faults(schema: Schema, value: Json) -> list[Fault]:
     except ValueError as error:
         reason = shorten(str(error).partition("\n")[0], 200)
         return [Fault((), f"cannot be checked against its schema: {reason}.")]
+
+
+@cached_by_identity
+def _kind_validator(schema: Schema) -> "Validator":
+    return compile_validator({key: schema[key] for key in ("type", "enum", "const") if key in schema})
 
 
 @cached_by_identity
@@ -124,10 +129,10 @@ class _Walk:
             yield from self.faults(schema, value, path)
 
     def _reasons(self, schema: Schema, value: Json, path: Path) -> Iterator[Fault]:
-        errors = list(_shallow_validator(schema).iter_errors(value))
-        if any(error.kind.name in ("type", "enum", "const") for error in errors):
+        if not _kind_validator(schema).is_valid(value):
             yield self._wrong_type(schema, value, path)
             return
+        errors = _shallow_validator(schema).iter_errors(value)
         yield from (Fault(path, _complaint(error, schema, value)) for error in errors)
         if isinstance(value, dict):
             yield from self._fields(schema, value, path)
@@ -194,8 +199,7 @@ class _Walk:
         return as_schema(resolve(schema["$ref"], self._root)) if "$ref" in schema else schema
 
     def _is_of_kind(self, branch: Json, value: Json) -> bool:
-        errors = _shallow_validator(self._followed(branch)).iter_errors(value)
-        return branch is not False and not any(e.kind.name in ("type", "enum", "const") for e in errors)
+        return branch is not False and _kind_validator(self._followed(branch)).is_valid(value)
 
     def _likeness(self, branch: Json, value: Json) -> tuple[int, int]:
         """How much an object looks meant for a branch: first by its tags, then by its keys."""

@@ -1,4 +1,4 @@
-"""Compiled validators. They never fetch anything, match patterns in linear time and do not assert `format`."""
+"""Compiled validators. They fetch nothing, match patterns in linear time and do not assert `format`."""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING

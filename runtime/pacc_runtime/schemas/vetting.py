@@ -1,7 +1,7 @@
 """Whether a schema is safe to validate with. A plan's schemas are untrusted input.
 
-A schema that passes is valid, refers only to itself, and costs a bounded amount of time and stack for each part
-of a value.
+A schema that passes is valid, refers only to itself, and costs a bounded amount of time and stack for each
+part of a value.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json, Schema, kind_of, preview, shorten, well_formed
 
 _MAX_VALUES = 200_000
-_MAX_REFERENCES = 1_000
+# Of references times values. Each part that is lifted out takes along a copy of what it refers to.
+_MAX_COPIED = 2_000_000
 # Of subschemas that apply to one and the same value: in all, and inside one another.
 _MAX_APPLIED = 10_000
 _MAX_APPLIED_DEPTH = 20
@@ -32,9 +33,9 @@ def schema_problem(schema: Json) -> str | None:
     if not isinstance(schema, dict):
         return f"A schema must be an object, but this is {kind_of(schema)}."
     try:
-        _check_size(schema)
+        size = _size(schema)
         costs: dict[int, tuple[int, int]] = {}
-        for path, part in _parts(schema):
+        for path, part in _parts(schema, _MAX_COPIED // size):
             _check_type(part, path)
             _cost(part, schema, costs, ())
         _check_compiles(schema)
@@ -47,9 +48,9 @@ def _where(path: Path) -> str:
     return f" at `{spell_path(path)}`" if path else ""
 
 
-def _check_size(schema: Schema) -> None:
+def _size(schema: Schema) -> int:
     level: list[Json] = [schema]
-    count = 0
+    count = 1
     for _ in range(2 * MAX_DEPTH):
         below: list[Json] = []
         for part in level:
@@ -59,14 +60,14 @@ def _check_size(schema: Schema) -> None:
             if count > _MAX_VALUES:
                 raise _Unusable(f"The schema is too large: it holds more than {_MAX_VALUES:,} values.")
         if not below:
-            return
+            return count
         level = below
     raise _Unusable(f"The schema is nested more than {2 * MAX_DEPTH} levels deep.")
 
 
-def _parts(root: Schema) -> Iterator[tuple[Path, Schema]]:
+def _parts(root: Schema, max_references: int) -> Iterator[tuple[Path, Schema]]:
     """Every subschema, and everything that a reference makes one."""
-    references: set[str] = set()
+    references = 0
     pending: list[tuple[Path, Schema, int]] = [((), root, 0)]
     seen: set[tuple[int, int]] = set()
     for path, part, unevaluated in pending:
@@ -83,10 +84,10 @@ def _parts(root: Schema) -> Iterator[tuple[Path, Schema]]:
         yield path, part
         pending.extend(((*path, *step), inner, unevaluated) for step, inner in subschemas(part))
         if isinstance(target := resolve(part.get("$ref"), root), dict):
-            references.add(part["$ref"])
+            references += 1
             pending.append((tuple(part["$ref"].split("/")[1:]), target, 0))
-        if len(references) > _MAX_REFERENCES:
-            raise _Unusable(f"The schema refers to more than {_MAX_REFERENCES:,} definitions.")
+        if references > max_references:
+            raise _Unusable(f"The schema has too many `$ref`s: at its size, it may have {max_references:,}.")
 
 
 def _check_references(part: Schema, path: Path, root: Schema) -> None:
