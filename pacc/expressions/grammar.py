@@ -42,9 +42,10 @@ class Parse:
         self.stuck_at = len(text)
         self.tokens: list[Token] = []
         self.open_brackets: list[Token] = []
-        self._parser: Any = load_parser().parse_interactive(text, start=symbol)
+        parser: Any = load_parser().parse_interactive(text, start=symbol)
         # Lark's own slices count the lines before them, which would make each restart cost the whole text.
-        self._parser.lexer_thread.state.line_ctr.char_pos = start
+        parser.lexer_thread.state.line_ctr.char_pos = start
+        self._parser = parser
 
     def run(self) -> Syntax | None:
         """The tree, or None if the text does not fit the grammar. Raises ExpressionError past a limit."""

@@ -1,6 +1,6 @@
 """Formats `.plan` text. Only the space between tokens changes, and the comma that ends a broken list.
 
-Comments keep their order among the tokens. Brackets with a line break just inside the opening one stay broken.
+Comments keep their order among the tokens. Brackets stay broken if a line break follows the opening one.
 """
 
 import re

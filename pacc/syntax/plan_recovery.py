@@ -1,6 +1,7 @@
 """Parses a `.plan` text into statements. After a mistake, parsing resumes at the next statement."""
 
 import re
+from itertools import islice
 
 from pacc.diagnostics import Report
 from pacc.expressions.grammar import Parse, Syntax, kind_of
@@ -13,15 +14,20 @@ from pacc.syntax.plan_mistakes import (
     starts_line,
     swallowed_keyword,
 )
+from pacc_runtime.limits import MAX_STEPS
 from pacc_runtime.text.places import Place
 
 _STATEMENTS = frozenset({"header", "input", "validation", "action", "output", "step"})
 _LINE_KEYWORDS = "|".join(["step", *TOP_LEVEL_KEYWORDS, *(form for form in FORMS if form != "generate")])
 _STATEMENT = rf"""(?:{_LINE_KEYWORDS})[ \t]+[\w$`"'\[{{(!]|step[ \t]*="""
-# Enough of the lexer to step over text that the real one refuses.
+# Enough of the lexer to step over strings and comments, even in text that the real one refuses.
+_SKIPPED = (
+    r'"{3}(?:[^"\\]|\\[\s\S]|"(?!""))*+(?:"{3})?|"(?:[^"\\\r\n]|\\.)*+"?'
+    r"|'(?:[^'\\\r\n]|\\.)*+'?|`[^`\r\n]*+`?|(?:#|//)[^\r\n]*"
+)
+_HEADING = re.compile(rf"{_SKIPPED}|(?P<heading>(?<!\S)step[ \t]++[\w$]*+[ \t]*+(?:=(?![=>])|after\b))")
 _LANDMARK = re.compile(
-    r""""{3}(?:[^"\\]|\\[\s\S]|"(?!""))*+(?:"{3})?|"(?:[^"\\\r\n]|\\.)*+"?|'(?:[^'\\\r\n]|\\.)*+'?"""
-    r"|`[^`\r\n]*+`?|(?:#|//)[^\r\n]*|(?P<bracket>[][(){}])"
+    rf"{_SKIPPED}|(?P<bracket>[][(){{}}])"
     rf"|(?P<statement>[\r\n][^\S\r\n]*+(?={_STATEMENT})|[ \t;](?=step[ \t]++[\w$]++[ \t]*+=))"
     # Lines that can only be further mistakes, where no bracket is open: `x = `, `stpe x = `, `f(`, `//`.
     r"|(?P<near_miss>[\r\n][^\S\r\n]*+(?=(?:[\w$]++[ \t]*+){1,2}=(?![=>])|[\w$]++\(|//))"
@@ -37,6 +43,7 @@ def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax
     open_braces = 0
     try:
         refuse_surrogates(text, start)
+        _refuse_too_many_steps(text, start)
         while True:
             parse = Parse("plan", text, start + text.startswith("\ufeff", start))
             if (plan := parse.run()) is not None:
@@ -52,6 +59,14 @@ def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax
     except ExpressionError as error:
         report.error("limit" if error.code == "limit" else "syntax", str(error), Place(error.offset))
         return [], False
+
+
+def _refuse_too_many_steps(text: str, start: int) -> None:
+    """A rough count that never overstates, and takes far less time than parsing. The decoder's is exact."""
+    if text.count("step", start) > MAX_STEPS:
+        headings = (match for match in _HEADING.finditer(text, start) if match["heading"])
+        if excess := next(islice(headings, MAX_STEPS, None), None):
+            raise ExpressionError(f"The plan has more than {MAX_STEPS:,} steps.", excess.start(), "limit")
 
 
 def _complete_statements(parse: Parse) -> list[Syntax]:

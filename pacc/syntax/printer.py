@@ -63,12 +63,7 @@ class _Printer:
         return "{" + self._steps(steps or ()) + "}"
 
     def _step(self, step: Step) -> str:
-        description = None if step.form == "task" else step.description
-        heading = _words(
-            _optional(spell_name, step.id),
-            _optional(spell_text, description),
-            "" if step.depends_on is None else f"after {_names(step.depends_on) or 'none'}",
-        )
+        heading = _heading(step)
         needs_heading = heading or step.form in ("operations", "value")
         return _words(
             f"step {heading} =" if needs_heading else "", "try" if step.try_ else "", self._form(step)
@@ -105,8 +100,8 @@ class _Printer:
     def _otherwise(self, steps: tuple[Step, ...] | None) -> str:
         if steps is None:
             return ""
-        if len(steps) == 1 and (only := steps[0]) == Step(if_=only.if_, then=only.then, else_=only.else_):
-            return f"else {self._form(only)}"
+        if len(steps) == 1 and steps[0].form == "if" and not steps[0].try_ and not _heading(steps[0]):
+            return f"else {self._form(steps[0])}"
         return f"else {self._block(steps)}"
 
     def _operations(self, operations: tuple[Op, ...], parallel: bool) -> str:
@@ -137,6 +132,14 @@ class _Printer:
 
     def _clause(self, keyword: str, value: Value) -> str:
         return "" if value is None else f"{keyword} {self._values.value(value)}"
+
+
+def _heading(step: Step) -> str:
+    return _words(
+        _optional(spell_name, step.id),
+        _optional(spell_text, None if step.form == "task" else step.description),
+        "" if step.depends_on is None else f"after {_names(step.depends_on) or 'none'}",
+    )
 
 
 def _words(*words: str) -> str:

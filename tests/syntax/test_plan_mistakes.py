@@ -111,6 +111,11 @@ def test_deep_nesting_is_refused(text):
     assert [error.code for error in errors(text)] == ["limit"]
 
 
+def test_too_many_steps_are_refused_before_parsing():
+    [error] = errors("step = )\n" * 100_001)
+    assert (error.code, error.line) == ("limit", 100_001)
+
+
 def test_a_lone_surrogate_is_refused():
     [error] = errors('step a = 1\nstep b = "\udc80"')
     assert (error.code, error.line, error.column) == ("syntax", 2, 11)

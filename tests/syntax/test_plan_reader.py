@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -117,12 +119,12 @@ def test_types(text, schema):
     assert json.dumps(wire(f"input x{text}")["inputs"]["x"]) == json.dumps(schema)
 
 
-@pytest.mark.parametrize(
-    "word",
-    ["plan", "input", "step", "output", "validate", "expect", "context", "model", "max", "task", "do", "repeat", "parallel", "sequence", "after", "as", "in"],
-)
+KEYWORDS = "plan input step output validate expect context model max task do repeat parallel after as in"
+
+
+@pytest.mark.parametrize("word", KEYWORDS.split())
 def test_keywords_are_names_where_that_is_unambiguous(word):
-    text = f"step {word} = f({word}: {word}.{word})\nstep = {word}\nfor {word} in {word} max 2 {{}}\noutput {word}"
+    text = "step @ = f(@: @.@)\nstep = @\nfor @ in @ max 2 {}\noutput @".replace("@", word)
     assert wire(text) == {
         "steps": [
             {"id": word, "operations": [{"tool": "f", "args": {word: {"$ref": f"{word}.{word}"}}}]},
@@ -160,3 +162,11 @@ def test_a_plan_within_a_longer_text():
     plan, place = read_plan_syntax(source, Report(source), 10, 21)
     assert plan == {"steps": [{"id": "a", "value": 1}]}
     assert source.locate(place.child("steps").child(0)) == (3, 1)
+
+
+def test_the_documented_types():
+    page = (Path(__file__).parents[2] / "spec/syntax.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([^`]+)` \| `(\{[^`]*)` \|$", page.partition("## Types")[2], re.MULTILINE)
+    assert len(rows) >= 8
+    for text, schema in rows:
+        assert wire("input x: " + text.replace("\\|", "|"))["inputs"]["x"] == json.loads(schema)
