@@ -83,7 +83,7 @@ def _example(members: Members) -> Value:
 
 
 def _temperature(members: Members) -> float | None:
-    temperature: float | None = members.wire.get("temperature")
+    temperature: float | None = members.scalar("temperature")
     if temperature is None or (type(temperature) in (int, float) and temperature >= 0):
         return temperature
     members.wrong("temperature", "a number of at least 0")

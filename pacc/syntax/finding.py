@@ -37,6 +37,9 @@ _PLAN_TEXT_END = re.compile(
     r"""|"(?:[^"\\\r\n]++|\\.)*+"?|'(?:[^'\\\r\n]++|\\.)*+'|`[^`\r\n]++`(?!`)|\\.|\#[^\r\n]*+""",
     re.DOTALL,
 )
+_LIKE_STATEMENT = re.compile(
+    r"=|(?<![^\r\n])[ \t]*+(?:\#[ \t][^\r\n]*+\Z|(?:plan|input|require|validate|on_\w++|output|if|for|try)\b)"
+)
 _PLAN_KEY = re.compile(rf"""\b(?:steps|plan|operations|tools)["'{CURLY_QUOTES}]?\s*+[:\[]""")
 _SURE_STEP_KEYS = frozenset({"operations", "depends_on", "dependencies"})
 _STEP_KEYS = frozenset(keys.STEP)
@@ -96,7 +99,8 @@ class _PlanScanner(ReplyScanner):
         if last.start >= self.fence_start:
             return isinstance(last, PlanText)
         # A bare fence after a plan is a stray closing one; one that names a language starts something new.
-        return self.text[self.fence_start - 1].isalnum() and not self.text[self.fence_start :].strip()
+        names_language = self.text.endswith(("json", "plan"), 0, self.fence_start)
+        return names_language and not self.text[self.fence_start :].strip()
 
     def _bare_start(self, step: int) -> int:
         """Only an introduction that ends in a colon is passed over: other lines may be misspelled steps."""
@@ -104,7 +108,7 @@ class _PlanScanner(ReplyScanner):
         start = max(ends + [plan.end for plan in self.plan_texts[-1:]])
         before = self.text[start:step]
         introduction = max(before.rfind(":\n"), before.rfind(":\r"))
-        if introduction < 0 or _OPENING.match(before) or "=" in before[:introduction]:
+        if introduction < 0 or _LIKE_STATEMENT.search(before, 0, introduction):
             return start
         return start + introduction + 1
 

@@ -4,6 +4,8 @@ Each accessor gives None for a member that is absent or null, and also for one o
 reports.
 """
 
+import json
+import re
 from collections.abc import Collection, Iterator
 
 from pacc.diagnostics import Report
@@ -14,6 +16,7 @@ from pacc_runtime.text.places import Place
 from pacc_runtime.values import Json, Schema, kind_of, preview, shorten
 
 _TEXT_FORMS: dict[str, type[Ref | Expr | Template]] = {"$ref": Ref, "$expr": Expr, "$template": Template}
+_QUOTED_SCALAR = re.compile(r"true|false|(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,15})?")
 _VALUE_FORMS = frozenset({*_TEXT_FORMS, "$literal"})
 
 
@@ -70,14 +73,24 @@ class Members:
                 names.append(name)
         return tuple(names)
 
-    def flag(self, key: str) -> bool:
+    def scalar(self, key: str) -> Json:
+        """A member that takes no string, so that a quoted number or boolean has only one meaning."""
         value = self.wire.get(key)
+        if not (isinstance(value, str) and _QUOTED_SCALAR.fullmatch(value)):
+            return value
+        self.report.warning(
+            "converted", f'`{key}` takes no string, so `"{value}"` is read as `{value}`.', self.at.child(key)
+        )
+        return json.loads(value)
+
+    def flag(self, key: str) -> bool:
+        value = self.scalar(key)
         if value is not None and not isinstance(value, bool):
             self.wrong(key, "`true` or `false`")
         return value is True
 
     def count(self, key: str, limit: int | None = None) -> int | None:
-        value = self.wire.get(key)
+        value = self.scalar(key)
         if value is None:
             return None
         if type(value) not in (int, float) or value < 1 or value != int(value):

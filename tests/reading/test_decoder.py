@@ -97,6 +97,11 @@ def test_a_value_form_with_other_keys_is_data_with_a_warning():
     assert "plain data" in report.warnings[0].message
 
 
+def test_a_quoted_bound_or_flag_is_converted_with_a_warning():
+    plan, report = read_plan(with_step(for_="x", in_=[], steps=[], max="50", try_="false"))
+    assert (plan.steps[0].max, plan.steps[0].try_, report.errors, len(report.warnings)) == (50, False, [], 2)
+
+
 def test_conductors_empty_id_and_condition_are_absent():
     plan = decoded({"steps": [{"id": "", **STEP}], "validation": [{**CALL, "success_condition": ""}]})
     assert (plan.steps[0].id, plan.validation[0].success_condition) == (None, None)

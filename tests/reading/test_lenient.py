@@ -29,9 +29,10 @@ def test_json_and_python_spellings_give_the_value_back(value):
         ('["// a", "/* b", "# c", "“d”"]', ["// a", "/* b", "# c", "“d”"]),
         ("[.5, 5., +5, -0]", [0.5, 5.0, 5, 0]),
         ("\ufeff\u00a0[\u200b1]\x1a", [1]),
+        ("```json\n{'a': '```'}\n```\n", {"a": "```"}),
         ("9" * 4000, int("9" * 4000)),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_lenient_spellings(text, value):
     assert read_json(text) == value
@@ -82,7 +83,7 @@ MISTAKES = {
     '{"a": 1; "b": 2}': "found `;`",
     "[1,, 2]": "value is missing",
     '{"a": 2 * (3 + 4)}': "cannot calculate",
-    '{"a": two words}': "`two` is not a value",
+    '{"a": two words, or more, here}': "`two` is not a value",
     '{"a": John\'s}': "`John` is not a value",
     '{"a": "say "hi" twice"}': "for a quote inside it",
     '{"a": "b,\n "c": 1}': 'no closing `"`',

@@ -25,6 +25,7 @@ ONE_PLAN = {
     "think": f"<think>Maybe {DRAFT}</think>\n{GOOD}",
     "think-unopened": f"Maybe {DRAFT} or\nstep a = 1\n</think>\n{GOOD}",
     "thinking": f"<THINKING>{DRAFT}</THINKING>{GOOD}",
+    "think-mentioned": f"No `<think>` here.\n{GOOD}\nNor `</think>`.",
     "wrapped": f'{{"plan": {GOOD}}}',
     "bare-list": "Steps: " + json.dumps(WIRE["steps"]),
     "commented-out": f"// {DRAFT}\n{GOOD}\n// {DRAFT}",
@@ -62,6 +63,7 @@ def test_a_reply_in_any_ordinary_form_is_the_same_plan(form):
         ("plan is not possible\ninput file: missing", "no-plan", 1),
         (f"<think>{DRAFT}</think>", "no-plan", 1),
         (f"<think>{DRAFT}", "truncated", 1),
+        (f"Sure. <think>{DRAFT}", "truncated", 1),
         (f"{DRAFT}\nBetter:\n{DRAFT[:4]}", "truncated", 3),
         (f"{DRAFT}\nBetter:\n```json\n", "truncated", 3),
         ("Here:\n```plan\nstep a = 1\n", "truncated", 3),
@@ -74,12 +76,20 @@ def test_a_reply_in_any_ordinary_form_is_the_same_plan(form):
         ('{"steps":\n' + "[" * 101, "limit", 2),
         ('{\n"steps": "é"}'.encode("cp1252"), "syntax", 2),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_unreadable_text_is_rejected_at_its_place(text, code, line):
     with pytest.raises(PlanError) as caught:
         read_plan(text)
     assert [(error.code, error.line) for error in caught.value.diagnostics] == [(code, line)]
+
+
+@pytest.mark.parametrize("before", ["", f"```json\n{DRAFT}\n```\nBetter:\n```json\n", f"{DRAFT} Better: "])
+@pytest.mark.parametrize("plan", [GOOD, repr({"plan": [{"steps": WIRE["steps"]}, {"value": -1.5}]})])
+def test_a_plan_cut_anywhere_is_truncated(before, plan):
+    for length in range(1, len(plan)):
+        with pytest.raises(PlanError, match=r"error\[truncated\]"):
+            read_plan(before + plan[:length])
 
 
 def test_a_misspelled_last_plan_does_not_give_way_to_a_draft():
@@ -90,6 +100,11 @@ def test_a_misspelled_last_plan_does_not_give_way_to_a_draft():
 def test_an_argument_is_never_taken_for_the_plan():
     plan, _ = read_plan(f"input x: any = {DRAFT}\nstep b = save(plan:\n{DRAFT})")
     assert [step.id for step in plan.steps] == ["b"]
+
+
+def test_a_comment_that_ends_in_a_colon_hides_no_statement():
+    plan, _ = read_plan("require ready\n# Then:\nstep a = 1")
+    assert [step.form for step in plan.steps] == ["require", "value"]
 
 
 def test_files(tmp_path):

@@ -120,6 +120,6 @@ INVALID = [
     (with_operation(generate={}), "needs `instructions`"),
     (with_generate(schema="string"), "must be a JSON Schema"),
     (with_generate(temperature=-1), "at least 0"),
-    (with_generate(max_tokens="9"), "whole number"),
+    (with_generate(max_tokens="nine"), "whole number"),
     (with_generate(output_schema=1), "example object"),
 ]

@@ -22,7 +22,7 @@ __all__ = ["ReadError", "Reading", "read_json", "read_located", "read_value", "s
 
 # What may come next.
 _KEY, _MEMBER, _ITEM, _CLOSER = range(4)
-_LONG_DIGITS = re.compile(rf"(?<![0-9])[0-9]{{{MAX_INTEGER_DIGITS + 1}}}")
+_OPENING_FENCE = re.compile(r"(`{3,}+|~{3,}+)(?:json[c5]?)?[ \t]*+[\r\n]", re.IGNORECASE)
 
 
 @attrs.define
@@ -52,9 +52,14 @@ def read_json(text: str) -> Json:
 
 
 def read_located(text: str) -> tuple[Json, Place]:
-    reading = read_value(text, skip_trivia(text, 0))
+    """As `read_json`, with places. JSON copied from a chat may keep the code fence around it."""
+    start = skip_trivia(text, 0)
+    fence = _OPENING_FENCE.match(text, start)
+    reading = read_value(text, skip_trivia(text, fence.end()) if fence else start)
     value = reading.checked_value()
     rest = skip_trivia(text, reading.end)
+    if fence and text.startswith(fence[1], rest):
+        rest = skip_trivia(text, rest + len(fence[1]))
     if rest < len(text):
         shown = shorten(text[rest : rest + 21].splitlines()[0], 20)
         raise ReadError(f"The JSON value has ended, but `{shown}` follows it.", rest)
@@ -81,8 +86,6 @@ def read_value(text: str, start: int, max_depth: int = MAX_VALUE_DEPTH) -> Readi
 
 def _read_strict(text: str) -> Json:
     """The standard library's much faster reader. Raises ValueError unless ours would give the same value."""
-    if _LONG_DIGITS.search(text):
-        raise ValueError
     value = _STRICT.decode(text)
     dump(value).encode()  # Fails on NaN, infinities and lone surrogates.
     level = [value]
@@ -101,7 +104,13 @@ def _unique_members(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return members
 
 
-_STRICT = json.JSONDecoder(object_pairs_hook=_unique_members)
+def _bounded_integer(digits: str) -> int:
+    if len(digits) > MAX_INTEGER_DIGITS:
+        raise ValueError
+    return int(digits)
+
+
+_STRICT = json.JSONDecoder(object_pairs_hook=_unique_members, parse_int=_bounded_integer)
 
 
 def _build(text: str, start: int, max_depth: int) -> Reading | None:

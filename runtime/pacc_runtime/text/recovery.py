@@ -13,11 +13,14 @@ from pacc_runtime.text import tokens
 from pacc_runtime.text.faults import ReadError
 from pacc_runtime.values import shorten
 
+# Looking for further faults must not make a refusal slow.
+_MAX_TOKENS_AFTER_FAULT = 100_000
 _STRINGS = (tokens.PLAIN_STRING, tokens.STRING)
 _BOUNDARY = re.compile(rf"(?<=[\r\n])(?:{tokens.FENCE})|{tokens.THINK_END}")
 _CURLY = re.compile(f"[{tokens.CURLY_QUOTES}]")
 _LINE_END = re.compile(r"[\r\n]|\Z")
 _SENTENCE = re.compile(r"[^\W\d]\w*+(?:[,.!']| +\w|:[ \t]*+[\r\n])")
+_WORD_FOLLOWS = re.compile(r" [^\W\d]\w*+(?!:)")
 _TEXT_END = re.compile(r"\s*+\Z")
 _CUT_COMMENT = re.compile(r"/\s*+\Z")
 _KIND = {"{": "object", "[": "list"}
@@ -53,8 +56,12 @@ class _Survey:
         self.position = start
         with suppress(_Finished):
             self._next()
+            patience = _MAX_TOKENS_AFTER_FAULT
             while self._is_inside():
                 self._next()
+                patience -= bool(self.faults)
+                if not patience:
+                    return len(self.text)
         return self.position
 
     def _next(self) -> None:
@@ -94,6 +101,8 @@ class _Survey:
         elif not self.after:
             self._report(f"A comma is missing before `{_shown(token)}`.", offset)
             is_key = separator == ":"
+            if kind == tokens.BARE and separator == "," and _WORD_FOLLOWS.match(self.text, self.position):
+                return  # A comma of a sentence that lacks its quotes.
         elif not (is_key and kind == tokens.BARE):
             try:
                 (tokens.string_value if kind in _STRINGS else tokens.bare_value)(token, offset)
@@ -193,7 +202,10 @@ class _Survey:
         if not self._is_inside():
             self._report("Expected a JSON value, but found none.", offset)
         elif self.nesting_known:
-            self.faults.append(ReadError(f"The text is cut off. {self._unclosed()}.", offset, "truncated"))
+            doubt = ", or a bracket is missing" if self.text[offset - 1] in "]}" else ""
+            self.faults.append(
+                ReadError(f"The text is cut off{doubt}. {self._unclosed()}.", offset, "truncated")
+            )
         self._finish(end)
 
     def _starts_prose(self, previous_end: int, offset: int) -> bool:

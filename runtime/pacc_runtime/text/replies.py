@@ -22,8 +22,10 @@ _OBJECT = rf"\{{\s*+(?:\}}|{_KEY}|{_COMMENT}|\Z)"
 _NUMBER_NOT_INTERVAL = r"-?[0-9](?![^\[\]{}()\n]{0,40}+\))"
 _SCALAR = rf"""["{CURLY_QUOTES}]|'[^'\n]*+(?:'|\Z)|{_NUMBER_NOT_INTERVAL}|(?i:true|false|null|none)\b"""
 _LIST = rf"\[\s*+(?:[\[\]{{]|{_SCALAR}|{_COMMENT}|\Z)"
+# A tag in backquotes is being talked about.
+_TAG = rf"(?:(?P<think><{THINK_NAMES}>)|(?P<think_end>{THINK_END}))(?!`(?!`))"
 LANDMARKS = (
-    rf"(?P<value>{_OBJECT}|{_LIST})|(?P<think><{THINK_NAMES}>)|(?P<think_end>{THINK_END})"
+    rf"(?P<value>{_OBJECT}|{_LIST})|{_TAG}"
     r"|(?P<fence>(?:`{3,}+|~{3,}+)(?P<language>[\w.+-]++(?=[ \t]*+[\r\n])|json)?)"
 )
 
@@ -53,7 +55,6 @@ class ReplyScanner:
         # Where the content of the open fence starts, and the spans of the closed ones.
         self.fence_start: int | None = None
         self.fenced: list[tuple[int, int]] = []
-        self._last_think_end = max((tag.start() for tag in _THINK_END.finditer(text)), default=-1)
         self._count = 0
         self._looked_ahead = 0
 
@@ -101,13 +102,12 @@ class ReplyScanner:
         self.fence_start = fence.end() if fence["language"] or (at_edge and not closes) else None
 
     def _think(self, tag: re.Match[str]) -> int:
-        if tag.start() < self._last_think_end and (end := _THINK_END.search(self.text, tag.end())):
-            if not self.readings and not self.fenced:
-                self.answer_start = end.end()
-            return end.end()
-        if _starts_line(self.text, tag.start()):
+        end = _THINK_END.search(self.text, tag.end())
+        if end is None:
             raise _cut_off_thinking(tag.start())
-        return tag.end()
+        if not self.readings and not self.fenced:
+            self.answer_start = end.end()
+        return end.end()
 
     def _value(self, start: int) -> int:
         reading = read_value(self.text, start, self.max_depth)
