@@ -124,6 +124,10 @@ def test_slips_with_one_meaning_are_mended(given, passed, converted):
     assert (report.errors, codes(report.warnings)) == ([], ["converted"] * converted)
 
 
+def test_an_argument_that_looks_like_a_reference_gets_a_warning():
+    assert codes(called(TOOL, {"city": "${w.sky}"})[1].warnings) == ["looks-like-reference"]
+
+
 def test_what_a_model_supplies_is_not_missing():
     operand, report = called(TOOL, None, supplied=["city"])
     assert (operand, report.errors) == (Constant({}), [])

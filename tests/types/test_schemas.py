@@ -193,6 +193,9 @@ def test_each_parameter_stands_alone():
         (obj(a={}) | {"additionalProperties": STRING}, ["a"], ("a",), STRING),
         ({"allOf": [obj(a={}), obj(b={})]}, ["a", "b"], ("a", "b"), None),
         ({"oneOf": [obj(a={}), obj(b={})]}, ["a", "b"], (), None),
+        (any_of(obj(a={}), NULL), ["a"], (), None),
+        (any_of(obj(a={}), {"type": "object"}), ["a"], (), {}),
+        ({"patternProperties": {"^x": STRING}}, [], (), {}),
         (TREE, ["name", "kids"], ("name", "kids"), None),
     ],
 )

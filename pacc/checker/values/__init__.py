@@ -10,13 +10,13 @@ import attrs
 
 from pacc.checker.scope import Scope
 from pacc.checker.types.forms import BOOLEAN, UNKNOWN
-from pacc.checker.values.arguments import ArgumentFitter
+from pacc.checker.values.arguments import ArgumentFitter, is_plainly_right
 from pacc.checker.values.binding import Binder
 from pacc.checker.values.fitting import Fitter
 from pacc.checker.values.uses import mentions
 from pacc.diagnostics import Report
 from pacc.model import Value
-from pacc_runtime.ir.operands import Operand
+from pacc_runtime.ir.operands import Constant, Operand
 from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Schema
@@ -62,5 +62,7 @@ def bind_arguments(
     supplied: Collection[str] = (),
 ) -> Operand:
     """`at` is the place of the whole operation. A model will write the parameters that are `supplied`."""
+    if is_plainly_right(args, spec):
+        return Constant(args)
     term = Binder(scope, report).value({} if args is None else args, at.child("args"))
     return ArgumentFitter(report, spec, at.child("tool"), supplied).fit_call(term)

@@ -11,9 +11,11 @@ from decimal import Decimal
 
 from pacc.checker.types import forms
 from pacc.checker.types.reading import read_type
+from pacc.checker.values.binding import may_look_like_reference
 from pacc.checker.values.fitting import Fitter
 from pacc.checker.values.terms import Term
 from pacc.diagnostics import Report
+from pacc.model import Value
 from pacc_runtime.ir.operands import NULL, Constant, Operand
 from pacc_runtime.limits import MAX_INTEGER_DIGITS
 from pacc_runtime.schemas import describe_type, parameters
@@ -26,6 +28,20 @@ from pacc_runtime.values import Schema, preview, shorten
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?P<inexact>(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,3})?)")
 _BOOLEANS = {"true": True, "false": False}
+
+
+def is_plainly_right(args: Value, spec: ToolSpec) -> bool:
+    """A quick test for the commonest call: declared arguments, each a valid scalar that needs no warning."""
+    return (
+        type(args) is dict
+        and args.keys() <= parameters(spec.input_schema).types.keys()
+        and all(map(_is_plain_scalar, args.values()))
+        and not find_faults(spec.input_schema, args)
+    )
+
+
+def _is_plain_scalar(value: Value) -> bool:
+    return not may_look_like_reference(value) if type(value) is str else type(value) in (int, float, bool)
 
 
 class ArgumentFitter(Fitter):

@@ -50,7 +50,7 @@ class Binder:
             return self._template(value)
         if kind is Literal:
             return Term(Constant(value.value), value.at)
-        if kind is str and ("{" in value or value.startswith("$")):
+        if kind is str and may_look_like_reference(value):
             self._warn_of_reference(value, at)
         return Term(Constant(value), at)
 
@@ -181,6 +181,10 @@ class Binder:
                 )
                 self._report.warning("looks-like-reference", message, at)
                 return
+
+
+def may_look_like_reference(text: str) -> bool:
+    return "{" in text or text.startswith("$")
 
 
 def _plain_fields(node: tree.ObjectLiteral) -> dict[str, Node] | None:

@@ -44,9 +44,9 @@ def arguments_schema(input_schema: Schema, names: Sequence[str]) -> Schema:
 @cached_by_identity
 def _gathered(root: Schema) -> Parameters:
     """The parameters, with schemas that still refer into `root`."""
-    always = _applied(root, conditional=False)
+    always = _applied(root, root, conditional=False)
     required = tuple(dict.fromkeys(name for part in always for name in part.get("required", ())))
-    possible = _applied(root, conditional=True)
+    possible = _applied(root, root, conditional=True)
     declared = _declarations(always)
     types = {name: _combined("allOf", parts) for name, parts in declared.items()}
     types |= {
@@ -54,7 +54,7 @@ def _gathered(root: Schema) -> Parameters:
         for name, parts in _declarations(possible).items()
         if name not in types
     }
-    extra = _extra(possible)
+    extra = _extra(root, always, possible)
     if extra is not None:
         # Where its branch does not apply, such a parameter is just another extra one.
         types |= {name: {"anyOf": [part, extra]} for name, part in types.items() if name not in declared}
@@ -64,9 +64,9 @@ def _gathered(root: Schema) -> Parameters:
     return Parameters(types, required, extra)
 
 
-def _applied(root: Schema, *, conditional: bool) -> list[Schema]:
-    """The subschemas that always apply to the arguments as a whole, and with `conditional` those that may."""
-    parts, seen = [root], {id(root)}
+def _applied(start: Schema, root: Schema, *, conditional: bool) -> list[Schema]:
+    """The subschemas that apply to the same value as `start`; with `conditional`, also those that may."""
+    parts, seen = [start], {id(start)}
     for part in parts:
         inner: list[Json] = [resolve(part.get("$ref"), root), *part.get("allOf", ())]
         if conditional:
@@ -91,15 +91,30 @@ def _combined(keyword: str, parts: list[Schema]) -> Schema:
     return parts[0] if len(parts) == 1 else {keyword: parts}
 
 
-def _extra(parts: list[Schema]) -> Schema | None:
-    stated = [
+def _extra(root: Schema, always: list[Schema], possible: list[Schema]) -> Schema | None:
+    patterns = [as_schema(each) for part in possible for each in part.get("patternProperties", {}).values()]
+    if stated := _stated_extras(always):
+        allowed = [as_schema(each) for each in stated if each is not False] + patterns
+        return _combined("anyOf", allowed) if allowed else None
+    if patterns or any(each is not False for each in _stated_extras(possible)):
+        return {}
+    unions = [part[keyword] for part in always for keyword in ("anyOf", "oneOf") if keyword in part]
+    is_closed = any("properties" in part for part in always) or any(
+        all(_is_closed(as_schema(branch), root) for branch in branches) for branches in unions
+    )
+    return None if is_closed else {}
+
+
+def _stated_extras(parts: list[Schema]) -> list[Json]:
+    return [
         part[key]
         for part in parts
         for key in ("additionalProperties", "unevaluatedProperties")
         if key in part
     ]
-    allowed = [extra for extra in stated if extra is not False]
-    allowed += [extra for part in parts for extra in part.get("patternProperties", {}).values()]
-    if allowed:
-        return _combined("anyOf", [as_schema(extra) for extra in allowed])
-    return None if stated or any("properties" in part for part in parts) else {}
+
+
+def _is_closed(branch: Schema, root: Schema) -> bool:
+    """Whether an alternative lists its fields, or is no object at all."""
+    parts = _applied(branch, root, conditional=False)
+    return any("properties" in part or "object" not in part.get("type", "object") for part in parts)
