@@ -5,8 +5,6 @@ The last plan wins, whole or not: falling back to an earlier draft would run wha
 
 import re
 
-import attrs
-
 from pacc.syntax import keys
 from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.text.faults import ReadError
@@ -46,19 +44,14 @@ _STEP_KEYS = frozenset(keys.STEP)
 _TELLING_KEYS = frozenset({*keys.PLAN, "step", "tasks", "id", "tool"})
 
 
-@attrs.frozen
-class PlanText:
-    """A stretch of the text in the `.plan` syntax."""
+def find_plans(text: str) -> list[Reading | range]:
+    """The plans in written order: JSON as read, and `.plan` text as its range of offsets.
 
-    start: int
-    end: int
-
-
-def find_plans(text: str) -> list[Reading | PlanText]:
-    """The plans in written order, at least one. Raises ReadError if there is none, or the last is cut off."""
+    Raises ReadError if there is none, or the last is cut off.
+    """
     scanner = _PlanScanner(text)
     scanner.scan()
-    plans: list[Reading | PlanText] = [*scanner.plan_texts]
+    plans: list[Reading | range] = [*scanner.plan_texts]
     plans += (reading for reading in scanner.readings if _is_plan(text, reading))
     plans.sort(key=lambda plan: plan.start)
     if scanner.fence_start is not None and plans and scanner.is_cut_off(plans[-1]):
@@ -72,7 +65,7 @@ class _PlanScanner(ReplyScanner):
 
     def __init__(self, text: str) -> None:
         super().__init__(text, MAX_DEPTH)
-        self.plan_texts: list[PlanText] = []
+        self.plan_texts: list[range] = []
 
     def first_position(self) -> int:
         return self._plan_text(0, 0) if _OPENING.match(self.text) else super().first_position()
@@ -93,11 +86,11 @@ class _PlanScanner(ReplyScanner):
         super().restart(offset)
         self.plan_texts.clear()
 
-    def is_cut_off(self, last: Reading | PlanText) -> bool:
+    def is_cut_off(self, last: Reading | range) -> bool:
         """With a fence open. JSON shows its own end, but `.plan` text can be cut between two steps."""
         assert self.fence_start is not None
         if last.start >= self.fence_start:
-            return isinstance(last, PlanText)
+            return isinstance(last, range)
         # A bare fence after a plan is a stray closing one; one that names a language starts something new.
         names_language = self.text.endswith(("json", "plan"), 0, self.fence_start)
         return names_language and not self.text[self.fence_start :].strip()
@@ -105,7 +98,7 @@ class _PlanScanner(ReplyScanner):
     def _bare_start(self, step: int) -> int:
         """Only an introduction that ends in a colon is passed over: other lines may be misspelled steps."""
         ends = [self.answer_start, *(end + 3 for _, end in self.fenced[-1:])]
-        start = max(ends + [plan.end for plan in self.plan_texts[-1:]])
+        start = max(ends + [plan.stop for plan in self.plan_texts[-1:]])
         before = self.text[start:step]
         introduction = max(before.rfind(":\n"), before.rfind(":\r"))
         if introduction < 0 or _LIKE_STATEMENT.search(before, 0, introduction):
@@ -117,7 +110,7 @@ class _PlanScanner(ReplyScanner):
         end = next((found.start() for found in ends), len(self.text))
         while self.readings and self.readings[-1].start >= start:
             self.readings.pop()
-        self.plan_texts.append(PlanText(start, end))
+        self.plan_texts.append(range(start, end))
         return end
 
 

@@ -7,18 +7,19 @@ from typing import NoReturn
 from pacc.diagnostics import Report
 from pacc.model import Plan
 from pacc.syntax.decoder import decode_json_plan, decode_plan
-from pacc.syntax.finding import PlanText, find_plans
 from pacc.syntax.wire import TOO_LARGE
 from pacc_runtime.errors import UsageError
-from pacc_runtime.limits import MAX_SOURCE_BYTES
+from pacc_runtime.limits import MAX_DEPTH, MAX_SOURCE_BYTES
 from pacc_runtime.text.decoding import EncodingError, decode_bytes
-from pacc_runtime.text.lenient import ReadError, Reading, skip_trivia
+from pacc_runtime.text.lenient import ReadError, Reading, read_value, skip_trivia
 from pacc_runtime.text.places import NOWHERE, Place, Source
 from pacc_runtime.values import Json
 
 _UNNAMED = "<plan>"
 # Of a text that is too large, enough to show its first line.
 _SHOWN = 200
+# Up to this length, reading a text twice costs about as much as loading the search for plans.
+_SHORT = 50_000
 
 
 def read_plan(
@@ -37,10 +38,10 @@ def read_plan(
     source = _source(plan, name or _UNNAMED)
     report = Report(source)
     found = _choose(source, report)
-    if isinstance(found, PlanText):
+    if isinstance(found, range):
         from pacc.syntax.plan_reader import read_plan_syntax
 
-        wire, at = read_plan_syntax(source, report, found.start, found.end)
+        wire, at = read_plan_syntax(source, report, found.start, found.stop)
         return decode_plan(wire, at, report), report
     if found.faults:
         _reject(report, *found.faults)
@@ -75,10 +76,18 @@ def _is_too_large(content: str | bytes) -> bool:
     return len(content) > MAX_SOURCE_BYTES
 
 
-def _choose(source: Source, report: Report) -> Reading | PlanText:
+def _choose(source: Source, report: Report) -> Reading | range:
     text = source.text
-    if source.name.lower().endswith(".plan") and not text.startswith(("{", "["), skip_trivia(text, 0)):
-        return PlanText(0, len(text))
+    first = skip_trivia(text, 0)
+    if not text.startswith(("{", "["), first):
+        if source.name.lower().endswith(".plan"):
+            return range(len(text))
+    elif len(text) <= _SHORT:
+        whole = read_value(text, first, MAX_DEPTH)
+        if isinstance(whole.value, dict) and "steps" in whole.value and not text[whole.end :].strip():
+            return whole
+    from pacc.syntax.finding import find_plans
+
     try:
         plans = find_plans(text)
     except ReadError as error:

@@ -14,7 +14,6 @@ from pacc_runtime.limits import MAX_DIAGNOSTICS, MAX_INTEGER_DIGITS, MAX_VALUE_D
 from pacc_runtime.text import tokens
 from pacc_runtime.text.faults import ReadError
 from pacc_runtime.text.places import NOWHERE, Place
-from pacc_runtime.text.recovery import diagnose
 from pacc_runtime.text.tokens import BARE, CLOSER, INTEGER, OPENER, PLAIN_STRING, STRING
 from pacc_runtime.values import Json, dump, shorten
 
@@ -80,6 +79,8 @@ def read_value(text: str, start: int, max_depth: int = MAX_VALUE_DEPTH) -> Readi
             return reading
     except ReadError:
         pass  # A bad scalar, which is reported along with the other faults.
+    from pacc_runtime.text.recovery import diagnose
+
     faults, end = diagnose(text, start, max_depth)
     return Reading(start, end, faults=faults)
 
