@@ -101,6 +101,8 @@ def misspelling(parse: Parse) -> ExpressionError | None:
     text, offset, word = parse.text, parse.stuck_at, found(parse)
     if not word:
         return None
+    if word == "\x1b":
+        return ExpressionError("This is a terminal's colour code. Copy the text without colours.", offset)
     if word in _CURLY_QUOTES:
         return _curly_quote(word, offset)
     if (opening := _OPENING_QUOTE.match(text, offset)) and not _CLOSED[opening[1]].match(text, opening.end()):

@@ -21,6 +21,8 @@ BUILT_IN_NAMES = frozenset(
     | {"eval", "globalThis", "this", "steps"}
 )
 
+# Each possible name is a copy, so a huge reference must not have many.
+_LONGEST_DOTTED_NAME = 1_000
 _PATH_START = re.compile(r"[.\[]")
 _PART = re.compile(
     r"\.(?P<key>[^.\[\]]+)"
@@ -50,7 +52,9 @@ def resolve_reference(text: str, visible: Container[str]) -> tuple[str, Path]:
 
 def possible_names(text: str) -> Iterator[str]:
     """Each start of a `$ref` that could be its name, shortest first."""
-    for mark in islice(_PATH_START.finditer(text), MAX_DEPTH):
+    for count, mark in enumerate(islice(_PATH_START.finditer(text), MAX_DEPTH)):
+        if count and mark.start() > _LONGEST_DOTTED_NAME:
+            break
         yield text[: mark.start()]
     yield text
 

@@ -47,6 +47,12 @@ def explain_in_plan(parse: Parse) -> ExpressionError:
     """The mistake at which a plan got stuck. Its code is the diagnostic's."""
     if not found(parse):
         return _cut_off(parse)
+    if _ends_inside_keyword(parse):
+        return ExpressionError(
+            f"The text ends in the middle of a word, {shown(parse)}.", parse.stuck_at, "truncated"
+        )
+    if parse.text.startswith("```", parse.stuck_at):
+        return ExpressionError("This is a Markdown fence. Remove its line.", parse.stuck_at, "syntax")
     error = misspelling(parse) or _unfinished(parse) or _slip(parse)
     if error is None and (foreign := foreign_javascript(parse)) is not None:
         return foreign
@@ -69,6 +75,12 @@ def starts_line(parse: Parse) -> bool:
         return True
     gap = parse.text[end_of(parse.tokens[-1]) : parse.stuck_at]
     return "\n" in gap or "\r" in gap
+
+
+def _ends_inside_keyword(parse: Parse) -> bool:
+    word = found(parse)
+    at_end = parse.stuck_at + len(word) == len(parse.text)
+    return at_end and any(keyword.startswith(word) for keyword in _fitting_keywords(parse))
 
 
 def _cut_off(parse: Parse) -> ExpressionError:

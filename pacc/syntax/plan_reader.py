@@ -1,7 +1,7 @@
 """Reads `.plan` text into the JSON form of its plan, and the place of every part of that."""
 
 from pacc.diagnostics import Report
-from pacc.expressions.grammar import Syntax, kind_of, start_of, too_deep
+from pacc.expressions.grammar import Syntax, kind_of, start_of
 from pacc.expressions.spelling import read_name
 from pacc.expressions.tree import ExpressionError
 from pacc.syntax.plan_operations import OperationReader, PositionalArgument
@@ -12,6 +12,8 @@ from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.text.places import Place, Source
 from pacc_runtime.values import Json, shorten
 
+# A block takes two levels of the JSON form.
+_MAX_BLOCK_DEPTH = MAX_DEPTH // 2
 _KEY_ORDER = ("name", "description", "inputs", "steps", "validation", "on_success", "on_failure", "output")
 
 
@@ -171,8 +173,9 @@ class _PlanReader:
 
     def _block(self, block: Syntax, parent_id: str) -> Located:
         """`else if` is a block of one step."""
-        if self._depth == MAX_DEPTH:
-            raise too_deep(start_of(block))
+        if self._depth == _MAX_BLOCK_DEPTH:
+            message = f"Blocks are nested more than {_MAX_BLOCK_DEPTH} deep, counting each `else if` as one."
+            raise ExpressionError(message, start_of(block), "limit")
         self._depth += 1
         steps = []
         written = [[block]] if block.data == "if" else [step.children for step in block.children[1:-1]]

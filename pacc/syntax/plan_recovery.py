@@ -29,8 +29,8 @@ _HEADING = re.compile(rf"{_SKIPPED}|(?P<heading>(?<!\S)step[ \t]++[\w$]*+[ \t]*+
 _LANDMARK = re.compile(
     rf"{_SKIPPED}|(?P<bracket>[][(){{}}])"
     rf"|(?P<statement>[\r\n][^\S\r\n]*+(?={_STATEMENT})|[ \t;](?=step[ \t]++[\w$]++[ \t]*+=))"
-    # Lines that can only be further mistakes, where no bracket is open: `x = `, `stpe x = `, `f(`, `//`.
-    r"|(?P<near_miss>[\r\n][^\S\r\n]*+(?=(?:[\w$]++[ \t]*+){1,2}=(?![=>])|[\w$]++\(|//))"
+    # Lines that can only be further mistakes, where no bracket is open: `x = `, `stpe x = `, `f(` and such.
+    r"|(?P<near_miss>[\r\n][^\S\r\n]*+(?=(?:[\w$]++[ \t]*+){1,2}=(?![=>])|(?<=[\r\n])[\w$]++\(|//|```|\x1b))"
 )
 _STARTS_STATEMENT = re.compile(_STATEMENT)
 
@@ -82,7 +82,8 @@ def _next_statement(parse: Parse) -> tuple[int, int]:
     if (keyword := swallowed_keyword(parse)) is not None:
         return keyword, braces
     if parse.tokens and _STARTS_STATEMENT.match(text, parse.stuck_at):
-        return parse.stuck_at, braces
+        is_brace_missing = parse.accepts("LBRACE") and not parse.accepts("NAME") and not parse.accepts("STEP")
+        return parse.stuck_at, braces + is_brace_missing
     depth = len(parse.open_brackets)
     for match in _LANDMARK.finditer(text, parse.stuck_at):
         if match["statement"] or (match["near_miss"] and depth <= 0):

@@ -6,7 +6,8 @@ Each statement is spelled on one line, and the formatter then wraps it, so print
 from collections.abc import Callable, Iterator
 
 from pacc.diagnostics import Diagnostic, PlanError
-from pacc.model import ABSENT, Action, Generate, Op, Plan, Step, Validation, Value, step_id
+from pacc.expressions.spelling import quote
+from pacc.model import ABSENT, Action, Generate, Op, Plan, Ref, Step, Validation, Value, step_id
 from pacc.syntax.formatter import lay_out
 from pacc.syntax.type_printer import spell_input_type, spell_type
 from pacc.syntax.value_printer import ValuePrinter, spell_data, spell_name, spell_text
@@ -47,9 +48,10 @@ class _Printer:
             yield f"output {self._values.value(plan.output)}"
 
     def _validation(self, validation: Validation) -> str:
-        return _words(
-            "validate", self._call(validation), self._clause("expect", validation.success_condition)
-        )
+        condition = validation.success_condition
+        # The IR keeps this condition's text, and a reference's is not the same as an expression's.
+        expect = f"expect ref{quote(condition.step_id)}" if isinstance(condition, Ref) else ""
+        return _words("validate", self._call(validation), expect or self._clause("expect", condition))
 
     def _steps(self, steps: tuple[Step, ...]) -> str:
         """A step with a block stands between blank lines."""

@@ -60,7 +60,7 @@ def test_a_text_that_cannot_be_read_is_refused(text):
 
 
 def test_the_deepest_plan_can_be_formatted():
-    text = "output " + "[" * 100 + "!" * 99 + "a" + "]" * 100
+    text = "step = try do {" * 50 + "step = " + "{a:" * 50 + "!" * 99 + "a" + "}" * 100
     assert "".join(formatted(text).split()).replace(",", "") == text.replace(" ", "")
 
 

@@ -32,6 +32,10 @@ MISTAKES = [
     ("step ^1 = 1", "syntax", "backquotes"),
     ("step a = ^generate.text", "syntax", "backquotes"),
     ("step a = f(^first-name: 1)", "syntax", "needs quotes"),
+    ("^```plan", "syntax", "Markdown fence"),
+    ("^\x1b[32mstep a = 1\x1b[0m", "syntax", "colour code"),
+    ("repeat ^2\n  step b = 1\n} until b", "syntax", "Expected `{`"),
+    ("step a = f(x: 1) ^g [\n  f(),\n  f(),\n]", "syntax", "end of this statement"),
     ("^// note", "syntax", "starts with `#`"),
     ("step a = 1 ^/* note */", "syntax", "starts with `#`"),
     ("step a = f(x: ^“hi”)", "syntax", "curly quote"),
@@ -89,6 +93,7 @@ def test_two_mistakes_give_two_errors(mistake):
     "text",
     [
         "step",
+        "step a = 1\noutp",
         "step a =",
         "step a = f(x: 1",
         "step a = f(x: 1,\n",

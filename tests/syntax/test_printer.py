@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pacc.program import compile
 from pacc.syntax.formatter import format_source
 from pacc.syntax.printer import print_plan
 from pacc.syntax.reading import read_plan
@@ -79,6 +80,22 @@ def test_awkward_names_survive(name):
 def test_values(value, text):
     plan = {"inputs": {"a": {}, "a.b": {}}, "steps": [{"value": value}]}
     assert printed(plan).endswith(f"\nstep = {text}\n")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(
+            {"$expr": text}
+            for text in ("1.0", "-1", "steps['a'].x", "[a, 1+1]", "{$ref: a}", "{...a}", "`a` + 1")
+        ),
+        *({"$ref": text} for text in ("a.0", "a.x-y", "steps.a")),
+        [{"$literal": {"x": {"$expr": "1"}}}, {"$ref": "a", "other": {"$ref": "a"}}],
+    ],
+)
+def test_printing_keeps_the_ir(value):
+    plan = {"inputs": {"a": {}}, "steps": [{"value": value}, {"if": {"$ref": "a.x"}, "then": [], "else": []}]}
+    assert compile(printed(plan), tools=[]).to_dict() == compile(plan, tools=[]).to_dict()
 
 
 def test_blocks_stand_apart():
