@@ -62,6 +62,7 @@ def of_function(name: str) -> str:
     advice = f" Did you mean `{by_last_part[match]}`?" if match and close else ""
     shown = shorten(name)
     return (
-        f"`{shown}` is not a built-in function.{advice} A tool takes named arguments and is a step of its own, "
+        f"`{shown}` is not a built-in function.{advice} "
+        "A tool takes named arguments and is a step of its own, "
         f"as in `step result = {shown}(name: value)`."
     )

@@ -1,8 +1,9 @@
 """Checks an expression against the subset, and writes the code that the sandbox runs.
 
-The code is one JavaScript function of the plan names that the expression uses. It is stored, so it depends on the
-tree and on what is declared alone. It calls nothing but the prelude's `$` helpers and `$` methods, and a function
-is never a value in it, so it cannot recurse. Each callback carries the steps that one call of it takes.
+The code is one JavaScript function of the plan names that the expression uses. It is stored, so it depends on
+the tree and on what is declared alone. It calls nothing but the prelude's `$` helpers and `$` methods, and a
+function is never a value in it, so it cannot recurse. Each callback carries the steps that one call of it
+takes.
 """
 
 import json
@@ -12,6 +13,7 @@ from collections.abc import Container
 import attrs
 
 from pacc.expressions import refusals, subset
+from pacc.expressions.sort_keys import sort_keys
 from pacc.expressions.tree import (
     ArrayLiteral,
     Arrow,
@@ -40,7 +42,7 @@ _ARITHMETIC = {"+": "$add", "-": "$sub", "*": "$mul", "/": "$div", "%": "$mod", 
 _EQUALITY = {"===": "$same", "!==": "!$same", "==": "$alike", "!=": "!$alike"}
 _PLAIN_KEY = re.compile(r"[A-Za-z_]\w{0,50}", re.ASCII)
 # What is left on the engine's prototypes, so that only `$get` may read it.
-_INHERITED = subset.METHODS | {"push", "isWellFormed"}
+_INHERITED = subset.METHODS | {"push"}
 
 
 @attrs.frozen
@@ -260,7 +262,7 @@ class _Writer:
                 )
             if name == "JSON.parse" and len(node.arguments) > 1:
                 self.refuse("`JSON.parse` takes only the text here.", node.offset)
-            return self.helper("$call", f'"{name}"', f"[{self.arguments(node, name)}]", steps=7)
+            return self.helper("$call", f'"{name}"', f"[{self.arguments(node, name)}]", steps=14)
         match callee:
             case Member(key=method) | Index(index=Scalar(str(method))) if name is None:
                 target = self.target(callee, guards)
@@ -268,7 +270,7 @@ class _Writer:
                     method, on_new_value=isinstance(callee.target, Invocation | ArrayLiteral)
                 )
                 if fault is None:
-                    return self.helper(f"{target}.${method}", self.arguments(node, method), steps=2)
+                    return self.helper(f"{target}.${method}", self.arguments(node, method), steps=7)
                 offset = callee.key_offset if isinstance(callee, Member) else callee.index.offset
                 if self.built_in(callee.target) not in subset.REFUSED_GLOBALS:
                     self.refuse(fault, offset)
@@ -295,10 +297,10 @@ class _Writer:
 
     def callback(self, node: Node, sorts: bool) -> str:
         if isinstance(node, Arrow):
-            return self.arrow(node, sorts)
+            return self.comparator(node) if sorts else self.arrow(node)
         if (name := self.built_in(node)) in subset.FUNCTIONS:
             call = f'$call("{name}",p)'
-            return self.helper("$fn", "9", f"(...p)=>{f'$gap({call},0)' if sorts else call}", steps=5)
+            return self.helper("$fn", "14", f"(...p)=>{f'$gap({call},0)' if sorts else call}", steps=5)
         return self.item(node)
 
     def arrow(self, node: Arrow, sorts: bool = False) -> str:
@@ -309,9 +311,15 @@ class _Writer:
             self.bind(parameter, slot, 0, bound)
         self.parameters, self.slots, self.steps = self.parameters | bound, self.slots + len(slots), 1.2
         body = self.comparison(node.body) if sorts else self.value(node.body)
-        cost = round(self.steps + len(slots) / 10)
+        cost = round(self.steps + len(slots) / 5)
         self.parameters, self.slots, self.steps = outer
         return self.helper("$fn", str(cost), f"({','.join(slots)})=>{body}", steps=5)
+
+    def comparator(self, node: Arrow) -> str:
+        code = self.arrow(node, sorts=True)
+        keys = [] if self.faults else sort_keys(node)
+        listed = ",".join(f'["{kind}",{direction},{self.arrow(key)}]' for kind, direction, key in keys)
+        return self.helper("$keyed", code, f"[{listed}]", steps=5 + 4 * len(keys)) if keys else code
 
     def comparison(self, node: Node) -> str:
         """A comparator's body, as a plain number, since the engine would convert anything else unmetered."""
@@ -360,7 +368,7 @@ class _Writer:
 
 
 def _is_small(node: Node, kinds: tuple[type, ...]) -> bool:
-    """Whether a node is a literal of one of these kinds that the engine's own operators handle in constant time."""
+    """Whether a node is a literal of one of these kinds, small enough for the engine's own operators."""
     if not isinstance(node, Scalar) or type(node.value) not in kinds:
         return False
     value = node.value

@@ -8,14 +8,14 @@ def _names(text: str, prefix: str = "") -> frozenset[str]:
 
 
 STRING_METHODS = _names(
-    """at charAt charCodeAt codePointAt concat endsWith includes indexOf lastIndexOf localeCompare match matchAll
-    normalize padEnd padStart repeat replace replaceAll search slice split startsWith substr substring
-    toLocaleLowerCase toLocaleUpperCase toLowerCase toString toUpperCase trim trimEnd trimStart"""
+    """at charAt charCodeAt codePointAt concat endsWith includes indexOf lastIndexOf localeCompare match
+    matchAll normalize padEnd padStart repeat replace replaceAll search slice split startsWith substr
+    substring toLocaleLowerCase toLocaleUpperCase toLowerCase toString toUpperCase trim trimEnd trimStart"""
 )
 ARRAY_METHODS = _names(
-    """at concat entries every fill filter find findIndex findLast findLastIndex flat flatMap includes indexOf
-    join keys lastIndexOf map pop reduce reduceRight reverse shift slice some sort toReversed toSorted toSpliced
-    toString values with"""
+    """at concat entries every fill filter find findIndex findLast findLastIndex flat flatMap includes
+    indexOf join keys lastIndexOf map pop reduce reduceRight reverse shift slice some sort toReversed
+    toSorted toSpliced toString values with"""
 )
 NUMBER_METHODS = _names("toExponential toFixed toPrecision toString")
 REGEX_METHODS = _names("exec test toString")

@@ -1,8 +1,8 @@
 """Runs compiled expressions in QuickJS.
 
-The prelude meters all work in steps, and inputs are paid for from the same budget, so an outcome depends on the
-code and the values alone. The engine's time and memory limits are a backstop, for a regular expression that
-backtracks above all. Each thread has its own engine, in which no expression can change anything.
+The prelude meters all work in steps, and inputs are paid for from the same budget, so an outcome depends on
+the code and the values alone. The engine's time and memory limits are a backstop, for a regular expression
+that backtracks above all. Each thread has its own engine, in which no expression can change anything.
 """
 
 import json
@@ -19,11 +19,14 @@ from pacc_runtime.values import Json, well_formed
 MAX_STEPS = 15_000_000
 MAX_SAFE_INTEGER = 2**53 - 1
 
-_SECONDS = 1.7
 _MEMORY = 512 << 20
-# Only time stops a regular expression that backtracks, so on small inputs it gets this share of steps and time.
-_SMALL_REGEX_SHARE = 1 / 3
-_SMALL_INPUT = 20_000
+# Well above what the steps take, so that a slow machine gives the same outcome.
+_SECONDS = 5.0
+# Only time stops a regular expression that backtracks.
+_REGEX_SECONDS = 1.7
+# Small inputs get this share of the steps and the time. Inputs that cost `_LARGE_INPUT` steps get all of it.
+_LEAST_SHARE = 1 / 3
+_LARGE_INPUT = 300_000
 _REGEX_MARKS = ("$regex(", ".$match", ".$search(")
 
 # An input that costs this many steps stays in the engine for the next expression.
@@ -32,7 +35,7 @@ _MAX_KEPT_INPUTS = 16
 _MAX_KEPT_SCRIPTS = 2_000
 _MAX_KEPT_CODE = 4 << 20
 
-_PRELUDE = ("core", "patterns", "methods", "functions", "entry")
+_PRELUDE = ("core", "patterns", "sorting", "methods", "json", "functions", "entry")
 # ASCII, since the binding cuts a text at NUL and is slower on wide ones.
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
@@ -41,7 +44,14 @@ _local = threading.local()
 
 def evaluate_script(code: str, values: Sequence[Json]) -> Json:
     """The value of compiled code, given the values of its variables in order."""
-    return _decode(_run(code, values, wants_truth=False))[0]
+    reply = _run(code, values, wants_truth=False)
+    # The engine escapes a surrogate only if it stands alone.
+    if "\\ud" in reply and "\\ud" in reply.replace("\\\\", "  "):
+        raise EvaluationError(
+            "The expression's result holds half of a character (a lone surrogate), which is not JSON. "
+            "To cut a text between whole characters, write `[...text].slice(0, n).join('')`."
+        )
+    return _decode(reply)[0]
 
 
 def script_is_truthy(code: str, values: Sequence[Json]) -> bool:
@@ -110,10 +120,12 @@ class _Engine:
 
     def _attempt(self, code: str, values: Sequence[Json], wants_truth: bool) -> str | None:
         script, has_regex = self._scripts.get(code) or self._compile(code)
+        started = time.thread_time()
         arguments, cost = self._arguments(values)
-        share = _SMALL_REGEX_SHARE if has_regex and cost < _SMALL_INPUT else 1
+        share = min(_LEAST_SHARE + (1 - _LEAST_SHARE) * cost / _LARGE_INPUT, 1)
         steps = int(MAX_STEPS * share) - cost
-        seconds = _SECONDS * share - cost / MAX_STEPS
+        allowed = _REGEX_SECONDS * share if has_regex else _SECONDS
+        seconds = max(allowed - (time.thread_time() - started), allowed / 3)
         limit = seconds
         while True:
             self.context.set_time_limit(limit)
@@ -159,8 +171,12 @@ class _Engine:
     def _marshal(self, value: Json, budget: int) -> _Input:
         cost, has_big_integer = _weigh(value, budget)
         text = "!" + _encode(value) if has_big_integer else _encode(value)
+        # Escapes can make the text six times as long as the characters that were counted.
+        cost = max(cost, len(text) // 6)
         if cost < _KEPT_INPUT:
             return _Input(value, cost, text)
+        if cost > budget:
+            raise _too_much_data()
         inputs = self._inputs
         while (
             len(inputs) >= _MAX_KEPT_INPUTS or cost + sum(kept.cost for kept in inputs.values()) > MAX_STEPS
@@ -180,7 +196,7 @@ def _weigh(value: Json, budget: int) -> tuple[int, bool]:
         if steps > budget:
             raise _too_much_data()
         if type(items) is dict:
-            characters += sum(map(len, items)) + 8 * len(items)
+            characters += sum(map(len, items)) + 4 * len(items)
             items = items.values()
         for item in items:
             kind = type(item)
@@ -193,7 +209,7 @@ def _weigh(value: Json, budget: int) -> tuple[int, bool]:
                 steps += 6 if 1e-20 < abs(item) < 1e20 else 30
             elif kind is dict or kind is list:
                 pending.append(item)
-    cost = (steps * 2 if big_steps else steps) + big_steps + characters // 8
+    cost = (steps * 2 if big_steps else steps) + big_steps + characters // 6
     if cost > budget:
         raise _too_much_data()
     return cost, big_steps > 0

@@ -1,7 +1,7 @@
 // The meter, conversions and operators that compiled expressions call.
 //
 // Names that start with `$` are stored in IRs and journals, so they keep their meaning for ever.
-// A step is about 100 ns, or 16 characters of new text. Native work is paid for before it starts, unless it is
+// A step is under 100 ns, or 16 characters of new text. Native work is paid for before it starts, unless it is
 // linear in something that is paid for already. Nothing here changes a value that it is given.
 // An integer beyond 2^53 is a BigInt, and no other value is.
 "use strict";
@@ -29,12 +29,13 @@ function exhausted() {
 }
 
 function spend(steps) {
-  if ((fuel -= steps) < 0) exhausted();
+  // Written so that NaN would end the expression too.
+  if (!((fuel -= steps) >= 0)) exhausted();
 }
 
 function spendOnText(length) {
   if (length > MAX_LENGTH) fail(`The expression makes a text of more than ${MAX_LENGTH} characters.`);
-  if ((fuel -= 2 + length / 16) < 0) exhausted();
+  if ((fuel -= 4 + length / 16) < 0) exhausted();
 }
 
 // Pays for a call that reads only a part of a text.
@@ -69,20 +70,20 @@ function $fn(cost, callback) {
 
 function paidFor(callback, calls) {
   if (typeof callback !== "function") fail(`A function such as \`x => x.id\` is needed, not ${kindOf(callback)}.`);
-  spend(3 + calls * callback.cost);
+  spend(5 + calls * callback.cost);
   return callback;
 }
 
 // For a search, which may stop early.
 function paidPerCall(callback) {
   const { cost } = paidFor(callback, 0);
-  return (item, index, list) => ((fuel -= cost + 1) < 0 ? exhausted() : callback(item, index, list));
+  return (item, index, list) => ((fuel -= cost + 2) < 0 ? exhausted() : callback(item, index, list));
 }
 
 function spendOnPrinting(number) {
   const size = number < 0 ? -number : number;
   if (typeof number === "bigint") spend(size < 1e40 ? 10 : size < 1e300 ? 100 : 6000);
-  else spend(size % 1 === 0 && size < 1e9 ? 2 : size > 1e-20 && size < 1e21 ? 6 : 60);
+  else spend(size % 1 === 0 && size < 1e9 ? 5 : size > 1e-20 && size < 1e21 ? 10 : 80);
 }
 
 function toText(value, depth = 0) {
@@ -103,13 +104,14 @@ function toText(value, depth = 0) {
 }
 
 function joined(list, separator, depth) {
-  spend(8 + list.length * 2);
+  spend(16 + list.length * 3);
   let length = 0;
-  const texts = list.map((item) => {
-    const text = typeof item === "string" ? item : item == null ? "" : toText(item, depth);
-    length += text.length;
-    return text;
-  });
+  const texts = list.slice();
+  for (let index = 0; index < list.length; index++) {
+    const item = list[index];
+    if (typeof item !== "string") texts[index] = item == null ? "" : toText(item, depth);
+    length += texts[index].length;
+  }
   spendOnText(length + separator.length * Math.max(list.length - 1, 0));
   return texts.join(separator);
 }
@@ -139,10 +141,14 @@ function $big(digits) {
 
 // A number, or a BigInt where a number would round an integer.
 function $number(value) {
-  if (typeof value === "number" || typeof value === "bigint") return value;
+  if (typeof value === "number") return value;
+  if (typeof value === "bigint") {
+    spend(value < 1e40 && value > -1e40 ? 2 : 100);
+    return value;
+  }
   const primitive = toPrimitive(value);
   if (typeof primitive !== "string") return +primitive;
-  spend(3 + primitive.length / 4);
+  spend(6 + primitive.length / 4);
   const number = +primitive;
   const rounded = Math.abs(number) > SAFE && /^(?:[-+]?\d+|0[xob][\da-f]+)$/i.test(primitive.trim());
   return rounded ? $big(primitive) : number;
@@ -169,7 +175,7 @@ function isWhole(number) {
 
 // The slow path of arithmetic. `exact` may decline, by returning undefined.
 function calculate(left, right, approximate, exact) {
-  spend(8);
+  spend(14);
   const a = $number(left);
   const b = $number(right);
   if (typeof a === "number" && typeof b === "number") {
@@ -262,6 +268,7 @@ function $same(a, b) {
   if (typeof a === "string") {
     if (a.length > 64 && typeof b === "string" && a.length === b.length) spend(a.length / 64);
   } else if (typeof a === "bigint" || typeof b === "bigint") {
+    spend(8);
     return $typeof(a) === $typeof(b) && a == b;
   }
   return a === b;
@@ -269,6 +276,7 @@ function $same(a, b) {
 
 function $alike(a, b) {
   if (a == null || b == null) return a == null && b == null;
+  fuel -= 3;
   return $typeof(a) === $typeof(b) ? $same(a, b) : $order(a, b) === 0;
 }
 
@@ -277,7 +285,7 @@ function $order(a, b) {
   if (typeof a === "string" && typeof b === "string") {
     if (a.length > 32 && b.length > 32) spend(Math.min(a.length, b.length) / 32);
   } else if (typeof a !== "number" || typeof b !== "number") {
-    spend(6);
+    spend(16);
     a = toPrimitive(a);
     b = toPrimitive(b);
     if (typeof a === "string" && typeof b === "string") return $order(a, b);

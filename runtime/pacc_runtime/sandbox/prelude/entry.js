@@ -12,8 +12,9 @@ function install(prototype, methods) {
 function lockDown() {
   const natives = { ...STRING_METHODS, ...LIST_METHODS, ...NUMBER_METHODS, ...PATTERN_METHODS };
   const missing = (name) => function () { fail(`There is no method \`${name}\` on ${kindOf(this)}.`); };
+  const fallbacks = Object.fromEntries(Object.keys(natives).map((name) => [name, missing(name)]));
   const tables = [
-    [Object.prototype, { ...Object.fromEntries(Object.keys(natives).map((name) => [name, missing(name)])), ...COMMON_METHODS }],
+    [Object.prototype, { ...fallbacks, ...COMMON_METHODS }],
     [String.prototype, STRING_METHODS],
     [Array.prototype, LIST_METHODS],
     [Number.prototype, NUMBER_METHODS],
@@ -23,7 +24,7 @@ function lockDown() {
     [Function.prototype, {}],
   ];
   for (const [prototype, methods] of tables) {
-    const needed = (name) => hasOwn(methods, name) || name === "push" || name === "isWellFormed";
+    const needed = (name) => hasOwn(methods, name) || name === "push";
     for (const name of Object.getOwnPropertyNames(prototype)) {
       if (prototype === Object.prototype || !needed(name)) Reflect.deleteProperty(prototype, name);
     }
@@ -65,8 +66,8 @@ function reset() {
   $t = undefined;
   uncopied = 0;
   if (patterns.size) patterns.clear();
-  if (sortKeys.size) sortKeys.clear();
-  if (numericSortKeys.size) numericSortKeys.clear();
+  if (collationKeys.size) collationKeys.clear();
+  if (numericCollationKeys.size) numericCollationKeys.clear();
 }
 
 function explain(error) {

@@ -1,4 +1,4 @@
-// The metered functions, by the name that an expression calls them by, and JSON in both directions.
+// The metered functions, by the name that an expression calls them by.
 
 // The operand of `...` in a list or a call.
 function $items(value) {
@@ -10,7 +10,8 @@ function $items(value) {
 function keysOf(value) {
   if (value == null) fail(`An object is needed here, not ${value}.`);
   if (typeof value === "string" || isArray(value)) spend(value.length * 4);
-  return whole(Object.keys(value), 2);
+  const keys = Object.keys(value);
+  return whole(keys, keys.length > 16 ? 5 : 2);
 }
 
 // The operand of `...` in an object.
@@ -27,13 +28,17 @@ function $without(value, taken) {
 }
 
 function entriesOf(value) {
+  spend(8);
   return whole(keysOf(value), 3).map((key) => [key, value[key]]);
 }
 
 function fromEntries(entries) {
   const object = {};
+  spend(10);
   for (const entry of whole($items(entries), 4)) {
-    if (typeof entry !== "object" || entry === null) fail(`An entry is a list of a key and a value, not ${kindOf(entry)}.`);
+    if (typeof entry !== "object" || entry === null) {
+      fail(`An entry is a list of a key and a value, not ${kindOf(entry)}.`);
+    }
     object[$key(entry[0])] = entry[1];
   }
   return object;
@@ -53,7 +58,7 @@ function groupBy(items, callback) {
 
 function blankList(length) {
   if (!(length >= 0) || length % 1 !== 0) fail(`A list cannot have the length ${length}.`);
-  spend(3 + length);
+  spend(15 + length);
   return Array.from({ length });
 }
 
@@ -61,7 +66,7 @@ function listFrom(source, callback) {
   let list;
   if (source == null || isArray(source) || typeof source === "string") list = $items(source).slice();
   else list = blankList(Math.max(Math.trunc(toCount(source.length)) || 0, 0)).map((_, index) => source[index]);
-  if (callback === undefined) return whole(list, 1);
+  if (callback === undefined) return whole(list, 2);
   paidFor(callback, list.length);
   return whole(list, 2).map((item, index) => callback(item, index));
 }
@@ -83,7 +88,7 @@ function parseWhole(value, base) {
   if (!(Math.abs(number) > SAFE)) return number;
   const [, sign, prefix, rest] = /^([-+]?)(0x)?([^]*)/i.exec(text.trim());
   const hex = radix === 16 || (!radix && prefix);
-  if (!hex && radix && radix !== 10) fail(`\`parseInt\` reads an integer beyond 2^53 in base 10 or 16 only.`);
+  if (!hex && radix && radix !== 10) fail("`parseInt` reads an integer beyond 2^53 in base 10 or 16 only.");
   const big = $big(hex ? `0x${/^[\da-f]+/i.exec(rest)[0]}` : /^\d+/.exec(rest)[0]);
   return sign === "-" ? -big : big;
 }
@@ -93,109 +98,6 @@ function parseReal(value) {
   const number = parseFloat(text);
   const digits = Math.abs(number) > SAFE && /^([-+]?\d+)(?![\d.e])/i.exec(text.trim());
   return digits ? $big(digits[1]) : number;
-}
-
-function reviveBig(_key, value, context) {
-  if (typeof value !== "number" || (value <= SAFE && value >= -SAFE)) return value;
-  return /[.e]/i.test(context.source) ? value : $big(context.source);
-}
-
-function parseJson(value) {
-  const text = whole(toText(value), 1);
-  try {
-    return /(?:^|[^.\d])\d{16}/.test(text) ? JSON.parse(whole(text, 3), reviveBig) : JSON.parse(text);
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    fail(`\`JSON.parse\` got text that is not JSON (${error.message}): ${shortened(text)}`);
-  }
-}
-
-// Pays for printing a value, in which a shared part counts each time that it appears.
-// Returns whether the value holds a number beyond 2^53. A result must be JSON throughout.
-function survey(value, depth, perValue, isResult) {
-  if ((fuel -= perValue) < 0) exhausted();
-  let large = false;
-  switch (typeof value) {
-    case "string":
-      if ((fuel -= value.length / 6) < 0) exhausted();
-      if (isResult && !value.isWellFormed()) notJson("half of a character (a lone surrogate)", depth);
-      return false;
-    case "number":
-      if ((value | 0) === value) return false;
-      if (isResult && !isFinite(value)) notJson(`\`${value}\``, depth);
-    // falls through
-    case "bigint":
-      spendOnPrinting(value);
-      return value > SAFE || value < -SAFE;
-    case "boolean":
-      return false;
-    case "object":
-      if (value === null) return false;
-      depth = descend(depth);
-      fuel -= 4 + depth / 8;
-      if (isArray(value)) {
-        for (let index = 0; index < value.length; index++) {
-          large = survey(value[index], depth, perValue, isResult) || large;
-        }
-      } else {
-        if (isResult && value instanceof Pattern) notJson("a regular expression", depth - 1);
-        for (const key in value) {
-          fuel -= 2 + key.length / 6;
-          if (isResult && !key.isWellFormed()) notJson("half of a character (a lone surrogate)", depth);
-          if (isResult && value[key] === undefined) notJson(`\`undefined\` in the field \`${shortened(key)}\``, depth);
-          large = survey(value[key], depth, perValue, isResult) || large;
-        }
-      }
-      return large;
-    default:
-      if (isResult) notJson(`\`${typeof value}\``, depth);
-      return false;
-  }
-}
-
-function notJson(what, depth) {
-  const advice = what.startsWith("`undefined") ? " A field may be missing; `?? null` gives it a value." : "";
-  fail(`The expression's result ${depth ? "holds" : "is"} ${what}, which is not JSON.${advice}`);
-}
-
-function exactDigits(_key, value) {
-  return typeof value === "bigint" ? JSON.rawJSON(`${value}`) : value;
-}
-
-// A large float keeps its exponent, or it would be read back as an integer with invented digits.
-function exactNumbers(key, value) {
-  const large = typeof value === "number" && Math.abs(value) > SAFE;
-  return large ? JSON.rawJSON(value.toExponential()) : exactDigits(key, value);
-}
-
-function resultJson(value) {
-  const before = fuel;
-  if (!survey(value, 0, 5, true)) return JSON.stringify(value);
-  spend((before - fuel) / 2);
-  return JSON.stringify(value, exactNumbers);
-}
-
-function stringify(value, keys, space) {
-  const indent = typeof space === "string" ? touch(space).slice(0, 10) : typeof space === "number" ? space : 0;
-  const before = fuel;
-  const large = survey(value, 0, 5, false);
-  const cost = before - fuel;
-  if (indent) spend(cost / 2 + indentation(value, 0) * (indent.length ?? Math.min(Math.max(indent, 0), 10)));
-  if (!isArray(keys)) return JSON.stringify(value, large ? (spend(cost / 2), exactDigits) : null, indent);
-  const names = whole(keys, 4).map($key);
-  spend(cost * (2 + names.length / 2));
-  const pick = (key, item) => {
-    if (typeof item !== "object" || item === null || isArray(item)) return exactDigits(key, item);
-    return fromEntries(names.map((name) => [name, $get(item, name)]));
-  };
-  return JSON.stringify(value, pick, indent);
-}
-
-// The steps that one character of indentation per level costs.
-function indentation(value, depth) {
-  let steps = depth / 8;
-  if (typeof value === "object") for (const key in value) steps += indentation(value[key], depth + 1);
-  return steps;
 }
 
 const onText = (native) => (value) => made(native(whole(toText(value), 1)));

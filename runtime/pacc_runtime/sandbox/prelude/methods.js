@@ -6,13 +6,13 @@ function made(text) {
 }
 
 function madeList(list) {
-  spend(3 + list.length / 2);
+  spend(3 + list.length);
   return list;
 }
 
 // For native work that is linear in the text.
 function whole(text, perCharacter) {
-  spend(3 + text.length * perCharacter);
+  spend(4 + text.length * perCharacter);
   return text;
 }
 
@@ -34,37 +34,14 @@ function toGlobal(needle, method) {
 
 function padding(text, width, filler) {
   const length = toCount(width);
+  spend(10 + (filler === undefined ? 0 : Math.max(length || 0, 0) / 8));
   spendOnText(length > text.length ? length : text.length);
   return [length, filler === undefined ? " " : touch(toText(filler))];
 }
 
-// Sorting meets each text many times. Both maps last for one expression.
-const sortKeys = new Map();
-const numericSortKeys = new Map();
-
-// Letters first, then accents, then lower case before upper. The same in every locale.
-function sortKey(text, keys) {
-  spend(14 + text.length / 2);
-  const plain = /^[ -~]*$/.test(text);
-  if (!plain || keys === numericSortKeys) spend(20 + text.length * 6);
-  let lower = (plain ? text : normalized(text, "NFD")).toLowerCase();
-  if (keys === numericSortKeys) lower = lower.replace(/\d+/g, (digits) => whole(digits, 20).padStart(30, "0"));
-  const key = `${plain ? lower : lower.replace(/[\u0300-\u036f]/g, "")}\0${lower}`;
-  keys.set(text, key);
-  return key;
-}
-
-function compareLoosely(a, b, options) {
-  const keys = options.numeric ? numericSortKeys : sortKeys;
-  const [x, y] = [a, b].map((text) => keys.get(whole(text, 0.2)) ?? sortKey(text, keys));
-  const letters = (key) => key.slice(0, key.indexOf("\0"));
-  spend(12);
-  if (options.sensitivity === "base") return $order(letters(x), letters(y));
-  return $order(x, y) || (options.sensitivity === "accent" ? 0 : $order(b, a));
-}
-
 // The engine sorts each run of combining marks in quadratic time.
 function normalized(text, form) {
+  spend(15);
   if (/[\p{M}\uff9e\uff9f]{200}/u.test(whole(text, 1))) fail("The text has too many combining marks in a row.");
   return made(text.normalize(form));
 }
@@ -74,19 +51,12 @@ const STRING_METHODS = {
   charAt(index) { return touch(this).charAt(toCount(index)); },
   charCodeAt(index) { return touch(this).charCodeAt(toCount(index)); },
   codePointAt(index) { return touch(this).codePointAt(toCount(index)); },
-  concat(...others) { return others.reduce((text, other) => concatenate(text, toText(other)), this); },
+  concat(...others) { return others.reduce((text, other) => concatenate(text, touch(toText(other))), this); },
   endsWith(end, at) { return touch(this).endsWith(whole(toPlainNeedle(end), 1 / 32), toCount(at)); },
   includes(needle, from) { return find(this, toPlainNeedle(needle), toCount(from)) >= 0; },
   indexOf(needle, from) { return find(this, toText(needle), toCount(from)); },
   lastIndexOf(needle, from) { return findLast(this, toText(needle), toCount(from)); },
-  localeCompare(other, _locale, options) {
-    if (typeof other !== "string") other = toText(other);
-    if (options) return compareLoosely(this, other, options);
-    if ((fuel -= (this.length + other.length) / 32) < 0) exhausted();
-    const a = sortKeys.get(this) ?? sortKey(this, sortKeys);
-    const b = sortKeys.get(other) ?? sortKey(other, sortKeys);
-    return a < b ? -1 : a > b ? 1 : $order(other, this);
-  },
+  localeCompare(other, _locale, options) { return collate(this, toText(other), options); },
   match(value) {
     const pattern = toPattern(value, "");
     if (!Pattern.isGlobal(pattern)) return firstMatch(pattern, this);
@@ -126,7 +96,7 @@ STRING_METHODS.toLocaleLowerCase = STRING_METHODS.toLowerCase;
 STRING_METHODS.toLocaleUpperCase = STRING_METHODS.toUpperCase;
 
 function flattened(list, levels, into, depth) {
-  spend(3 + list.length * 2);
+  spend(5 + list.length * 2.5);
   for (let index = 0; index < list.length; index++) {
     const item = list[index];
     if (levels >= 1 && isArray(item)) flattened(item, levels - 1, into, descend(depth));
@@ -135,27 +105,13 @@ function flattened(list, levels, into, depth) {
   return into;
 }
 
-function sorted(list, comparator) {
-  const rounds = Math.max(Math.log2(list.length + 1) - 1, 1);
-  if (comparator !== undefined) return list.toSorted(paidFor(comparator, list.length * rounds));
-  spend(5 + list.length * (4 + rounds / 2));
-  const texts = list.map((item) => toText(item));
-  spend((texts.reduce((sum, text) => sum + text.length, 0) * rounds) / 64);
-  if (list.every((item) => typeof item === "string")) return list.toSorted();
-  spend(list.length * rounds * 2);
-  const last = (a, b) => (list[a] === undefined) - (list[b] === undefined);
-  const order = list.map((_, index) => index);
-  const compare = (a, b) => (texts[a] < texts[b] ? -1 : texts[a] > texts[b] ? 1 : 0);
-  const ordered = order.toSorted(list.includes(undefined) ? (a, b) => last(a, b) || compare(a, b) : compare);
-  return ordered.map((index) => list[index]);
-}
-
 // Pays for the search of a list that `search` made, and returns what it found.
 function searched(list, item, search, scanned) {
   const long = typeof item === "string" && item.length > 64;
   if (long) spend(list.reduce((sum, other) => sum + (other?.length === item.length ? item.length / 64 : 2), 0));
+  if (typeof item === "bigint") spend(list.length * (item < 1e40 && item > -1e40 ? 0.2 : 6));
   const found = search();
-  spend(5 + scanned(found) / 6);
+  spend(10 + scanned(found) / 6);
   return found;
 }
 
@@ -166,10 +122,10 @@ function indexIn(list, item, from) {
 const LIST_METHODS = {
   at(index) { return this.at(toCount(index)); },
   concat(...others) {
-    spend(others.reduce((sum, other) => sum + 2 + (isArray(other) ? other.length : 0), 3 + this.length));
+    spend(others.reduce((sum, other) => sum + 2 + (isArray(other) ? other.length : 0), 15 + this.length));
     return this.concat(...others);
   },
-  entries() { return whole(this, 3).map((item, index) => [index, item]); },
+  entries() { return whole(this, 4).map((item, index) => [index, item]); },
   every(test) { return this.every(paidPerCall(test)); },
   fill(value, start, end) { return madeList(this).slice().fill(value, toCount(start), toCount(end)); },
   filter(test) { return this.filter(paidFor(test, this.length)); },
@@ -184,7 +140,7 @@ const LIST_METHODS = {
   },
   indexOf(item, from) { return indexIn(this, item, from); },
   join(separator) { return joined(this, separator === undefined ? "," : toText(separator), 0); },
-  keys() { return whole(this, 1).map((_, index) => index); },
+  keys() { return whole(this, 2).map((_, index) => index); },
   lastIndexOf(item, ...from) {
     const start = from.length ? toCount(from[0]) : -1;
     return searched(this, item, () => this.lastIndexOf(item, start), (at) => this.length - at);
@@ -198,7 +154,10 @@ const LIST_METHODS = {
   slice(start, end) { return madeList(this.slice(toCount(start), toCount(end))); },
   some(test) { return this.some(paidPerCall(test)); },
   sort(comparator) { return sorted(this, comparator); },
-  toSpliced(...given) { return madeList(this).toSpliced(...given.slice(0, 2).map(toCount), ...given.slice(2)); },
+  toSpliced(...given) {
+    spend(15 + given.length * 2);
+    return madeList(this).toSpliced(...given.slice(0, 2).map(toCount), ...given.slice(2));
+  },
   values() { return this; },
   with(index, value) { return madeList(this).with(toCount(index), value); },
 };

@@ -37,6 +37,7 @@ class Pattern {
     if (pattern.#refersBack && text.length > MAX_BACK_REFERENCE_TEXT) {
       fail(`A regular expression with a back-reference can search ${MAX_BACK_REFERENCE_TEXT} characters at most.`);
     }
+    spend(10);
     touch(text);
     const regex = pattern.#regex;
     let from = 0;
@@ -45,7 +46,8 @@ class Pattern {
       const match = regex.exec(text);
       if (match === null) return spend(3 + (text.length - from) / 3);
       const end = regex.lastIndex;
-      if ((fuel -= 6 + match.length * (2 + match[0].length / 16) + (end - from) / 3) < 0) exhausted();
+      const perGroup = (match.groups || match.indices ? 8 : 2) + (end - match.index) / 16;
+      if ((fuel -= 8 + match.length * perGroup + (end - from) / 3) < 0) exhausted();
       visit(match, match.index, end);
       const wide = end === match.index && text.codePointAt(end) > 0xffff && (regex.unicode || regex.unicodeSets);
       from = end > match.index ? end : end + (wide ? 2 : 1);
@@ -57,11 +59,11 @@ function $regex(source, flags) {
   if (source.length > MAX_PATTERN_LENGTH) {
     fail(`A regular expression can have ${MAX_PATTERN_LENGTH} characters at most.`);
   }
-  spend(4 + source.length / 8);
+  spend(8 + source.length / 8);
   const key = `${flags}/${source}`;
   if (!patterns.has(key)) {
     // Unicode classes and case folding take long to compile.
-    spend(100 + source.length * (/[iuv]/.test(flags) ? 500 : 5));
+    spend(150 + source.length * (/[iuv]/.test(flags) ? 500 : 5));
     patterns.set(key, new Pattern(source, flags));
   }
   return patterns.get(key);
@@ -88,7 +90,7 @@ function find(text, needle, from = 0) {
   const head = needle.length > SHORT_NEEDLE ? touch(needle).slice(0, SHORT_NEEDLE) : needle;
   for (let start = Math.min(Math.max(from || 0, 0), text.length); ; ) {
     const at = text.indexOf(head, start);
-    spend(2 + (((at < 0 ? text.length : at) - start) * (2 + head.length)) / 48);
+    spend(7 + (((at < 0 ? text.length : at) - start) * (2 + head.length)) / 40);
     if (at < 0 || head.length === needle.length) return at;
     spend(3 + needle.length / 32);
     if (text.startsWith(needle, at)) return at;
@@ -113,18 +115,31 @@ function scan(needle, text, all, visit) {
   if (needle instanceof Pattern) return Pattern.scan(needle, text, all, visit);
   const match = [needle];
   for (let from = 0, at; from <= text.length && (at = find(text, needle, from)) >= 0; ) {
-    spend(4);
+    spend(9);
     visit(match, at, at + needle.length);
     if (!all) return;
     from = at + (needle.length || 1);
   }
 }
 
+function isSpaces(needle) {
+  return needle instanceof Pattern && ["/\\s+/", "/\\s+/g"].includes(Pattern.textOf(needle));
+}
+
+// The commonest regular expression on long texts, three times faster than match by match.
+function splitAtSpaces(text) {
+  spend(text.length / 4);
+  const pieces = split(text.replaceAll("\n", " ").replaceAll("\r", " ").replaceAll("\t", " "), " ");
+  const last = pieces.length - 1;
+  return whole(pieces, 1.5).filter((piece, index) => piece !== "" || index === 0 || index === last);
+}
+
 function split(text, separator) {
+  if (text.length > 200 && isSpaces(separator) && !/[^\S \n\r\t]/.test(whole(text, 1 / 3))) return splitAtSpaces(text);
   if (typeof separator === "string" && separator.length <= SHORT_NEEDLE) {
-    spend(4 + (separator === "" ? text.length * 2 : text.length / 4));
+    spend(10 + (separator === "" ? text.length * 1.25 : (text.length * (6 + separator.length)) / 32));
     const pieces = text.split(separator);
-    spend(pieces.length / 2);
+    spend(pieces.length);
     return pieces;
   }
   if (text === "") return separator instanceof Pattern && firstMatch(separator, text) ? [] : [""];
@@ -141,11 +156,13 @@ function split(text, separator) {
 }
 
 function replace(text, needle, replacement, all) {
+  spend(40);
   const template = typeof replacement === "function" ? undefined : toText(replacement);
-  if (all && typeof needle === "string" && needle !== "" && template?.length < 100 && !template.includes("$")) {
+  const splits = typeof needle === "string" ? needle !== "" : isSpaces(needle);
+  if (all && splits && template?.length < 100 && !template.includes("$")) {
     const kept = split(text, needle);
-    spendOnText(text.length + (kept.length - 1) * (template.length - needle.length));
-    return kept.join(template);
+    spendOnText(kept.length * template.length);
+    return made(kept.join(template));
   }
   const substitute = template === undefined ? calling(replacement, text) : expanding(template, text);
   const pieces = [];

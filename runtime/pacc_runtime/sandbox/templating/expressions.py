@@ -1,4 +1,4 @@
-"""Turns Jinja's expression nodes into closures. A node without a case here is a fault: this is the allowlist."""
+"""Turns Jinja's expression nodes into closures. A node without a case here is a fault."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from jinja2 import nodes
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.sandbox.templating import calls
 from pacc_runtime.sandbox.templating.filters import FILTERS, unknown
 from pacc_runtime.sandbox.templating.meter import Meter, Undefined, describe
@@ -22,7 +21,7 @@ from pacc_runtime.sandbox.templating.operators import (
     number,
     whole,
 )
-from pacc_runtime.sandbox.templating.parsing import TOO_DEEP, Unreadable
+from pacc_runtime.sandbox.templating.parsing import MAX_LEVELS, TOO_DEEP, Unreadable
 from pacc_runtime.sandbox.templating.program import TemplateFault, TemplateUse, spelled
 from pacc_runtime.values import shorten, well_formed
 
@@ -65,7 +64,7 @@ class ExpressionReader:
     def descend(self, node: nodes.Node) -> None:
         self.depth += 1
         self.steps += 1
-        if self.depth > MAX_DEPTH:
+        if self.depth > MAX_LEVELS:
             raise Unreadable(TOO_DEEP, node.lineno or 0)
 
     def value(self, node: nodes.Node) -> Evaluator:
@@ -220,8 +219,10 @@ class ExpressionReader:
         def compare(meter: Meter, scope: Scope) -> bool:
             left = first(meter, scope)
             for holds, operand in links:
-                if not holds(meter, left, left := operand(meter, scope)):
+                right = operand(meter, scope)
+                if not holds(meter, left, right):
                     return False
+                left = right
             return True
 
         return compare
@@ -276,7 +277,7 @@ class ExpressionReader:
             self.refuse("`*` and `**` cannot spread arguments in a template.", node)
         arguments = leading + [self.value(argument) for argument in node.args]
         named = {str(keyword.key): self.value(keyword.value) for keyword in node.kwargs}
-        self.steps += 6 + len(named)
+        self.steps += 9 + len(named)
         try:
             _signature(function).bind(None, *arguments, **named)
         except TypeError as error:

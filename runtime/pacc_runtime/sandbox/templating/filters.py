@@ -1,4 +1,4 @@
-"""Filters on lists and objects, and the table of all filters. Each gives a list where Jinja gives a generator."""
+"""Filters on lists and objects, and the table of all filters. None gives a generator."""
 
 import itertools
 import math
@@ -51,8 +51,8 @@ def _column(meter: Meter, items: list[Any], attribute: Any, default: Any = _ABSE
 def _keys(meter: Meter, values: list[Any], case_sensitive: bool, rounds: float = 1) -> list[Any]:
     """Values to order by, paid for `rounds` comparisons each."""
     before = meter.left
-    meter.weigh(values)
-    meter.spend((before - meter.left) * (0.5 + rounds / 8))
+    depth = meter.weigh(values)
+    meter.spend((before - meter.left) * (0.5 + rounds * (depth - 1) / 8))
     return (
         values if case_sensitive else [value.lower() if isinstance(value, str) else value for value in values]
     )
@@ -159,7 +159,7 @@ def _selecting(keep: bool, by_attribute: bool) -> Callable[..., list[Any]]:
         if by_attribute and not arguments:
             raise EvaluationError("`selectattr` and `rejectattr` need the name of a field.")
         attribute, *rest = arguments if by_attribute else (None, *arguments)
-        items = meter.items(value, 5 + len(rest))
+        items = meter.items(value, 6 + len(rest))
         if not rest:
             verdicts = [bool(item) for item in _column(meter, items, attribute)]
         elif rest[0] in ("defined", "undefined"):
@@ -194,7 +194,7 @@ def _reverse(meter: Meter, value: Any) -> Any:
 
 
 def _batch(meter: Meter, value: Any, linecount: int, fill_with: Any = None) -> list[list[Any]]:
-    items, size = meter.items(value, 2), max(whole(linecount), 1)
+    items, size = meter.items(value, 4), max(whole(linecount), 1)
     rows = [items[start : start + size] for start in range(0, len(items), size)]
     if rows and fill_with is not None:
         meter.spend_on_text(size * 2)

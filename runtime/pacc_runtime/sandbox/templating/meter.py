@@ -1,7 +1,7 @@
 """The budget of one rendering, and the operations on values that every part of a template shares.
 
-A step is about a quarter of a microsecond, or 16 characters of new text. Work is paid for before it starts, unless it
-is linear in something that is paid for already.
+A step is about 200 ns, or 16 characters of new text. Work is paid for before it starts, unless it is linear
+in something that is paid for already.
 """
 
 import json
@@ -13,14 +13,14 @@ from pacc_runtime.limits import MAX_VALUE_DEPTH
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json, kind_of, shorten
 
-MAX_STEPS = 4_000_000
+MAX_STEPS = 5_000_000
 MAX_LENGTH = 1 << 25
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Undefined(Exception):
-    """A name, field or item is not there. `default` and `is defined` catch this, so its message is made late."""
+    """A name, field or item is not there. `default` often catches this, so its message is made late."""
 
     def __init__(self, target: Any, key: str | int, owner: str) -> None:
         self.target = target
@@ -94,7 +94,7 @@ class Meter:
             for item in level:
                 kind = type(item)
                 if kind is str:
-                    self.left -= 1.5 + len(item) / 16
+                    self.left -= 1.5 + len(item) / 8
                 elif kind is dict:
                     self.spend(4 + len(item) * 1.5)
                     self.left -= sum(map(len, item)) / 16
@@ -125,6 +125,12 @@ class Meter:
         if type(value) is int and -(1 << 63) < value < 1 << 63:
             self.left -= 1
             return str(value)
+        if value is None or type(value) is bool:
+            self.left -= 1
+            return "null" if value is None else "true" if value else "false"
+        if type(value) is float:
+            self.left -= 8
+            return repr(value)
         return self.json(value)
 
     def json(self, value: Any) -> str:
@@ -135,7 +141,7 @@ class Meter:
         return text
 
     def join(self, pieces: list[str], separator: str = "") -> str:
-        self.spend(1 + len(pieces) / 4)
+        self.spend(4 + len(pieces) / 4)
         self.spend_on_text(sum(map(len, pieces)) + len(separator) * (len(pieces) - 1))
         return separator.join(pieces)
 
@@ -145,7 +151,7 @@ class Meter:
             raise EvaluationError(
                 f"The template needs a list, an object or a text, and got {describe(value)}."
             )
-        self.spend(2 + len(value) * steps_each)
+        self.spend(5 + len(value) * steps_each)
         return value if isinstance(value, list) else list(value)
 
     def lookup(self, target: Any, key: Any, owner: str) -> Any:

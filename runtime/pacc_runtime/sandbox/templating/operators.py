@@ -96,7 +96,10 @@ def _compare(test: Callable[[Any, Any], bool], meter: Meter, value: Any, other: 
     if isinstance(value, str):
         meter.spend(min(len(value), len(other)) >> 6 if isinstance(other, str) else 0)
     elif isinstance(value, list | dict) and isinstance(other, list | dict) and value and other:
-        meter.weigh(min(value, other, key=len))
+        before = meter.left
+        depth = meter.weigh(min(value, other, key=len))
+        # Ordering goes over nested lists once for each level.
+        meter.spend(0 if test in (operator.eq, operator.ne) else (before - meter.left) * depth / 8)
     try:
         return test(value, other)
     except TypeError:

@@ -11,10 +11,12 @@ from jinja2.parser import Parser
 
 from pacc_runtime.limits import MAX_INTEGER_DIGITS
 
-MAX_CHARACTERS = 4_000_000
+MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 30_000
 # Jinja's parser takes over a dozen stack frames for each.
 MAX_BRACKETS = 20
+# Of the tree. Reading and running one level takes up to five stack frames.
+MAX_LEVELS = 60
 TOO_DEEP = "The template is nested too deeply."
 
 _ENVIRONMENT = Environment(keep_trailing_newline=True, extensions=["jinja2.ext.loopcontrols"])

@@ -21,7 +21,7 @@ from pacc_runtime.values import well_formed
 Runner: TypeAlias = Callable[[Meter, Scope, list[str]], str | None]
 Binder: TypeAlias = Callable[[Meter, Scope, Any], None]
 
-_MAX_LOCALS = 200
+_MAX_LOCALS = 100
 _TAGS = {
     "FromImport": "from",
     "CallBlock": "call",
