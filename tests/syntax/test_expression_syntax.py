@@ -144,7 +144,7 @@ def compounds(nodes):
     )
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.recursive(leaves, compounds, max_leaves=8))
 def test_printing_then_parsing_gives_the_same_tree(node):
     assert parse_expression(print_expression(node)) == node

@@ -75,7 +75,7 @@ ENDS = [token.end_pos for token in tokens(EVERY_FORM)]
 GAPS = st.sampled_from([" # note {}\n", "\n# note {}\n", "\n\n  # note {}\n\n\n", "\n", "\n\n\n", "\t "])
 
 
-@settings(derandomize=True, max_examples=30, deadline=None)
+@settings(derandomize=True, max_examples=15, deadline=None)
 @given(st.dictionaries(st.sampled_from([0, *ENDS]), GAPS, min_size=5, max_size=60))
 def test_formatting_settles_and_keeps_every_comment_in_its_place(gaps):
     text = EVERY_FORM

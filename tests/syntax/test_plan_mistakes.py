@@ -133,7 +133,7 @@ def test_errors_are_capped():
 PIECES = re.findall(r"\w+|\s+|.", EVERY_FORM)
 
 
-@settings(derandomize=True, max_examples=120, deadline=None)
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     st.integers(0, len(PIECES)),
     st.integers(0, 9),

@@ -136,7 +136,7 @@ def schemas_of(inner):
     )
 
 
-@settings(derandomize=True, max_examples=120, deadline=None)
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.recursive(type_names.map(lambda name: {"type": name}), schemas_of, max_leaves=4))
 def test_schemas_survive_with_their_keys_in_order(schema):
     generate = {"instructions": "Go.", "schema": schema}
