@@ -1,5 +1,6 @@
 """Each way in which an expression tries to hang or to fill memory. A small budget keeps these quick."""
 
+import _quickjs
 import pytest
 
 from pacc_runtime.errors import EvaluationError
@@ -87,3 +88,16 @@ def test_the_deepest_value_and_expression_work():
     assert evaluate("a.slice()", a=value) == value
     assert evaluate("[a + '', a.flat(Infinity), JSON.stringify(a).length]", a=value) == ["1", [1], 501]
     assert evaluate("[1].some(x => " * 30 + "x" + ")" * 30) is True
+
+
+def test_other_threads_do_not_use_up_an_expressions_time(monkeypatch):
+    engine = scripts._engine()
+    real, interruptions = engine._run, [_quickjs.JSException("InternalError: interrupted")]
+
+    def run(*arguments):
+        if interruptions:
+            raise interruptions.pop()
+        return real(*arguments)
+
+    monkeypatch.setattr(engine, "_run", run)
+    assert (evaluate("1 + 1"), interruptions) == (2, [])

@@ -223,6 +223,7 @@ function concatenate(a, b) {
   const length = a.length + b.length;
   const lazy = length > 9000 && length <= MAX_LENGTH;
   if (lazy) uncopied += length;
+  fuel -= 4;
   spendOnText(lazy ? 256 : length);
   return a + b;
 }
