@@ -27,3 +27,7 @@ class EvaluationError(Exception):
     def __init__(self, message: str, code: str = "expression-failed") -> None:
         super().__init__(message)
         self.code = code
+
+
+class OutcomeUnknown(Exception):
+    """Raised by a tool whose request went out and got no answer, so that it may or may not have happened."""

@@ -6,7 +6,7 @@ MAX_STEPS = 100_000
 MAX_DEPTH = 100
 # Of any value at run time. A plan can wrap a result in up to MAX_DEPTH levels of its own.
 MAX_VALUE_DEPTH = 250
-# Of a value that a plan assembles, in characters of JSON. Sharing lets a short plan describe a huge one.
+# Of a value that a plan assembles, in bytes of memory, roughly. Sharing lets a short plan describe a huge one.
 MAX_VALUE_SIZE = 256 << 20
 # Of a `for`'s `max` and a `repeat`'s rounds.
 MAX_ROUNDS = 1_000_000

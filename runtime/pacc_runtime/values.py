@@ -28,6 +28,19 @@ def copy_value(value: Json) -> Json:
     return value
 
 
+def detach(value: Json, copies: dict[int, Json]) -> Json:
+    """A copy for the caller to keep. What was shared stays shared, through `copies`, so the size stays the same."""
+    kind = type(value)
+    if kind is not dict and kind is not list:
+        return value
+    if id(value) not in copies:
+        if kind is dict:
+            copies[id(value)] = {key: detach(item, copies) for key, item in value.items()}
+        else:
+            copies[id(value)] = [detach(item, copies) for item in value]
+    return copies[id(value)]
+
+
 def as_text(value: Json) -> str:
     """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

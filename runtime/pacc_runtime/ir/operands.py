@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import attrs
 
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, dump, preview, shorten
 
 
 @attrs.frozen
@@ -69,3 +69,21 @@ def reads(operand: Operand) -> Iterator[Read]:
                 yield from reads(item)
         case Script() | Text():
             yield from operand.variables.values()
+
+
+def path_text(path: tuple[str | int, ...]) -> str:
+    return "".join(
+        f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{dump(key)}]" for key in path
+    )
+
+
+def quoted(operand: Operand) -> str:
+    """As a message names it, close to how the plan wrote it."""
+    match operand:
+        case Read(_, path, name):
+            return f"`{name}{path_text(path)}`"
+        case Script(text) | Text(text):
+            return f"`{shorten(text)}`"
+        case Constant(value):
+            return f"`{preview(value)}`"
+    return "`[...]`" if isinstance(operand, ListOf) else "`{...}`"

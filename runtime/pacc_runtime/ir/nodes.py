@@ -1,0 +1,219 @@
+"""The nodes of the IR.
+
+A block is a graph: each node starts once the nodes in its `after` have ended, and is blocked if one of them did
+not complete. `after` names nodes of the same block only, while operands also read from enclosing blocks. Nodes
+stand in written order, which decides the order of errors and nothing else.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import ClassVar, Literal, TypeAlias
+
+import attrs
+
+from pacc_runtime.ir.operands import NULL, Operand, Read
+from pacc_runtime.values import Json, Schema
+
+# How bad a failure is, from mildest to worst. Whoever catches one grade catches the milder ones too.
+#   rejection  a guardrail asks for another attempt
+#   harmless   nothing was changed, so a model may be told and carry on
+#   failure    a write may have happened, or a person said no
+#   fatal      a budget is spent, which nothing catches
+Grade: TypeAlias = Literal["rejection", "harmless", "failure", "fatal"]
+GRADES: tuple[Grade, ...] = ("rejection", "harmless", "failure", "fatal")
+
+
+@attrs.frozen
+class Edges:
+    """A block's `after` lists by position, in the form that scheduling needs."""
+
+    roots: list[int]
+    waits: list[int]
+    successors: list[list[int]]
+
+
+@attrs.frozen
+class Block:
+    """It ends when all of its nodes have. If they all completed, `result` is its value."""
+
+    nodes: tuple["Node", ...] = ()
+    result: Operand = NULL
+
+    @cached_property
+    def edges(self) -> Edges:
+        positions = {node.id: position for position, node in enumerate(self.nodes)}
+        successors: list[list[int]] = [[] for _ in self.nodes]
+        for position, node in enumerate(self.nodes):
+            for awaited in node.after:
+                successors[positions[awaited]].append(position)
+        waits = [len(node.after) for node in self.nodes]
+        return Edges([position for position, count in enumerate(waits) if not count], waits, successors)
+
+
+@attrs.frozen(kw_only=True)
+class _Node:
+    kind: ClassVar[str]
+    id: str
+    after: tuple[str, ...] = ()
+    # The step, validation or action that this node is the whole of.
+    label: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Fork(_Node):
+    """Runs a block. With `catch`, its value is `{"ok", "value"}` or `{"ok", "error"}`."""
+
+    kind = "FORK"
+    body: Block
+    catch: Grade | None = None
+    # When one of these has no value, the block is left out with a warning.
+    needs: tuple[Read, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Join(_Node):
+    """Waits. `collect` gives the list of the awaited values, and `settle` completes even if they failed."""
+
+    kind = "JOIN"
+    mode: Literal["wait", "collect", "settle"] = "wait"
+
+
+@attrs.frozen(kw_only=True)
+class Inline(_Node):
+    """Applies one of the machine's pure functions."""
+
+    kind = "INLINE"
+    function: str = "value"
+    operands: tuple[Operand, ...]
+
+
+@attrs.frozen(kw_only=True)
+class Switch(_Node):
+    """Runs one block. A `boolean` or `truthy` test picks "true" or "false", and a `key` test picks by text."""
+
+    kind = "SWITCH"
+    on: Operand
+    test: Literal["boolean", "truthy", "key"] = "boolean"
+    cases: dict[str, Block]
+    default: Block = Block()
+
+
+@attrs.frozen(kw_only=True)
+class Terminate(_Node):
+    """Fails its own branch."""
+
+    kind = "TERMINATE"
+    code: str
+    message: Operand
+    grade: Grade = "failure"
+
+
+@attrs.frozen(kw_only=True)
+class Call(_Node):
+    """Calls a tool under its policy: approval, retries and unknown outcomes."""
+
+    kind = "CALL"
+    tool: str
+    arguments: Operand
+    # The arguments that a model wrote.
+    generated: tuple[str, ...] = ()
+    # `task`: a model chose to make the call.
+    role: Literal["step", "task", "validation", "action"] = "step"
+
+
+@attrs.frozen(kw_only=True)
+class Check(_Node):
+    """Calls a tool's function guardrail. Its value is the verdict."""
+
+    kind = "CALL"
+    tool: str
+    guardrail: str
+    subject: Operand
+
+
+@attrs.frozen(kw_only=True)
+class Approval(_Node):
+    """Calls on a person, and fails if they deny."""
+
+    kind = "CALL"
+    tool: str
+    arguments: Operand
+    message: Operand
+
+
+@attrs.frozen(kw_only=True)
+class Generate(_Node):
+    """Calls a model. Its value is the reply, unread."""
+
+    kind = "GENERATE"
+    messages: Operand
+    schema: Schema | None = None
+    tools: tuple[str, ...] = ()
+    model: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+
+
+@attrs.frozen(kw_only=True)
+class ForEach(_Node):
+    """Runs `body` for each item, which it reads as `item_source(id)`."""
+
+    kind = "LOOP"
+    items: Operand
+    limit: int
+    concurrency: int
+    body: Block
+
+
+@attrs.frozen(kw_only=True)
+class Repeat(_Node):
+    """Runs `body` until `until` holds. A round reads the `carry` of the one before as `previous_source(id)`."""
+
+    kind = "LOOP"
+    rounds: int
+    body: Block
+    until: Operand
+    carry: Operand = NULL
+    # Why running out of rounds is a failure. Without it, the last round's value stands.
+    exhausted: str | None = None
+
+
+Node: TypeAlias = (
+    Fork | Join | Inline | Switch | Terminate | Call | Check | Approval | Generate | ForEach | Repeat
+)
+
+FAILURE_SOURCE = ":failure"
+
+
+def input_source(name: str) -> str:
+    return f":input:{name}"
+
+
+def item_source(loop_id: str) -> str:
+    return f"{loop_id}:item"
+
+
+def previous_source(loop_id: str) -> str:
+    return f"{loop_id}:previous"
+
+
+def blocks_of(node: Node) -> tuple[Block, ...]:
+    if isinstance(node, Switch):
+        return (*node.cases.values(), node.default)
+    return (node.body,) if isinstance(node, Fork | ForEach | Repeat) else ()
+
+
+def walk(block: Block) -> Iterator[Node]:
+    """Every node, each before the nodes inside it."""
+    unvisited = list(reversed(block.nodes))
+    while unvisited:
+        node = unvisited.pop()
+        yield node
+        for inner in reversed(blocks_of(node)):
+            unvisited.extend(reversed(inner.nodes))
+
+
+def fields_of(node: Node) -> dict[str, Json]:
+    """The fields that differ from their defaults."""
+    fields = ((field, getattr(node, field.name)) for field in attrs.fields(type(node)))
+    return {field.name: value for field, value in fields if value != field.default}

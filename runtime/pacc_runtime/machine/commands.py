@@ -1,0 +1,103 @@
+"""What the machine asks a driver to do, and what the driver answers.
+
+A command's id comes from its node, its loop indices and its attempt, so it is the same under any timing.
+"""
+
+from collections.abc import Generator
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import attrs
+
+from pacc_runtime.ir.nodes import Grade
+from pacc_runtime.models.protocol import ModelRequest
+from pacc_runtime.result import Reason, Waiting
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, copy_value
+
+
+@attrs.frozen
+class CallTool:
+    """One attempt at a call."""
+
+    id: str
+    # The same on every attempt.
+    call: str
+    tool: ToolSpec
+    arguments: Json
+    attempt: int = 1
+    # Seconds to back off first.
+    delay: float = 0.0
+    # Part of `on_failure`, which still runs when a budget is spent.
+    cleanup: bool = False
+
+
+@attrs.frozen
+class CallModel:
+    """Answered with a ModelReply, as JSON."""
+
+    id: str
+    request: ModelRequest
+
+
+@attrs.frozen
+class CheckGuardrail:
+    """Answered with a verdict: `ok`, `error` and perhaps `replacement`."""
+
+    id: str
+    tool: str
+    guardrail: str
+    subject: Json
+    cleanup: bool = False
+
+
+@attrs.frozen
+class AskPerson:
+    id: str
+    reason: Reason
+    tool: str
+    arguments: Json
+    message: str
+    # Sorts the open questions into written order.
+    order: tuple[int, ...] = ()
+
+    def subject(self) -> dict[str, Json]:
+        """What an answer is bound to."""
+        return {"reason": self.reason, "tool": self.tool, "args": self.arguments}
+
+    def waiting(self) -> Waiting:
+        return Waiting(self.id, self.reason, self.tool, copy_value(self.arguments), self.message)
+
+
+Command: TypeAlias = CallTool | CallModel | CheckGuardrail | AskPerson
+
+# returned   it gave `value`; from a person, the result that they found out
+# refused    the tool raised ToolError, and changed nothing
+# raised     any other error
+# unknown    it started and never answered: a timeout, a crash, a dead server
+# spent      it was given up, or never started, because the run's time or budget is spent
+# approved   a person lets the call run, or run again
+# denied     a person fails the call
+OutcomeKind: TypeAlias = Literal["returned", "refused", "raised", "unknown", "spent", "approved", "denied"]
+
+
+@attrs.frozen
+class Outcome:
+    kind: OutcomeKind
+    value: Json = None
+    message: str = ""
+
+
+_T = TypeVar("_T")
+
+# Sequential logic inside the machine. It yields a Command and is sent its Outcome, or yields an Activity and is
+# sent its value.
+Routine: TypeAlias = Generator[Any, Any, _T]
+
+
+class Failed(Exception):
+    """Raised by a routine to fail the node that it serves."""
+
+    def __init__(self, code: str, message: str, grade: Grade = "failure") -> None:
+        super().__init__(message)
+        self.code = code
+        self.grade = grade

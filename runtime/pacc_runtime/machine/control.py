@@ -1,0 +1,169 @@
+"""The nodes that run blocks: FORK, SWITCH and the two kinds of LOOP."""
+
+from collections.abc import Callable
+
+from pacc_runtime.errors import EvaluationError
+from pacc_runtime.ir.nodes import GRADES, Block, ForEach, Fork, Repeat, Switch, item_source, previous_source
+from pacc_runtime.machine.commands import Failed
+from pacc_runtime.machine.evaluation import evaluate, evaluate_boolean, is_truthy
+from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
+from pacc_runtime.values import Json, kind_of, preview
+
+_MAX_CAUGHT_MESSAGES = 10
+
+
+def begin_fork(activation: Activation, node: Fork) -> None:
+    for needed in node.needs:
+        if not activation.frame.has_value(needed.source):
+            activation.warn("left-out", f"`{node.label}` was left out, because `{needed.name}` has no value.")
+            activation.complete(None)
+            return
+    if node.catch is None:
+        _run_once(activation, node.body)
+        return
+    worst_caught = GRADES.index(node.catch)
+
+    def end(frame: Frame) -> None:
+        value = _result(activation, frame)
+        if not frame.failures:
+            activation.complete({"ok": True, "value": value})
+        elif all(GRADES.index(failure.grade) <= worst_caught for failure in frame.failures):
+            activation.complete({"ok": False, "error": _summary(frame.failures)})
+        else:
+            activation.pass_on(frame.failures)
+
+    _start(activation, node.body, end)
+
+
+def begin_switch(activation: Activation, node: Switch) -> None:
+    if node.test == "key":
+        key = evaluate(node.on, activation.frame)
+    else:
+        holds = (is_truthy if node.test == "truthy" else evaluate_boolean)(node.on, activation.frame)
+        key = "true" if holds else "false"
+    _run_once(activation, node.cases.get(key, node.default))
+
+
+class ForEachLoop:
+    def __init__(self, activation: Activation, node: ForEach) -> None:
+        items = evaluate(node.items, activation.frame)
+        if type(items) is not list:
+            message = f"`for` needs a list, but it got {kind_of(items)}: {preview(items)}."
+            raise EvaluationError(message, "type-mismatch")
+        if len(items) > node.limit:
+            message = f"The list has {len(items)} items, and this loop's `max` is {node.limit}. No item ran."
+            raise EvaluationError(message, "too-many-items")
+        self._activation = activation
+        self._node = node
+        self._items = items
+        self._results: list[Json] = [None] * len(items)
+        self._failures: list[Failure] = []
+        self._next = self._running = 0
+        self._stopped = False
+        self._continue()
+
+    def _continue(self) -> None:
+        node = self._node
+        self._activation.progress(self._next - self._running, len(self._items))
+        while self._running < node.concurrency and self._next < len(self._items) and not self._stopped:
+            values = {item_source(node.id): self._items[self._next]}
+            _start(self._activation, node.body, self._end_item, self._next, values)
+            self._next += 1
+            self._running += 1
+        if not self._running:
+            self._finish()
+
+    def _end_item(self, frame: Frame) -> None:
+        assert frame.index is not None
+        self._results[frame.index] = _result(self._activation, frame)
+        self._running -= 1
+        self._failures += frame.failures
+        # With items side by side, stopping at a failure would let timing choose which of them run.
+        if any(self._node.concurrency == 1 or failure.grade == "fatal" for failure in frame.failures):
+            self._stopped = True
+        self._continue()
+
+    def _finish(self) -> None:
+        if self._failures:
+            self._activation.pass_on(self._failures)
+            return
+        try:
+            self._activation.complete(self._activation.frame.sizes.bounded(self._results))
+        except EvaluationError as error:
+            self._activation.fail_with(error)
+
+
+class RepeatLoop:
+    def __init__(self, activation: Activation, node: Repeat) -> None:
+        self._activation = activation
+        self._node = node
+        self._start_round(0, None)
+
+    def _start_round(self, index: int, previous: Json) -> None:
+        _start(
+            self._activation,
+            self._node.body,
+            self._end_round,
+            index,
+            {previous_source(self._node.id): previous},
+        )
+
+    def _end_round(self, frame: Frame) -> None:
+        assert frame.index is not None
+        activation, node = self._activation, self._node
+        activation.progress(frame.index + 1, node.rounds)
+        if frame.failures:
+            activation.pass_on(frame.failures)
+            return
+        try:
+            done = evaluate_boolean(node.until, frame)
+            if not done and frame.index + 1 < node.rounds:
+                self._start_round(frame.index + 1, evaluate(node.carry, frame))
+            elif done or node.exhausted is None:
+                activation.complete(evaluate(node.body.result, frame))
+            else:
+                activation.fail(Failed("out-of-rounds", node.exhausted))
+        except EvaluationError as error:
+            activation.fail_with(error)
+
+
+def _run_once(activation: Activation, block: Block) -> None:
+    if not block.nodes:
+        activation.complete(evaluate(block.result, activation.frame))
+        return
+
+    def end(frame: Frame) -> None:
+        value = _result(activation, frame)
+        if frame.failures:
+            activation.pass_on(frame.failures)
+        else:
+            activation.complete(value)
+
+    _start(activation, block, end)
+
+
+def _start(
+    owner: Activation,
+    block: Block,
+    on_end: Callable[[Frame], None],
+    index: int | None = None,
+    values: dict[str, Json] | None = None,
+) -> None:
+    Frame(owner.frame.execution, block, on_end, owner=owner, index=index, values=values).start()
+
+
+def _result(owner: Activation, frame: Frame) -> Json:
+    """The value of a frame that has ended, unless it has failures afterwards."""
+    if not frame.failures:
+        try:
+            return evaluate(frame.block.result, frame)
+        except EvaluationError as error:
+            frame.failures.append(Failure(owner.fault(error.code, str(error)), "harmless", owner.order))
+    return None
+
+
+def _summary(failures: list[Failure]) -> str:
+    messages = [failure.fault.message for failure in in_written_order(failures)[:_MAX_CAUGHT_MESSAGES]]
+    if len(failures) > len(messages):
+        messages.append(f"There are {len(failures) - len(messages)} more errors.")
+    return "\n".join(messages)

@@ -1,0 +1,194 @@
+"""One run of one program: its steps, then the actions that their outcome calls for."""
+
+from collections.abc import Callable
+from typing import Any, assert_never
+
+import attrs
+
+from pacc_runtime.ir import nodes
+from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, input_source
+from pacc_runtime.ir.program import Ir
+from pacc_runtime.machine import calls, control
+from pacc_runtime.machine.calls import ToolCall
+from pacc_runtime.machine.commands import AskPerson, CheckGuardrail, Failed, Routine
+from pacc_runtime.machine.evaluation import evaluate
+from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
+from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
+from pacc_runtime.machine.machine import Activity, Machine
+from pacc_runtime.machine.sizes import Sizes
+from pacc_runtime.models.protocol import ModelRequest
+from pacc_runtime.result import Fault, Result, StepResult
+from pacc_runtime.values import Json, as_text
+
+Caller = Callable[[ToolCall], Routine[Json]]
+
+
+@attrs.frozen
+class Embedding:
+    """How a job sits in a run, which may hold several."""
+
+    # Keeps its call ids apart from those of the other jobs.
+    prefix: str = ""
+    caller: Caller = calls.call_tool
+    # The step that it serves as a tool.
+    parent_id: str | None = None
+    # It serves an `on_failure` action.
+    cleanup: bool = False
+
+
+class Execution:
+    """A Job. An agent uses the finer methods, to decide for itself which actions follow the steps."""
+
+    machine: Machine
+
+    def __init__(self, ir: Ir, inputs: dict[str, Json], embedding: Embedding) -> None:
+        self.ir = ir
+        self.prefix = embedding.prefix
+        self.parent_id = embedding.parent_id
+        self.sizes = Sizes()
+        self.warnings: list[Failure] = []
+        self._inputs = inputs
+        self._caller = embedding.caller
+        # The main block's frame, then that of any actions.
+        self._frames: list[Frame] = []
+        self._completed_calls: list[tuple[tuple[int, ...], Json]] = []
+        self._cleaning_up = embedding.cleanup
+
+    def routine(self) -> Routine[None]:
+        yield from self.run_steps()
+        yield from self.run_on_failure() if self.failures else self.run_on_success()
+
+    def run_steps(self) -> Routine[None]:
+        yield _RunBlock(
+            self, self.ir.main, {input_source(name): value for name, value in self._inputs.items()}
+        )
+
+    def run_on_success(self) -> Routine[None]:
+        yield _RunBlock(self, self.ir.on_success, {})
+
+    def run_on_failure(self, errors: list[Fault] | None = None) -> Routine[None]:
+        self._cleaning_up = True
+        errors = [failure.fault for failure in self.failures] if errors is None else errors
+        completed = [call for _, call in sorted(self._completed_calls, key=lambda entry: entry[0])]
+        failure = {"errors": [error.to_dict() for error in errors], "calls": completed}
+        yield _RunBlock(self, self.ir.on_failure, {FAILURE_SOURCE: failure})
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [failure for frame in self._frames for failure in in_written_order(frame.failures)]
+
+    def result(self) -> Result:
+        errors = tuple(failure.fault for failure in self.failures)
+        main = self._frames[0] if self._frames else None
+        return Result(
+            status="failed" if errors else "completed",
+            output=main.values.get(self.ir.output) if main and not errors else None,
+            steps=self._step_results(main),
+            errors=errors,
+            warnings=tuple(warning.fault for warning in in_written_order(self.warnings)),
+        )
+
+    def start_block(self, block: Block, values: dict[str, Json], on_end: Callable[[Frame], None]) -> None:
+        frame = Frame(self, block, on_end, outer=self._frames[0] if self._frames else None, values=values)
+        self._frames.append(frame)
+        frame.start()
+
+    def begin(self, activation: Activation) -> None:
+        """Start a node whose turn has come. An EvaluationError fails it."""
+        node, frame = activation.node, activation.frame
+        match node:
+            case nodes.Call():
+                self.machine.step(self._call(activation, node), activation, None)
+            case nodes.Join():
+                collected = (
+                    [frame.values[awaited] for awaited in node.after] if node.mode == "collect" else None
+                )
+                activation.complete(collected and self.sizes.bounded(collected))
+            case nodes.Inline():
+                activation.complete(FUNCTIONS[node.function](*(evaluate(o, frame) for o in node.operands)))
+            case nodes.Switch():
+                control.begin_switch(activation, node)
+            case nodes.Fork():
+                control.begin_fork(activation, node)
+            case nodes.ForEach():
+                control.ForEachLoop(activation, node)
+            case nodes.Repeat():
+                control.RepeatLoop(activation, node)
+            case nodes.Terminate():
+                activation.fail(Failed(node.code, as_text(evaluate(node.message, frame)), node.grade))
+            case nodes.Generate():
+                self.machine.step(
+                    calls.call_model(activation.id, self._request(frame, node)), activation, None
+                )
+            case nodes.Check():
+                subject = evaluate(node.subject, frame)
+                check = CheckGuardrail(activation.id, node.tool, node.guardrail, subject, self._cleaning_up)
+                self.machine.step(calls.check_guardrail(check), activation, None)
+            case nodes.Approval():
+                arguments, message = evaluate(node.arguments, frame), evaluate(node.message, frame)
+                question = AskPerson(
+                    activation.id, "approval", node.tool, arguments, message, activation.order
+                )
+                self.machine.step(_approved(question), activation, None)
+            case _:
+                assert_never(node)
+
+    def _call(self, activation: Activation, node: nodes.Call) -> Routine[Json]:
+        tool = self.ir.tools[node.tool]
+        arguments = check_arguments(tool.name, tool.input_schema, evaluate(node.arguments, activation.frame))
+        call = ToolCall(activation.id, tool, arguments, node, activation, self._cleaning_up)
+        return self._remembered(call) if self.ir.reads_failure else self._caller(call)
+
+    def _remembered(self, call: ToolCall) -> Routine[Json]:
+        value = yield from self._caller(call)
+        # No guardrail has passed the result yet, so one that has a guardrail is withheld.
+        withheld = any(guardrail.on == "result" for guardrail in call.tool.guardrails)
+        entry = {"step": call.site.path, "tool": call.tool.name, "args": call.arguments}
+        self._completed_calls.append((call.site.order, entry | {"result": None if withheld else value}))
+        return value
+
+    def _request(self, frame: Frame, node: nodes.Generate) -> ModelRequest:
+        tools = (self.ir.tools[name] for name in node.tools)
+        return ModelRequest(
+            messages=evaluate(node.messages, frame),
+            model=node.model,
+            schema=node.schema,
+            tools=[
+                {"name": t.name, "description": t.description, "parameters": t.input_schema} for t in tools
+            ],
+            temperature=node.temperature,
+            max_tokens=node.max_tokens,
+        )
+
+    def _step_results(self, main: Frame | None) -> dict[str, StepResult]:
+        results = dict.fromkeys(self.ir.steps, _BLOCKED)
+        if main is None:
+            return results
+        failed = {failure.fault.step for failure in main.failures}
+        for position, node in enumerate(self.ir.main.nodes):
+            if node.label is None or self.ir.steps.get(node.label) != node.id:
+                continue
+            if node.id in main.values:
+                results[node.label] = StepResult("completed", main.values[node.id])
+            elif main.has_begun(position):
+                results[node.label] = StepResult("failed" if node.label in failed else "waiting")
+        return results
+
+
+_BLOCKED = StepResult("blocked")
+
+
+@attrs.frozen
+class _RunBlock(Activity):
+    execution: Execution
+    block: Block
+    values: dict[str, Json]
+
+    def begin(self, machine: Machine, resume: Callable[[Any], None]) -> None:
+        self.execution.machine = machine
+        self.execution.start_block(self.block, self.values, resume)
+
+
+def _approved(question: AskPerson) -> Routine[bool]:
+    yield from calls.seek_approval(question)
+    return True

@@ -1,0 +1,62 @@
+"""The pure functions of INLINE nodes. Stored programs call them by name, so a name keeps its meaning."""
+
+from collections.abc import Callable
+
+from pacc_runtime.errors import EvaluationError
+from pacc_runtime.machine import generation, tasks
+from pacc_runtime.schemas import schema_faults
+from pacc_runtime.text.lenient import ReadError, read_json
+from pacc_runtime.tools.guardrails import regex_verdict
+from pacc_runtime.values import Json, Schema, as_text, kind_of, preview
+
+
+def check_arguments(tool: str, schema: Schema, arguments: Json) -> Json:
+    if type(arguments) is not dict:
+        message = f"The arguments of `{tool}` must be an object, but they are {kind_of(arguments)}."
+        raise EvaluationError(message, "bad-arguments")
+    if faults := schema_faults(schema, arguments):
+        raise EvaluationError(f"The arguments do not fit `{tool}`. {' '.join(faults)}", "bad-arguments")
+    return arguments
+
+
+def _parse_if_json(result: Json) -> Json:
+    if isinstance(result, str):
+        try:
+            return read_json(result)
+        except ReadError:
+            pass
+    return result
+
+
+def _passes(result: Json) -> bool:
+    """The verdict of a validation that has no condition."""
+    if isinstance(result, dict):
+        return result.get("passed") is not False and result.get("exit_code") in (0, "0", None)
+    if isinstance(result, str):
+        return "ERROR" not in result
+    return result is not None and result is not False
+
+
+def _replacement(verdict: Json, complaint: str) -> Json:
+    if "replacement" not in verdict:
+        raise EvaluationError(f"{complaint} It offered no replacement.", "guardrail")
+    return verdict["replacement"]
+
+
+FUNCTIONS: dict[str, Callable[..., Json]] = {
+    "value": lambda value: value,
+    "concat": lambda *parts: "".join(map(as_text, parts)),
+    "preview": lambda value: preview(value, 300),
+    "merge": lambda generated, fixed: generated | fixed,
+    "check_arguments": check_arguments,
+    "parse_if_json": _parse_if_json,
+    "passes": _passes,
+    "regex_verdict": regex_verdict,
+    "judged_verdict": generation.judged_verdict,
+    "replacement": _replacement,
+    "prompt": generation.prompt,
+    "read_reply": generation.read_generated,
+    "task_messages": tasks.messages,
+    "read_turn": tasks.read_turn,
+    "next_messages": tasks.next_messages,
+}

@@ -1,0 +1,182 @@
+"""The machine: it takes an outcome and returns the commands that have become ready.
+
+It is synchronous, and has no clock, randomness or I/O. Its state is a function of the outcomes delivered so far,
+which is why a live run, a resume, a replay and a Temporal workflow can all drive this one class.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import attrs
+
+from pacc_runtime.events import Event
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command, Failed, Outcome, Routine
+from pacc_runtime.result import Result, Usage
+
+# A plan can compute for long without making a call. The machine then pauses, so that its driver stays responsive.
+_TASKS_PER_ADVANCE = 512
+
+
+@attrs.frozen(kw_only=True)
+class Budget:
+    """What a whole run may use. `timeout` is in seconds of running, and is kept by the driver."""
+
+    timeout: float | None = None
+    max_tool_calls: int | None = None
+    max_model_calls: int | None = None
+    max_tokens: int | None = None
+
+
+class Job(Protocol):
+    """What a machine runs: a plan, or an agent that runs plans."""
+
+    def routine(self) -> Routine[None]: ...
+
+    def result(self) -> Result:
+        """The result so far. Until the routine has returned, the machine replaces its status."""
+
+
+class Activity:
+    """Concurrent work that a routine can wait for, by yielding it."""
+
+    def begin(self, machine: "Machine", resume: Callable[[Any], None]) -> None:
+        raise NotImplementedError
+
+
+@attrs.frozen
+class Announce(Activity):
+    event: Event
+
+    def begin(self, machine: "Machine", resume: Callable[[Any], None]) -> None:
+        if machine.events is not None:
+            machine.events.append(self.event)
+        resume(None)
+
+
+class Listener(Protocol):
+    """Whoever waits for a routine."""
+
+    @property
+    def step_id(self) -> str | None: ...
+
+    def complete(self, value: Any) -> None: ...
+
+    def fail(self, failure: Failed) -> None: ...
+
+
+class Machine:
+    step_id = None
+
+    def __init__(self, job: Job, budget: Budget | None = None) -> None:
+        self.finished = False
+        # A driver that wants events puts a list here, and empties it.
+        self.events: list[Event] | None = None
+        self._job = job
+        self._budget = budget or Budget()
+        self._agenda: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+        self._issued: list[Command] = []
+        self._pending: dict[str, tuple[Command, Routine[Any], Listener]] = {}
+        # Budgets count calls as they are issued, and usage counts them as they end.
+        self._tool_calls_issued = self._model_calls_issued = 0
+        self._tool_calls = self._model_calls = self._tokens = 0
+        self.later(self.step, job.routine(), self, None)
+
+    @property
+    def busy(self) -> bool:
+        """Whether it paused with work left. Call `advance` until it has none, before delivering more."""
+        return bool(self._agenda)
+
+    def advance(self) -> list[Command]:
+        agenda = self._agenda
+        for _ in range(_TASKS_PER_ADVANCE):
+            if not agenda:
+                break
+            task, arguments = agenda.popleft()
+            task(*arguments)
+        issued, self._issued = self._issued, []
+        return issued
+
+    def deliver(self, command_id: str, outcome: Outcome) -> list[Command]:
+        command, routine, listener = self._pending.pop(command_id)
+        if outcome.kind != "spent":
+            if type(command) is CallTool:
+                self._tool_calls += 1
+            elif type(command) is CallModel:
+                self._model_calls += 1
+                self._tokens += outcome.value["tokens"] if outcome.kind == "returned" else 0
+        self.step(routine, listener, outcome)
+        return self.advance()
+
+    def pending(self) -> list[Command]:
+        """The commands that have no outcome yet, in the order of their issue."""
+        return [command for command, _, _ in self._pending.values()]
+
+    def command(self, command_id: str) -> Command | None:
+        """The pending command with that id."""
+        entry = self._pending.get(command_id)
+        return None if entry is None else entry[0]
+
+    def step_of(self, command_id: str) -> str | None:
+        """The id of the step that a pending command serves."""
+        return self._pending[command_id][2].step_id
+
+    def result(self) -> Result:
+        """A run that has not finished is `waiting` if only people hold it up, and otherwise `cancelled`."""
+        usage = Usage(self._tool_calls, self._model_calls, self._tokens)
+        result = attrs.evolve(self._job.result(), usage=usage)
+        if self.finished:
+            return result
+        questions = [command for command in self.pending() if isinstance(command, AskPerson)]
+        questions.sort(key=lambda question: (question.order, question.id))
+        return attrs.evolve(
+            result,
+            status="waiting" if len(questions) == len(self._pending) and not self.busy else "cancelled",
+            output=None,
+            waiting=tuple(question.waiting() for question in questions),
+        )
+
+    # The rest is for jobs and their activities.
+
+    def later(self, task: Callable[..., None], *arguments: Any) -> None:
+        """Run a task from the agenda, so that no call stack grows with the length of a plan."""
+        self._agenda.append((task, arguments))
+
+    def step(self, routine: Routine[Any], listener: Listener, answer: Any) -> None:
+        """Run a routine until it next waits."""
+        try:
+            request = routine.send(answer)
+        except StopIteration as stop:
+            listener.complete(stop.value)
+            return
+        except Failed as failure:
+            listener.fail(failure)
+            return
+        if isinstance(request, Activity):
+            request.begin(self, lambda value: self.later(self.step, routine, listener, value))
+        elif spent := self._charge(request):
+            self.later(self.step, routine, listener, Outcome("spent", message=spent))
+        else:
+            self._pending[request.id] = request, routine, listener
+            self._issued.append(request)
+
+    def complete(self, value: Any) -> None:
+        self.finished = True
+
+    def fail(self, failure: Failed) -> None:
+        raise AssertionError("A job reports its failure in its result.") from failure
+
+    def _charge(self, command: Command) -> str | None:
+        """Count a command against the budget, or say which part of it is spent."""
+        budget = self._budget
+        if type(command) is CallTool and not command.cleanup:
+            if self._tool_calls_issued == budget.max_tool_calls:
+                return f"The run's budget of {budget.max_tool_calls} tool calls is spent."
+            self._tool_calls_issued += 1
+        elif type(command) is CallModel:
+            if self._model_calls_issued == budget.max_model_calls:
+                return f"The run's budget of {budget.max_model_calls} model calls is spent."
+            if budget.max_tokens is not None and self._tokens >= budget.max_tokens:
+                return f"The run's budget of {budget.max_tokens} tokens is spent."
+            self._model_calls_issued += 1
+        return None

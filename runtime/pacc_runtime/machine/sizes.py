@@ -1,0 +1,52 @@
+"""Bounds the values that a plan assembles.
+
+Values are shared, so thirty steps of `[a, a]` take no memory until something copies or prints the last one.
+"""
+
+from pacc_runtime.errors import EvaluationError
+from pacc_runtime.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE
+from pacc_runtime.values import Json
+
+_SCALAR_SIZE = 16
+_CONTAINER_SIZE = 80
+# Smaller values are quicker to measure again than to remember.
+_REMEMBERED_SIZE = 1024
+_MAX_REMEMBERED = 4096
+
+
+class Sizes:
+    def __init__(self) -> None:
+        # Each entry holds its value, so that no other object can take its id.
+        self._known: dict[int, tuple[int, int, Json]] = {}
+
+    def bounded(self, container: Json) -> Json:
+        if len(self._known) > _MAX_REMEMBERED:
+            self._known.clear()
+        size, depth = self._measure(container)
+        if size > MAX_VALUE_SIZE:
+            raise EvaluationError(f"The value would be larger than {MAX_VALUE_SIZE >> 20} MB.", "limit")
+        if depth > MAX_VALUE_DEPTH:
+            raise EvaluationError(f"The value would be nested more than {MAX_VALUE_DEPTH} deep.", "limit")
+        return container
+
+    def _measure(self, container: Json) -> tuple[int, int]:
+        if known := self._known.get(id(container)):
+            return known[0], known[1]
+        size, depth = _CONTAINER_SIZE + _SCALAR_SIZE * len(container), 0
+        items = container
+        if type(container) is dict:
+            size += sum(map(len, container))
+            items = container.values()
+        for item in items:
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+            elif kind is dict or kind is list:
+                item_size, item_depth = self._measure(item)
+                size += item_size
+                depth = max(depth, item_depth)
+            elif kind is int:
+                size += item.bit_length() >> 2
+        if size >= _REMEMBERED_SIZE:
+            self._known[id(container)] = size, depth + 1, container
+        return size, depth + 1

@@ -1,0 +1,78 @@
+"""What a run comes to."""
+
+from typing import Literal, TypeAlias
+
+import attrs
+
+from pacc_runtime.values import Json
+
+Status: TypeAlias = Literal["completed", "failed", "rejected", "waiting", "cancelled"]
+StepStatus: TypeAlias = Literal["completed", "failed", "blocked", "waiting"]
+Reason: TypeAlias = Literal["approval", "unknown-outcome", "repeat"]
+
+
+@attrs.frozen
+class Fault:
+    """An error or a warning. `step` is the top-level step, and `path` the place inside it: `rows[2].found`."""
+
+    code: str
+    message: str
+    step: str | None = None
+    path: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+    def to_dict(self) -> dict[str, Json]:
+        return attrs.asdict(self, recurse=False)
+
+
+@attrs.frozen
+class StepResult:
+    status: StepStatus
+    output: Json = None
+
+
+@attrs.frozen
+class Waiting:
+    """A call that waits for a person. `call` is what `approve`, `deny` and `resolve` take."""
+
+    call: str
+    reason: Reason
+    tool: str
+    args: Json
+    message: str
+
+
+@attrs.frozen
+class Usage:
+    tool_calls: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    """`status`, `output`, `steps` and `errors` depend on the results of calls, and never on their timing."""
+
+    run_id: str | None = None
+    status: Status
+    output: Json = None
+    steps: dict[str, StepResult] = attrs.Factory(dict)
+    errors: tuple[Fault, ...] = ()
+    warnings: tuple[Fault, ...] = ()
+    waiting: tuple[Waiting, ...] = ()
+    usage: Usage = Usage()
+
+    def to_dict(self) -> dict[str, Json]:
+        return {
+            "run_id": self.run_id,
+            "status": self.status,
+            "output": self.output,
+            "steps": {
+                name: {"status": step.status, "output": step.output} for name, step in self.steps.items()
+            },
+            "errors": [error.to_dict() for error in self.errors],
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "waiting": [attrs.asdict(waiting, recurse=False) for waiting in self.waiting],
+            "usage": attrs.asdict(self.usage),
+        }
