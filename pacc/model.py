@@ -7,7 +7,7 @@ checks. `at` is where a part stands in its file; it takes no part in equality.
 import enum
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -19,8 +19,6 @@ FORMAT = 1
 # JSON in which any part may be a Ref, Expr, Template or Literal.
 Value: TypeAlias = Any
 Form: TypeAlias = typing.Literal["operations", "value", "require", "if", "for", "repeat", "do", "task"]
-
-_T = TypeVar("_T")
 
 
 class _Absent(enum.Enum):
@@ -83,11 +81,11 @@ class Literal(_Part):
         return {"$literal": self.value}
 
 
-def _tuple(items: Iterable[_T] | None) -> tuple[_T, ...]:
+def _tuple(items: Iterable[Any] | None) -> tuple[Any, ...]:
     return _optional_tuple(items) or ()
 
 
-def _optional_tuple(items: Iterable[_T] | None) -> tuple[_T, ...] | None:
+def _optional_tuple(items: Iterable[Any] | None) -> tuple[Any, ...] | None:
     if isinstance(items, str | Mapping):
         raise TypeError(f"Expected a list, but got {items!r}.")
     return None if items is None else tuple(items)

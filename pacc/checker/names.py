@@ -1,0 +1,164 @@
+"""The first pass: declares every name, and finds which steps of each block need which.
+
+A reference from inside a block to a step outside it counts as a need of the enclosing step that stands beside that
+one. So each block can be ordered on its own.
+"""
+
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from pacc.checker.scope import Binding, Scope
+from pacc.checker.types import record, union
+from pacc.checker.values import mentions
+from pacc.diagnostics import Report
+from pacc.model import ABSENT, Step, Value, step_id
+from pacc_runtime.ir.nodes import item_source, previous_source
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.text.places import Place
+
+# Node ids are typed into shells, and `/`, `.`, `@`, `~` and `:` give them their structure.
+_UNSAFE_IN_ID = re.compile(r"^-|[^\w-]")
+
+
+@attrs.define(eq=False)
+class DeclaredBlock:
+    scope: Scope
+    owner: "DeclaredStep | None"
+    steps: list["DeclaredStep"] = attrs.Factory(list)
+
+
+@attrs.define(eq=False)
+class DeclaredStep:
+    step: Step
+    binding: Binding
+    block: DeclaredBlock
+    position: int
+    blocks: list[DeclaredBlock] = attrs.Factory(list)
+    # The loop's item, or `previous`.
+    variable: Binding | None = None
+    # By position, with the place that first says so.
+    needs: dict[int, Place] = attrs.Factory(dict)
+    # The steps that its own `depends_on` names, in whichever block.
+    named: list[Binding] = attrs.Factory(list)
+    holds_require: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.binding.name
+
+    @property
+    def work_id(self) -> str:
+        return f"{self.binding.source}.try" if self.step.try_ else self.binding.source
+
+    @property
+    def guards(self) -> bool:
+        return self.step.form == "require" or self.holds_require
+
+
+class Names:
+    def __init__(self, report: Report) -> None:
+        self.used: set[Binding] = set()
+        # Names that the plan did not declare, and may therefore declare again.
+        self.implicit: set[Binding] = set()
+        self._report = report
+        self._steps: dict[Binding, DeclaredStep] = {}
+
+    def declare_block(
+        self, steps: tuple[Step, ...], scope: Scope, owner: DeclaredStep | None = None, prefix: str = ""
+    ) -> DeclaredBlock:
+        block = DeclaredBlock(scope, owner)
+        # All of them first, since a step may refer to a later one.
+        for position, step in enumerate(steps):
+            name = self._report.step = step_id(step, position, owner.id if owner else None)
+            binding = Binding(name, prefix + _UNSAFE_IN_ID.sub(_escape, name))
+            self._declare(binding, scope, step.at.child("id"))
+            self._steps[binding] = DeclaredStep(step, binding, block, position)
+            block.steps.append(self._steps[binding])
+        for declared in block.steps:
+            self._resolve_step(declared)
+        return block
+
+    def note_uses(self, value: Value, scope: Scope, user: DeclaredStep | None = None) -> None:
+        for name, at in mentions(value, scope):
+            if binding := scope.lookup(name):
+                self._note_use(binding, user, at)
+
+    def _declare(self, binding: Binding, scope: Scope, at: Place) -> None:
+        existing = scope.lookup(binding.name)
+        if existing is None or existing in self.implicit:
+            scope.declare(binding)
+            return
+        other = self._steps.get(existing)
+        place = other and self._report.source and self._report.source.locate(other.step.at)
+        owner = "an input or a loop variable" if other is None else "another step"
+        where = f" (line {place[0]})" if place else ""
+        message = f"`{binding.name}` already names {owner}{where}. Choose another name."
+        self._report.error("duplicate-name", message, at)
+
+    def _resolve_step(self, declared: DeclaredStep) -> None:
+        step, scope = declared.step, declared.block.scope
+        self._report.step = declared.id
+        for index, name in enumerate(step.depends_on or ()):
+            at = step.at.child("depends_on").child(index)
+            if binding := scope.lookup(name):
+                declared.named.append(binding)
+                self._note_use(binding, declared, at)
+            else:
+                others = (other for other in scope if other != declared.id)
+                message = f"`{declared.id}` depends on `{name}`, but no step has that id."
+                self._report.error("unknown-name", message + suggestion(name, others, "other ids"), at)
+        for value in _values(step):
+            self.note_uses(value, scope, declared)
+        self._declare_inner_blocks(declared)
+        inner_steps = (inner for block in declared.blocks for inner in block.steps)
+        holds = step.form == "require" or any(inner.holds_require for inner in inner_steps)
+        declared.holds_require = holds and not step.try_
+
+    def _declare_inner_blocks(self, declared: DeclaredStep) -> None:
+        step, node_id, scope = declared.step, declared.binding.source, Scope(declared.block.scope)
+        if step.form == "if":
+            for steps, prefix in ((step.then, f"{node_id}/"), (step.else_, f"{node_id}.else/")):
+                inner = Scope(declared.block.scope)
+                declared.blocks.append(self.declare_block(steps or (), inner, declared, prefix))
+            return
+        if step.form == "for":
+            assert step.for_ is not None
+            declared.variable = Binding(step.for_, item_source(declared.work_id))
+            self._declare(declared.variable, scope, step.at.child("for"))
+        elif step.form == "repeat":
+            ids = (step_id(inner, position, declared.id) for position, inner in enumerate(step.steps or ()))
+            last_round = union(record({name: {} for name in ids}), {"type": "null"})
+            declared.variable = Binding("previous", previous_source(declared.work_id), last_round)
+            scope.declare(declared.variable)
+        elif step.form != "do":
+            return
+        declared.blocks.append(self.declare_block(step.steps or (), scope, declared, f"{node_id}/"))
+        if step.form == "repeat":
+            self.note_uses(step.until, scope, declared)
+
+    def _note_use(self, binding: Binding, user: DeclaredStep | None, at: Place) -> None:
+        self.used.add(binding)
+        if (target := self._steps.get(binding)) is None:
+            return
+        while user is not None and user.block is not target.block:
+            user = user.block.owner
+        # There is no such step for `until`, which reads its own round once that has ended.
+        if user is not None:
+            user.needs.setdefault(target.position, at)
+
+
+def _values(step: Step) -> Iterator[Value]:
+    """What a step evaluates in the scope around it."""
+    for operation in step.operations or ():
+        yield operation.args
+        if operation.generate is not None:
+            yield from (operation.generate.instructions, operation.generate.context)
+    for value in (step.value, step.require, step.message, step.if_, step.in_):
+        if value is not None and value is not ABSENT:
+            yield value
+
+
+def _escape(match: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in match.group().encode())

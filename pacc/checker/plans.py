@@ -1,0 +1,109 @@
+"""Checks a whole plan: its inputs, its steps, and what follows the steps."""
+
+from collections.abc import Mapping
+
+from pacc.checker.checked import VALIDATION_RESULT, CheckedPlan, Epilogue
+from pacc.checker.names import Names
+from pacc.checker.operations import check_operation
+from pacc.checker.scope import Binding, Scope
+from pacc.checker.steps import StepChecker
+from pacc.checker.types import list_of, mismatch, record, union
+from pacc.checker.values import bind_condition, bind_value
+from pacc.diagnostics import Report
+from pacc.model import ABSENT, Action, Op, Plan, Validation
+from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source
+from pacc_runtime.schemas import schema_faults, schema_problem
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Schema
+
+
+def check_plan(
+    plan: Plan, tools: Mapping[str, ToolSpec], report: Report, kept: Mapping[str, Schema] | None = None
+) -> CheckedPlan:
+    """Every fault goes to `report`, and the result means something only if there was none.
+
+    `kept` are values from outside the plan, which it can read unless it declares the name itself.
+    """
+    names = Names(report)
+    outside = Scope(
+        None, {name: Binding(name, input_source(name), type_) for name, type_ in (kept or {}).items()}
+    )
+    names.implicit.update(outside.bindings.values())
+    scope = Scope(outside)
+    _declare_inputs(plan, scope, report)
+    declared = names.declare_block(plan.steps, scope)
+    for action in (*plan.on_success, *plan.on_failure):
+        names.note_uses(action.args, scope)
+    for validation in plan.validation:
+        names.note_uses([validation.args, validation.success_condition], scope)
+    has_output = plan.output is not ABSENT
+    if has_output:
+        names.note_uses(plan.output, scope)
+
+    block = StepChecker(tools, names, report).check_block(declared, last_is_used=not has_output)
+    report.step = None
+    output = bind_value(plan.output, plan.at.child("output"), scope, report) if has_output else None
+    failing = Scope(scope, {"failure": Binding("failure", FAILURE_SOURCE, _failure_type())})
+    return CheckedPlan(
+        name=plan.name,
+        description=plan.description,
+        inputs=dict(plan.inputs),
+        block=block,
+        validations=_check_epilogues("validation", plan.validation, tools, scope, report),
+        on_success=_check_epilogues("on_success", plan.on_success, tools, scope, report),
+        on_failure=_check_epilogues("on_failure", plan.on_failure, tools, failing, report),
+        output=output.operand if output else None,
+        output_at=plan.at.child("output"),
+        output_type=output.type if output else declared.steps[-1].binding.type if declared.steps else {},
+    )
+
+
+def _declare_inputs(plan: Plan, scope: Scope, report: Report) -> None:
+    report.step = None
+    for name, schema in plan.inputs.items():
+        at = plan.at.child("inputs").child(name)
+        if problem := schema_problem(schema):
+            report.error("invalid-plan", f"The type of the input `{name}` cannot be used. {problem}", at)
+            schema = {}
+        elif schema.get("default") is None:
+            # A null default marks an optional input, whatever its type.
+            if "default" in schema:
+                schema = union(schema, {"type": "null"})
+        elif faults := schema_faults(schema, schema["default"]):
+            message = f"The default of `{name}` does not fit its type. {' '.join(faults)}"
+            report.error("type-mismatch", message, at.child("default"))
+        scope.declare(Binding(name, input_source(name), schema))
+
+
+def _check_epilogues(
+    section: str,
+    parts: tuple[Validation | Action, ...],
+    tools: Mapping[str, ToolSpec],
+    scope: Scope,
+    report: Report,
+) -> tuple[Epilogue, ...]:
+    epilogues = []
+    for index, part in enumerate(parts):
+        node_id, condition = f".{section}.{index}", None
+        operation, result_type = check_operation(Op(part.tool, part.args, at=part.at), tools, scope, report)
+        if isinstance(part, Validation) and part.success_condition is not None:
+            # Text is parsed if it is JSON, and may then be anything.
+            may_be_text = mismatch(result_type, {"type": "string"}) is None
+            result = Binding("$", node_id + VALIDATION_RESULT, {} if may_be_text else result_type)
+            condition = bind_condition(
+                part.success_condition,
+                part.at.child("success_condition"),
+                Scope(scope, {"$": result}),
+                report,
+                what="The validation's condition",
+                boolean=False,
+            )
+        epilogues.append(Epilogue(node_id, f"{section}[{index}]", operation, condition))
+    return tuple(epilogues)
+
+
+def _failure_type() -> Schema:
+    text: Schema = {"type": "string"}
+    error = record({"code": text, "message": text, "step": {}, "path": {}, "line": {}, "column": {}})
+    call = record({"step": text, "tool": text, "args": {"type": "object"}, "result": {}})
+    return record({"errors": list_of(error), "calls": list_of(call)})

@@ -1,0 +1,107 @@
+"""Compiling: read, check, lower."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+import attrs
+
+from pacc.catalogue import DEFAULT_PACKS, Catalogue, ToolSource, load_tools
+from pacc.checker.plans import check_plan
+from pacc.diagnostics import Diagnostic, Report
+from pacc.lowering.plans import lower_plan
+from pacc.lowering.steps import Options
+from pacc.model import Plan
+from pacc.syntax.reading import read_plan
+from pacc_runtime.ir import codec
+from pacc_runtime.ir.listing import listing
+from pacc_runtime.ir.program import Ir
+from pacc_runtime.text.places import Source
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, Schema, copy_value
+
+PlanSource: TypeAlias = Plan | dict[str, Json] | list[Json] | str | bytes | Path
+Tools: TypeAlias = Iterable[ToolSource] | Catalogue | None
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Compiled:
+    plan: Plan
+    ir: Ir
+    output_type: Schema
+    warnings: tuple[Diagnostic, ...]
+    source: Source | None
+
+
+@attrs.frozen(eq=False, repr=False)
+class Program:
+    """A compiled plan with its tools. It never changes, so any number of runs can share it."""
+
+    _compiled: Compiled
+    _catalogue: Catalogue
+
+    @property
+    def plan(self) -> Plan:
+        return self._compiled.plan
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self._compiled.warnings
+
+    def listing(self) -> str:
+        """The IR, for people."""
+        return listing(self._compiled.ir)
+
+    def to_dict(self) -> dict[str, Json]:
+        """The IR as JSON, without positions. Beyond `version`, and each node's `id` and `kind`, it may change."""
+        encoded: dict[str, Json] = copy_value(codec.encode(self._compiled.ir, places=False))
+        return encoded
+
+    def __repr__(self) -> str:
+        ir = self._compiled.ir
+        return f"<pacc.Program {ir.name or 'unnamed'}, {len(ir.steps)} steps>"
+
+
+def compile(plan: PlanSource | Program, *, tools: Tools = None) -> Program:
+    """Check a plan against its tools, and lower it. A rejected plan raises PlanError.
+
+    Without `tools`, it gets the `files`, `text` and `math` packs.
+    """
+    if not isinstance(plan, Program):
+        return compile_named(plan, None, tools)
+    if tools is None:
+        return plan
+    compiled, _ = parts_of(plan)
+    catalogue = catalogue_of(tools)
+    return Program(compile_read(compiled.plan, Report(compiled.source), catalogue.specs), catalogue)
+
+
+def compile_named(plan: PlanSource, name: str | None, tools: Tools) -> Program:
+    read, report = read_plan(plan, name)
+    catalogue = catalogue_of(tools)
+    return Program(compile_read(read, report, catalogue.specs), catalogue)
+
+
+def compile_read(
+    plan: Plan,
+    report: Report,
+    tools: Mapping[str, ToolSpec],
+    kept: Mapping[str, Schema] | None = None,
+    options: Options | None = None,
+) -> Compiled:
+    checked = check_plan(plan, tools, report, kept)
+    report.raise_errors()
+    ir = lower_plan(checked, tools, report.source, options)
+    warnings = tuple(report.warnings)
+    return Compiled(
+        plan=plan, ir=ir, output_type=checked.output_type, warnings=warnings, source=report.source
+    )
+
+
+def catalogue_of(tools: Tools) -> Catalogue:
+    return tools if isinstance(tools, Catalogue) else load_tools(DEFAULT_PACKS if tools is None else tools)
+
+
+def parts_of(program: Program) -> tuple[Compiled, Catalogue]:
+    """For pacc's own use: these are not public."""
+    return program._compiled, program._catalogue
