@@ -1,0 +1,87 @@
+"""Gets a person's answer to a waiting call: from the journal, or from the run's approver."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+import anyio
+
+from pacc_runtime.drivers.performer import Performer
+from pacc_runtime.drivers.reporting import Reporter
+from pacc_runtime.errors import UsageError
+from pacc_runtime.events import CallWaiting
+from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.journal.run_log import RunLog
+from pacc_runtime.machine.commands import AskPerson, Outcome
+from pacc_runtime.machine.machine import Machine
+from pacc_runtime.result import Waiting
+
+# True approves, False denies, and None leaves the call waiting.
+Approver: TypeAlias = Callable[[Waiting], bool | Awaitable[bool | None] | None]
+
+
+class Questions:
+    def __init__(
+        self,
+        approver: Approver | None,
+        performer: Performer,
+        log: RunLog | None,
+        history: History | None,
+        reporter: Reporter | None,
+    ) -> None:
+        self._approver = approver
+        self._performer = performer
+        self._log = log
+        self._reporter = reporter
+        self._stored = set(history.open_questions() if history else ())
+        self._decisions = log.decisions() if log and self._stored else {}
+        self._announced: set[str] = set()
+        self._left_waiting: set[str] = set()
+        self._one_at_a_time = anyio.Lock() if approver else None
+        self._seconds_asked = 0.0
+        self._asking_since: float | None = None
+
+    def register(self, question: AskPerson) -> Outcome | None:
+        """Make the question known, and return its answer if it has one."""
+        if question.id not in self._stored:
+            self._stored.add(question.id)
+            if self._log is not None:
+                self._log.append(
+                    Entry("question", time.time(), question.id, question.subject(), question.message)
+                )
+        decision = self._decisions.get(question.id)
+        if decision is None and self._reporter is not None and question.id not in self._announced:
+            self._announced.add(question.id)
+            self._reporter.emit(CallWaiting(question.waiting()))
+        return decision
+
+    def has_new_answer(self, machine: Machine) -> bool:
+        """Whether another process has decided a pending question meanwhile."""
+        if self._log is not None:
+            self._decisions = self._log.decisions()
+        return any(map(machine.command, self._decisions))
+
+    def suits_approver(self, question: AskPerson) -> bool:
+        """A yes or a no does not say whether a write happened, so an unknown outcome is left to `resolve`."""
+        unasked = question.id not in self._left_waiting
+        return self._approver is not None and question.reason != "unknown-outcome" and unasked
+
+    async def ask_approver(self, question: AskPerson) -> Outcome | None:
+        assert self._approver is not None and self._one_at_a_time is not None
+        async with self._one_at_a_time:
+            self._asking_since = anyio.current_time()
+            try:
+                answer = await self._performer.call(self._approver, question.waiting())
+            finally:
+                self._seconds_asked, self._asking_since = self.seconds_asking(), None
+        if answer is None:
+            self._left_waiting.add(question.id)
+            return None
+        if not isinstance(answer, bool):
+            raise UsageError(f"The approver returned a {type(answer).__name__}, and not True, False or None.")
+        return Outcome("approved" if answer else "denied")
+
+    def seconds_asking(self) -> float:
+        """They do not count against the run's timeout."""
+        since = self._asking_since
+        return self._seconds_asked + (0.0 if since is None else anyio.current_time() - since)

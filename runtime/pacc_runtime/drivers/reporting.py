@@ -1,0 +1,56 @@
+"""Tells an observer what a live run is doing."""
+
+import logging
+
+from pacc_runtime.drivers.admission import Work
+from pacc_runtime.events import CallEnded, CallKind, CallStarted, Event, Observer
+from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
+from pacc_runtime.machine.machine import Machine
+from pacc_runtime.values import Json
+
+_log = logging.getLogger("pacc")
+
+
+def notify(observer: Observer | None, event: Event) -> None:
+    # Watching a run must not change it.
+    try:
+        if observer is not None:
+            observer(event)
+    except Exception:
+        _log.exception("The event callback failed.")
+
+
+class Reporter:
+    def __init__(self, observer: Observer, machine: Machine) -> None:
+        self._observer = observer
+        self._machine = machine
+        self._events: list[Event] = []
+        machine.events = self._events
+
+    def emit(self, event: Event) -> None:
+        notify(self._observer, event)
+
+    def pass_on_machine_events(self) -> None:
+        for event in self._events:
+            self.emit(event)
+        self._events.clear()
+
+    def call_started(self, work: Work) -> None:
+        kind, name, arguments = describe(work)
+        attempt = work.attempt if isinstance(work, CallTool) else 1
+        self.emit(CallStarted(work.id, self._machine.step_of(work.id), kind, name, attempt, arguments))
+
+    def call_ended(self, work: Work, outcome: Outcome, seconds: float) -> None:
+        kind, name, _ = describe(work)
+        returned = outcome.kind == "returned"
+        tokens = outcome.value["tokens"] if returned and kind == "model" else 0
+        error = None if returned else outcome.message
+        self.emit(CallEnded(work.id, self._machine.step_of(work.id), kind, name, seconds, error, tokens))
+
+
+def describe(work: Work) -> tuple[CallKind, str | None, Json]:
+    if isinstance(work, CallTool):
+        return "tool", work.tool.name, work.arguments
+    if isinstance(work, CallModel):
+        return "model", work.request.model, work.request.messages
+    return "guardrail", work.guardrail, work.subject

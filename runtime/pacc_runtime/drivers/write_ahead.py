@@ -1,0 +1,77 @@
+"""Holds a call back until the journal has what must outlive a crash during it.
+
+A write waits for its own intent, and any call for the outcomes of earlier writes. Entries are stored in order, so
+all that a call depends on is stored with them. Whatever is waiting shares one commit.
+"""
+
+import time
+from collections import deque
+
+import anyio
+import anyio.to_thread
+
+from pacc_runtime.drivers.admission import Work
+from pacc_runtime.journal.entries import Entry
+from pacc_runtime.journal.run_log import RunLog
+from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome
+
+
+class WriteAhead:
+    """With no log, nothing is held back."""
+
+    def __init__(self, log: RunLog | None) -> None:
+        self.ready: deque[Work] = deque()
+        self.log = log
+        # Each with the number of entries that have to be durable first.
+        self._held: deque[tuple[int, Work]] = deque()
+        self._needed = 0
+        self._committing = False
+
+    def add(self, work: Work) -> None:
+        log = self.log
+        if log is not None and _is_write(work):
+            log.append(Entry("intent", time.time(), work.id))
+            self._needed = log.appended
+        if log is None or log.stored >= self._needed:
+            self.ready.append(work)
+        else:
+            self._held.append((self._needed, work))
+
+    def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
+        if (log := self.log) is not None:
+            log.append(Entry(outcome.kind, time.time(), command.id, outcome.value, outcome.message, started))
+            if _is_write(command) or type(command) is AskPerson:
+                self._needed = log.appended
+
+    def withdraw(self) -> None:
+        """Give up the calls that have not started, so that a resume does not take them for lost."""
+        for work in (*self.ready, *(work for _, work in self._held)):
+            if self.log is not None and _is_write(work):
+                self.log.append(Entry("withdrawn", time.time(), work.id))
+        self.ready.clear()
+        self._held.clear()
+
+    @property
+    def owes_commit(self) -> bool:
+        log = self.log
+        return log is not None and log.stored < log.appended and not self._committing
+
+    async def commit(self, *, may_block: bool) -> None:
+        """A thread costs more than a commit does, so one is used only when something else has to go on."""
+        log = self.log
+        assert log is not None
+        self._committing = True
+        try:
+            if may_block:
+                log.commit()
+            else:
+                with anyio.CancelScope(shield=True):
+                    await anyio.to_thread.run_sync(log.commit)
+        finally:
+            self._committing = False
+        while self._held and self._held[0][0] <= log.stored:
+            self.ready.append(self._held.popleft()[1])
+
+
+def _is_write(command: Command) -> bool:
+    return type(command) is CallTool and command.tool.effect == "write"

@@ -1,0 +1,75 @@
+"""What a journal holds of a run.
+
+It holds only what cannot be derived: the job, and each outcome in the order in which the machine was given it.
+Arguments, prompts and the state of steps come from running the machine over them again.
+"""
+
+from collections import Counter
+from typing import Literal, NamedTuple, TypeAlias
+
+import attrs
+
+from pacc_runtime.machine.commands import Outcome, OutcomeKind
+from pacc_runtime.values import Json
+
+# header     the job, in `value`
+# opened     a process took the run
+# intent     a write is about to start
+# withdrawn  that write never started
+# question   a call waits for a person; `value` has `reason`, `tool` and `args`
+# closed     the process let go; `value` is the status
+Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "closed"]
+_MARKS = frozenset(("header", "opened", "intent", "withdrawn", "question", "closed"))
+
+
+class Entry(NamedTuple):
+    kind: Mark | OutcomeKind
+    # Seconds since the epoch. For an outcome, `started` is when its call began.
+    at: float
+    call: str = ""
+    value: Json = None
+    message: str = ""
+    started: float | None = None
+
+    def outcome(self) -> Outcome | None:
+        return None if self.kind in _MARKS else Outcome(self.kind, self.value, self.message)  # type: ignore[arg-type]
+
+
+@attrs.frozen
+class History:
+    run_id: str
+    header: dict[str, Json]
+    # Without the header.
+    entries: list[Entry]
+
+    def has_finished(self) -> bool:
+        last = self.entries[-1] if self.entries else None
+        return last is not None and last.kind == "closed" and last.value in ("completed", "failed")
+
+    def unfinished_writes(self) -> set[str]:
+        """Those with an intent and no outcome."""
+        intents: Counter[str] = Counter()
+        for entry in self.entries:
+            if entry.kind in ("intent", "withdrawn"):
+                intents[entry.call] += 1 if entry.kind == "intent" else -1
+            else:
+                del intents[entry.call]
+        return set(+intents)
+
+    def open_questions(self) -> dict[str, Json]:
+        questions: dict[str, Json] = {}
+        for entry in self.entries:
+            if entry.kind == "question":
+                questions[entry.call] = entry.value
+            else:
+                questions.pop(entry.call, None)
+        return questions
+
+    def seconds_running(self) -> float:
+        """The time during which some process was at work on the run, and not waiting for a person's answer."""
+        total, last = 0.0, 0.0
+        for entry in self.entries:
+            if entry.kind not in ("opened", "approved", "denied"):
+                total += max(entry.at - last, 0.0)
+            last = entry.at
+        return total

@@ -1,0 +1,36 @@
+"""A run as one JSON file, to keep beside a test."""
+
+import json
+from pathlib import Path
+
+from pacc_runtime.errors import JournalError, UsageError
+from pacc_runtime.journal.database import FORMAT
+from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.text.decoding import decode_bytes
+from pacc_runtime.text.lenient import ReadError
+from pacc_runtime.values import dump
+
+
+def write_recording(history: History, path: Path) -> None:
+    """An event to a line, so that a change to a recording reads well as a diff."""
+    events = ",\n".join(dump(entry._asdict()) for entry in history.entries)
+    head = f'{{"pacc_recording":{FORMAT},"run_id":{dump(history.run_id)},\n"header":{dump(history.header)},\n'
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f'{head}"events":[\n{events}\n]}}\n', encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def read_recording(path: Path) -> History:
+    try:
+        data = json.loads(decode_bytes(path.read_bytes()))
+        if data["pacc_recording"] > FORMAT:
+            raise JournalError(f"The recording {path} has a newer format than this pacc reads. Upgrade pacc.")
+        return History(data["run_id"], data["header"], [Entry(**entry) for entry in data["events"]])
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ReadError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise JournalError(
+            f"{path} is not a recording that `pacc export` wrote, or it is damaged."
+        ) from error

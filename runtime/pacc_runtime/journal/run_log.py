@@ -1,0 +1,42 @@
+"""The owner's handle on a run: it appends entries, and commits them in groups."""
+
+import json
+
+from pacc_runtime.journal.database import Database
+from pacc_runtime.journal.entries import Entry
+from pacc_runtime.journal.ownership import RunLock
+from pacc_runtime.journal.rows import insert_entries
+from pacc_runtime.machine.commands import Outcome
+
+
+class RunLog:
+    def __init__(self, database: Database, run: int, lock: RunLock, stored: int) -> None:
+        self._database = database
+        self._run = run
+        self._lock = lock
+        # Counts of entries: those that are durable, and all of them.
+        self.stored = self.appended = stored
+        self._buffer: list[Entry] = []
+
+    def append(self, entry: Entry) -> None:
+        self._buffer.append(entry)
+        self.appended += 1
+
+    def commit(self) -> None:
+        """Make the entries so far durable, or keep them for another try. A thread may do this while more arrive."""
+        entries = self._buffer[:]
+        with self._database.transaction() as connection:
+            insert_entries(connection, self._run, self.stored, entries)
+        del self._buffer[: len(entries)]
+        self.stored += len(entries)
+
+    def decisions(self) -> dict[str, Outcome]:
+        """What people have answered, from this process or any other."""
+        with self._database.explained():
+            rows = self._database.connection.execute(
+                "SELECT call, kind, value, message FROM decisions WHERE run = ? ORDER BY rowid", (self._run,)
+            )
+            return {call: Outcome(kind, json.loads(value), message) for call, kind, value, message in rows}
+
+    def release(self, *, finished: bool) -> None:
+        self._lock.release(for_good=finished and self.stored == self.appended)
