@@ -1,0 +1,5 @@
+"""The `pacc` command."""
+
+from pacc.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,143 @@
+"""`pacc runs`, `show`, `replay`, `export` and `delete`."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import click
+
+from pacc.cli import options
+from pacc.cli.console import Console, table
+from pacc.cli.results import counted, describe_waiting, show_faults, show_result
+from pacc.running import stored
+from pacc.running.records import CallRecord, inspect_run
+from pacc_runtime.errors import UsageError
+from pacc_runtime.journal.journal import RunSummary
+from pacc_runtime.values import Json, preview, shorten
+
+_AGE = re.compile(r"(\d{1,6})([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_MAX_ROWS = 200
+
+
+@options.command("runs")
+@options.journal_option
+def runs_command(console: Console, journal: str) -> None:
+    """List the runs of a journal, newest first."""
+    found = stored.runs(journal=journal)
+    if console.wants_json:
+        console.answer_json({"runs": list(map(_summary, found))})
+    elif found:
+        rows = [
+            (r.run_id, r.status, f"{r.created.astimezone():%Y-%m-%d %H:%M:%S}", shorten(r.title or ""))
+            for r in found
+        ]
+        console.answer(table([("RUN", "STATUS", "BEGAN", "TITLE"), *rows]))
+    else:
+        console.note(f"There are no runs in {journal}.")
+
+
+@options.command("show")
+@click.argument("run")
+@options.journal_option
+def show_command(console: Console, run: str, journal: str) -> None:
+    """Show a run: its steps, its calls, and what it waits for."""
+    record = inspect_run(run, journal)
+    result, summary = record.result, record.summary
+    if console.wants_json:
+        calls = [call.to_dict() for call in record.calls]
+        console.answer_json(
+            _summary(summary) | {"state": summary.status} | result.to_dict() | {"calls": calls}
+        )
+        return
+    steps = [
+        (name, step.status, preview(step.output) if step.status == "completed" else "")
+        for name, step in result.steps.items()
+    ]
+    sections = [
+        f"Run {run}: {summary.status}, begun {summary.created.astimezone():%Y-%m-%d %H:%M:%S}",
+        _section(("STEP", "STATUS", "VALUE"), steps),
+        _section(("CALL", "OF", "OUTCOME", "SECONDS", "ARGUMENTS"), list(map(_call_row, record.calls))),
+        *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
+        f"Output: {preview(result.output, 1000)}" if result.status == "completed" else "",
+    ]
+    console.answer("\n\n".join(filter(None, sections)))
+    show_faults(console, result, None)
+
+
+@options.command("replay")
+@click.argument("run")
+@click.option(
+    "--plan", metavar="FILE", help="Run this plan against the record, and report the first call that differs."
+)
+@click.option(
+    "--tools", multiple=True, metavar="SOURCE", help="For --plan. Default: the tools as they were recorded."
+)
+@options.journal_option
+def replay_command(console: Console, run: str, plan: str | None, tools: tuple[str, ...], journal: str) -> int:
+    """Derive a run's result again, calling no tool or model.
+
+    RUN is a run's id, or a .json file that `pacc export` wrote.
+    """
+    recording = Path(run) if run.endswith(".json") and os.path.isfile(run) else run
+    edited = None if plan is None else options.plan_source(plan)[0]
+    return show_result(
+        console, stored.replay(recording, journal=journal, plan=edited, tools=tools or None), journal
+    )
+
+
+@options.command("export", offers_json=False)
+@click.argument("run")
+@click.option("--output", "-o", required=True, metavar="FILE", help="The .json file to write.")
+@options.journal_option
+def export_command(console: Console, run: str, output: str, journal: str) -> None:
+    """Write a run to a file, to replay it in a test."""
+    stored.export(run, output, journal=journal)
+    console.note(f"Wrote {output}. It holds the run's inputs and every result.")
+
+
+@options.command("delete")
+@click.argument("runs", nargs=-1)
+@click.option(
+    "--older-than", metavar="AGE", help="Also the finished runs older than this, such as 12h or 30d."
+)
+@options.journal_option
+def delete_command(console: Console, runs: tuple[str, ...], older_than: str | None, journal: str) -> None:
+    """Delete runs from a journal."""
+    if not runs and older_than is None:
+        raise UsageError("Name the runs to delete, or pass `--older-than`.")
+    age = None if older_than is None else _age(older_than)
+    deleted = stored.delete_runs(*runs, older_than=age, journal=journal)
+    if console.wants_json:
+        console.answer_json({"deleted": deleted})
+    else:
+        console.note(f"Deleted {counted(len(deleted), 'run')}.")
+
+
+def _age(text: str) -> timedelta:
+    if not (match := _AGE.fullmatch(text)):
+        raise UsageError(
+            f"`--older-than` takes a number and a unit (s, m, h, d or w), such as `30d`, not `{text}`."
+        )
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+def _summary(run: RunSummary) -> dict[str, Json]:
+    return {
+        "run_id": run.run_id,
+        "status": run.status,
+        "created": run.created.isoformat(),
+        "title": run.title,
+    }
+
+
+def _call_row(call: CallRecord) -> tuple[str, ...]:
+    seconds = "" if call.seconds is None else f"{call.seconds:.3f}"
+    return call.id, call.name or call.kind, call.outcome or "none yet", seconds, preview(call.arguments, 60)
+
+
+def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+    more = f"\n... and {len(rows) - _MAX_ROWS:,} more, which `--json` lists." if len(rows) > _MAX_ROWS else ""
+    return table([heading, *rows[:_MAX_ROWS]]) + more if rows else ""

@@ -1,0 +1,1 @@
+"""Starts, resumes and inspects runs: the compiler, the tools, the models and the journal put together."""

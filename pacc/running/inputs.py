@@ -1,0 +1,42 @@
+"""Checks a run's inputs against what its plan declares."""
+
+from collections.abc import Mapping
+
+from pacc.diagnostics import Report
+from pacc_runtime.schemas import describe_type, schema_faults
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.text.places import NOWHERE, Place
+from pacc_runtime.tools.results import ResultError, to_result
+from pacc_runtime.values import Json, Schema
+
+
+def check_inputs(
+    declared: Mapping[str, Schema], given: Mapping[str, object], report: Report, at: Place = NOWHERE
+) -> dict[str, Json]:
+    """The run's own copy of the inputs. `at` is the place of their declarations."""
+    inputs = {}
+    for name, value in given.items():
+        if name not in declared:
+            hint = suggestion(str(name), declared, "inputs")
+            report.error("bad-input", f"The plan has no input `{name}`.{hint}", at)
+            continue
+        try:
+            inputs[name] = to_result(value)
+        except ResultError as error:
+            report.error("bad-input", f"The input `{name}` is not JSON. {error}", at.key(name))
+            continue
+        schema = declared[name]
+        is_default = inputs[name] is None and schema.get("default", True) is None
+        if not is_default and (faults := schema_faults(schema, inputs[name])):
+            report.error(
+                "bad-input", f"The input `{name}` does not fit its type. {' '.join(faults)}", at.key(name)
+            )
+    for name, schema in declared.items():
+        if name not in given and "default" not in schema:
+            message = f"The input `{name}` is missing. Its type is `{describe_type(schema)}`."
+            report.error("bad-input", message, at.key(name))
+    return inputs
+
+
+def with_defaults(declared: Mapping[str, Schema], inputs: dict[str, Json]) -> dict[str, Json]:
+    return {name: schema["default"] for name, schema in declared.items() if "default" in schema} | inputs

@@ -1,0 +1,103 @@
+"""The models that a run may ask. A plan is untrusted, so it can name only those that its user has configured."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from pacc_runtime.errors import ModelError, UsageError
+from pacc_runtime.models.openai_model import OpenAIModel
+from pacc_runtime.models.protocol import Model
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.values import Json
+
+ModelSource: TypeAlias = str | Model
+
+
+class Models:
+    def __init__(
+        self,
+        default: ModelSource | None,
+        named: Mapping[str, ModelSource] | None = None,
+        base_url: str | None = None,
+    ) -> None:
+        self._base_url = base_url
+        self._made: list[OpenAIModel] = []
+        self._named = {name: self._make(source) for name, source in (named or {}).items()}
+        self._default_is_given = default is not None
+        default = default or os.environ.get("PACC_MODEL", "").strip() or None
+        self._default = None if default is None else self.resolve(default)
+
+    def restore(self, stored: dict[str, Json]) -> None:
+        """Take on the models that a run began with, except where the user has given others."""
+        self._named = {
+            name: self._adopt(settings) for name, settings in stored["named"].items()
+        } | self._named
+        if not self._default_is_given and stored["default"] is not None:
+            self._default = self._adopt(stored["default"])
+
+    def settings(self) -> dict[str, Json]:
+        """What a journal keeps. A model of the user's own class cannot be kept, and is passed to `resume` again."""
+        named = {
+            name: model.settings() for name, model in self._named.items() if isinstance(model, OpenAIModel)
+        }
+        return {
+            "default": self._default.settings() if isinstance(self._default, OpenAIModel) else None,
+            "named": named,
+        }
+
+    def resolve(self, source: ModelSource) -> Model:
+        """What the user named: a configured model, or else one of that name on the default server."""
+        return (
+            self._named[source] if isinstance(source, str) and source in self._named else self._make(source)
+        )
+
+    def add(self, name: str, model: Model) -> None:
+        self._named[name] = model
+
+    def find(self, name: str | None) -> Model | None:
+        """What a plan named. Conductor writes `provider/model`."""
+        if name is None:
+            return self._default
+        for spelling in (name, name.partition("/")[2]):
+            if found := next((model for known, model in self._known() if known == spelling), None):
+                return found
+        return None
+
+    def __getitem__(self, name: str | None) -> Model:
+        if (model := self.find(name)) is None:
+            raise ModelError(self.absence(name))
+        return model
+
+    def absence(self, name: str | None) -> str:
+        if name is None:
+            return "This needs a model, and none is set. Pass `--model` (in Python, `model=`), or set PACC_MODEL."
+        known = dict.fromkeys(known for known, _ in self._known() if not known.startswith(":"))
+        return f"The model `{name}` is not configured.{suggestion(name, known, 'configured models')}"
+
+    async def aclose(self) -> None:
+        """Release the connections of the models that were made here. The user's own are theirs to close."""
+        for model in self._made:
+            await model.aclose()
+
+    def _known(self) -> Iterator[tuple[str, Model]]:
+        yield from self._named.items()
+        for model in (self._default, *self._named.values()):
+            if model is not None and isinstance(name := getattr(model, "name", None), str):
+                yield name, model
+
+    def _make(self, source: ModelSource) -> Model:
+        if isinstance(source, str):
+            self._made.append(OpenAIModel(source, base_url=self._base_url))
+            return self._made[-1]
+        if not isinstance(source, Model):
+            kind = type(source).__name__
+            raise UsageError(
+                f"A model is a name, or an object with `async def complete(request)`, and not a {kind}."
+            )
+        return source
+
+    def _adopt(self, settings: dict[str, Json]) -> Model:
+        self._made.append(
+            OpenAIModel.from_settings(settings | ({"base_url": self._base_url} if self._base_url else {}))
+        )
+        return self._made[-1]

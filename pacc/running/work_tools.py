@@ -1,0 +1,63 @@
+"""Tools that are work: a saved plan or an agent, called as a tool of another plan."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import attrs
+
+from pacc.catalogue import AnyTool, Catalogue
+from pacc.running.models import ModelSource
+from pacc.running.work import Work
+from pacc_runtime import Tool
+from pacc_runtime.errors import UsageError
+from pacc_runtime.tools.spec import ToolSpec
+
+
+@attrs.frozen(eq=False)
+class _Body:
+    """Stands where a tool has its function, so that `Tool.with_options` keeps it."""
+
+    work: Work
+    catalogue: Catalogue
+    models: Mapping[str, ModelSource]
+
+    def __call__(self, *arguments: object) -> NoReturn:
+        raise UsageError("This tool runs only as a step of a plan.")
+
+
+@attrs.define
+class Runnable:
+    """What a driver needs for a catalogue: also the tools, models and files of the work nested in it."""
+
+    tools: dict[str, AnyTool] = attrs.Factory(dict)
+    models: dict[str, ModelSource] = attrs.Factory(dict)
+    files: list[Path] = attrs.Factory(list)
+
+
+def work_tool(
+    spec: ToolSpec, work: Work, catalogue: Catalogue, models: Mapping[str, ModelSource] | None = None
+) -> Tool[..., Any]:
+    """`catalogue` and `models` are the work's own. The calling plan cannot reach those tools."""
+    return Tool.from_spec(spec, _Body(work, catalogue, models or {}))
+
+
+def nested_in(catalogue: Catalogue, names: Iterable[str]) -> dict[str, Work]:
+    bodies = ((name, catalogue.tools[name].function) for name in names)
+    return {name: body.work for name, body in bodies if isinstance(body, _Body)}
+
+
+def runnable(catalogue: Catalogue, found: Runnable | None = None) -> Runnable:
+    found = found or Runnable()
+    found.files += catalogue.files
+    for name, tool in catalogue.tools.items():
+        other = found.tools.setdefault(name, tool)
+        if other is not tool and (other.function != tool.function or other.spec != tool.spec):
+            raise UsageError(
+                f"A plan or agent that serves as a tool has its own tool `{name}`, and the run has a different one "
+                "of that name. Give one of them another `name`."
+            )
+        if isinstance(body := tool.function, _Body):
+            found.models |= body.models
+            runnable(body.catalogue, found)
+    return found
