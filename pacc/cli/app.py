@@ -32,6 +32,14 @@ _COMMANDS = {
     "approve": "deciding",
     "deny": "deciding",
     "resolve": "deciding",
+    "cancel": "deciding",
+    "ask": "asking",
+    "plans": "plan_store",
+    "explain": "explaining",
+    "graph": "explaining",
+    "report": "reporting",
+    "worker": "worker",
+    "lsp": "lsp",
 }
 
 
