@@ -43,6 +43,7 @@ class Place:
 NOWHERE = Place()
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_NOT_ONE_TO_ONE = re.compile(r"[\\\r]")
 _WRITTEN_CHARACTER = re.compile(
     r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\{\w+\}|\\u\w{4}|\\U\w{8}|\\x\w\w|\\?(?:\r\n|.)", re.DOTALL
 )
@@ -73,7 +74,7 @@ class Source:
 
     def _within_string(self, quote: int, index: int) -> int:
         start = quote + (3 if self.text.startswith(('"""', "'''"), quote) else 1)
-        if self.text.find("\\", start, start + index) < 0:
+        if not _NOT_ONE_TO_ONE.search(self.text, start, start + index):
             return min(start + index, len(self.text))
         for count, match in enumerate(_WRITTEN_CHARACTER.finditer(self.text, start)):
             if count == index:
