@@ -1,0 +1,248 @@
+"""Makes a random plan that compiles.
+
+A step is made from the names made before it, so there is no cycle. Neighbours then change places, which gives forward
+references, but never with a `require`. A name holds its depth, so sibling blocks reuse names and nested ones do not.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from pacc.testing.random_values import (
+    ANY,
+    BOOLEAN,
+    INTEGER,
+    INTEGERS,
+    KEYWORDS,
+    PLAIN_TYPES,
+    STRING,
+    STRINGS,
+    Chance,
+    Reachable,
+    ValueMaker,
+    reachable,
+    record,
+)
+from pacc_runtime.schemas import parameters
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, Schema, copy_value, dump
+
+Object: TypeAlias = dict[str, Json]
+
+_MAX_DEPTH = 2
+_MAX_INNER_STEPS = 3
+_STEMS = ("s", "s", "s", "s", "s", "my-step ", "a.b", "é😀", "9", "x/y@", '`"', "")
+_GENERATED_TYPES = (INTEGER, STRINGS, {"enum": ["red", "green"]}, record(n=INTEGER, why=STRING))
+
+
+@attrs.frozen
+class _Site:
+    """Where a step stands."""
+
+    scope: tuple[Reachable, ...] = ()
+    # The steps that it can depend on.
+    steps: tuple[str, ...] = ()
+    depth: int = 0
+
+    def inside(self, *more: Reachable) -> "_Site":
+        return _Site((*self.scope, *more), self.steps, self.depth + 1)
+
+
+@attrs.frozen
+class _Made:
+    json: Object
+    type: Schema
+    # It is a `require`, or holds one.
+    guards: bool = False
+
+
+@attrs.frozen
+class _Block:
+    steps: list[Object]
+    type: Schema
+    guards: bool
+    # What follows its last step sees this.
+    end: _Site
+
+
+class PlanMaker:
+    def __init__(self, chance: Chance, tools: Sequence[ToolSpec], *, generate: bool, tasks: bool) -> None:
+        self._make = ValueMaker(chance)
+        self._tools = tools
+        self._generate = generate
+        self._leaves: list[Callable[[_Site], _Made]] = [self._call] * 5
+        self._leaves += [self._value, self._several, self._several, self._require] + [self._task] * tasks
+        self._forms = [*self._leaves, self._if, self._for, self._for, self._repeat, self._do]
+
+    def plan(self, max_steps: int) -> Object:
+        make, plan = self._make, dict[str, Json]()
+        if make.one_in(4):
+            plan |= {"name": make.pick(("sample", "a plan")), "description": "Made at random."}
+        types = {name: make.pick(PLAIN_TYPES) for name in ("given", "an input")[: make.below(3)]}
+        if types:
+            plan["inputs"] = {
+                name: type_ | {"default": make.constant(type_)} for name, type_ in types.items()
+            }
+        inputs = tuple(part for name, type_ in types.items() for part in reachable(name, type_))
+        block = self._block(_Site(inputs), 1 + make.below(max_steps), keep_ids=True)
+        scope = block.end.scope
+        plan["steps"] = block.steps
+        if make.one_in(3):
+            plan["validation"] = [self._validation(scope) for _ in range(1 + make.below(2))]
+        failure = (
+            Reachable("failure", ("errors", "length"), INTEGER),
+            Reachable("failure", ("calls", "length"), INTEGER),
+        )
+        for key, visible in (("on_success", scope), ("on_failure", (*scope, *failure))):
+            if make.one_in(3):
+                plan[key] = [
+                    self._tool_call(make.pick(self._tools), visible) for _ in range(1 + make.below(2))
+                ]
+        if make.one_in(3):
+            plan["output"] = make.value(ANY, scope)
+        self._drop_unused_ids(block.steps)
+        # Types are shared while the plan is made, and its user may change it.
+        made: Object = copy_value(plan)
+        return made
+
+    def _block(self, site: _Site, length: int, *, keep_ids: bool = False) -> _Block:
+        steps: list[_Made] = []
+        for index in range(length):
+            step = self._step(site, index)
+            name = step.json["id"]
+            site = _Site((*site.scope, *reachable(name, step.type)), (*site.steps, name), site.depth)
+            place = len(steps)
+            while place and not (step.guards or steps[place - 1].guards) and self._make.one_in(5):
+                place -= 1
+            steps.insert(place, step)
+        written = [step.json for step in steps]
+        if not keep_ids:
+            self._drop_unused_ids(written)
+        return _Block(written, steps[-1].type if steps else ANY, any(step.guards for step in steps), site)
+
+    def _inner_block(self, site: _Site, *, keep_ids: bool = False) -> _Block:
+        return self._block(site, 1 + self._make.below(_MAX_INNER_STEPS), keep_ids=keep_ids)
+
+    def _drop_unused_ids(self, steps: list[Object]) -> None:
+        for step in steps:
+            if step["id"] not in self._make.mentions and self._make.one_in(4):
+                del step["id"]
+
+    def _step(self, site: _Site, index: int) -> _Made:
+        make = self._make
+        stem, slot = make.pick(_STEMS), index * (_MAX_DEPTH + 1) + site.depth
+        step: Object = {
+            "id": KEYWORDS[slot] if not stem and slot < len(KEYWORDS) else f"{stem}{site.depth}_{index}"
+        }
+        if make.one_in(4):
+            named = (make.mention(make.pick(site.steps)) for _ in range(make.below(3) if site.steps else 0))
+            step["depends_on"] = list(dict.fromkeys(named))
+        made = make.pick(self._forms if site.depth < _MAX_DEPTH else self._leaves)(site)
+        if make.one_in(5):
+            return _Made(step | {"try": True} | made.json, record(ok=BOOLEAN, value=made.type))
+        return attrs.evolve(made, json=step | made.json)
+
+    def _call(self, site: _Site) -> _Made:
+        operation = self._operation(site.scope)
+        return _Made({"operations": [operation.json]}, operation.type)
+
+    def _several(self, site: _Site) -> _Made:
+        operations = [self._operation(site.scope) for _ in range(1 + self._make.below(3))]
+        step = {"operations": [operation.json for operation in operations]}
+        if self._make.one_in(2):
+            types = [operation.type for operation in operations]
+            return _Made(step | {"parallel": True}, {"type": "array", "prefixItems": types})
+        return _Made(step, operations[-1].type)
+
+    def _value(self, site: _Site) -> _Made:
+        type_ = self._make.pick((*PLAIN_TYPES, ANY))
+        return _Made({"value": self._make.value(type_, site.scope)}, type_)
+
+    def _require(self, site: _Site) -> _Made:
+        step: Object = {"require": self._make.expression(BOOLEAN, site.scope)}
+        if self._make.one_in(2):
+            step["message"] = self._make.value(STRING, site.scope)
+        return _Made(step, BOOLEAN, guards=True)
+
+    def _task(self, site: _Site) -> _Made:
+        tools = dict.fromkeys(self._make.pick(self._tools).name for _ in range(self._make.below(3)))
+        return _Made({"description": "Do something useful.", "tools": list(tools)}, STRING)
+
+    def _if(self, site: _Site) -> _Made:
+        step: Object = {"if": self._make.expression(BOOLEAN, site.scope)}
+        then = self._inner_block(site.inside())
+        otherwise = self._block(site.inside(), self._make.below(_MAX_INNER_STEPS))
+        step |= {"then": then.steps} | ({"else": otherwise.steps} if otherwise.steps else {})
+        return _Made(step, then.type if then.type == otherwise.type else ANY, then.guards or otherwise.guards)
+
+    def _for(self, site: _Site) -> _Made:
+        make = self._make
+        items, name = make.pick((INTEGERS, STRINGS)), f"item{site.depth}"
+        step: Object = {"for": name, "in": make.value(items, site.scope)}
+        if make.one_in(5):
+            step["max"] = 3 + make.below(2)
+        if make.one_in(2):
+            step["concurrency"] = 1 + make.below(3)
+        body = self._inner_block(site.inside(*reachable(name, items["items"])))
+        return _Made(step | {"steps": body.steps}, {"type": "array", "items": body.type}, body.guards)
+
+    def _repeat(self, site: _Site) -> _Made:
+        make, counter = self._make, f"round{site.depth}"
+        body = self._inner_block(site.inside(Reachable(counter, (), INTEGER)), keep_ids=True)
+        count = {"id": counter, "value": {"$expr": f"(previous?.{counter} ?? 0) + 1"}}
+        until = f"{counter} >= {1 + make.below(2)}"
+        if make.one_in(3):
+            until += f" && ({make.expression(BOOLEAN, body.end.scope)})"
+        step = {"repeat": 3 - make.below(3), "until": until, "steps": [count, *body.steps]}
+        return _Made(step, body.type, body.guards)
+
+    def _do(self, site: _Site) -> _Made:
+        body = self._block(
+            site.inside(), (1 + self._make.below(_MAX_INNER_STEPS + 1)) % (_MAX_INNER_STEPS + 1)
+        )
+        return _Made({"steps": body.steps}, body.type, body.guards)
+
+    def _operation(self, scope: Sequence[Reachable]) -> _Made:
+        make = self._make
+        tool, way = make.pick(self._tools), make.below(10) if self._generate else 0
+        if way == 9:
+            generate, type_ = self._prompt(scope), STRING
+            if make.one_in(2):
+                type_ = generate["schema"] = make.pick(_GENERATED_TYPES)
+            return _Made({"generate": generate}, type_)
+        call = self._tool_call(tool, scope)
+        if way == 8 and not tool.guarded and call.get("args"):
+            written = make.pick(list(call["args"]))
+            del call["args"][written]
+            call["generate"] = self._prompt(scope)
+            if make.one_in(2):
+                call["generate"]["output_schema"] = dump({written: "..."})
+        return _Made(call, tool.output_schema)
+
+    def _prompt(self, scope: Sequence[Reachable]) -> Object:
+        make = self._make
+        generate: Object = {
+            "instructions": make.pick(("Write something.", {"$template": "Write {{ 1 + 1 }}."}))
+        }
+        if make.one_in(2):
+            generate["context"] = [make.value(ANY, scope)]
+        if make.one_in(4):
+            generate |= {"max_tokens": 64, "temperature": 0.5}
+        return generate
+
+    def _tool_call(self, tool: ToolSpec, scope: Sequence[Reachable]) -> Object:
+        accepted, make = parameters(tool.input_schema), self._make
+        arguments = {
+            name: make.value(type_, () if name in tool.guarded else scope)
+            for name, type_ in accepted.types.items()
+            if name in accepted.required or make.one_in(2)
+        }
+        return {"tool": tool.name} | ({"args": arguments} if arguments else {})
+
+    def _validation(self, scope: Sequence[Reachable]) -> Object:
+        validation = self._tool_call(self._make.pick(self._tools), scope)
+        if self._make.one_in(2):
+            conditions = ("$", "JSON.stringify($).length > 1", self._make.expression(BOOLEAN, scope))
+            validation["success_condition"] = self._make.pick(conditions)
+        return validation
