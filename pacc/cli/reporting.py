@@ -1,0 +1,18 @@
+"""`pacc report`."""
+
+import click
+
+from pacc.cli import options
+from pacc.cli.console import Console
+
+
+@options.command("report", offers_json=False)
+@click.argument("run")
+@click.option("--output", "-o", required=True, metavar="FILE", help="The .html file to write.")
+@options.journal_option
+def report_command(console: Console, run: str, output: str, journal: str) -> None:
+    """Write a run's page: one HTML file that works offline."""
+    from pacc.views.report.page import write_report
+
+    write_report(run, output, journal)
+    console.note(f"Wrote {output}. It holds the run's inputs, arguments and results.")

@@ -1,0 +1,1 @@
+"""Ways to see a plan before it runs, while it runs and afterwards. None of them changes a run."""

@@ -1,0 +1,39 @@
+"""Numbers and operands as the views say them."""
+
+from typing import assert_never
+
+from pacc.diagnostics import printable
+from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text, path_text
+from pacc_runtime.values import dump, preview, shorten
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """Someone else's text, unable to steer a terminal or to pass for a line of ours."""
+    return shorten(" ".join(printable(text[: width * 4]).split()), width)
+
+
+def spelled(operand: Operand, width: int = 200) -> str:
+    """Close to how a plan writes it."""
+    match operand:
+        case Constant(value):
+            return preview(value, width)
+        case Read(_, path, name):
+            return shorten(name + path_text(path), width)
+        case ListOf(items):
+            return shorten(f"[{', '.join(spelled(item, width) for item in items[:width])}]", width)
+        case ObjectOf(fields):
+            members = (f"{_key(key)}: {spelled(item, width)}" for key, item in fields.items())
+            return shorten("{" + ", ".join(members) + "}", width)
+        case Script(text):
+            return shorten(text, width)
+        case Text(template):
+            return f"t{preview(template, width)}"
+    assert_never(operand)
+
+
+def _key(key: str) -> str:
+    return key if key.isidentifier() else dump(key)
