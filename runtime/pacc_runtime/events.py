@@ -17,6 +17,8 @@ class RunStarted:
     # The plan's name, or the agent's goal.
     title: str | None
     resumed: bool
+    # The plan's top-level steps. None for an agent, which has no plan yet.
+    steps: int | None = None
 
 
 @attrs.frozen

@@ -19,7 +19,7 @@ from pacc_tools._workspace import refusing
 MAX_FILE_BYTES = 32 << 20
 
 # UTF-32's first mark starts with UTF-16's, so it is tried before.
-_MARKS = {
+MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -139,8 +139,8 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> Text:
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark) or (_file_encoding(asked) if asked else "utf-8")
+    mark = next((mark for mark in MARKS if data.startswith(mark)), b"")
+    encoding = MARKS.get(mark) or (file_encoding(asked) if asked else "utf-8")
     body = data[len(mark) :]
     try:
         content = codecs.getincrementaldecoder(encoding)().decode(body, whole)
@@ -158,7 +158,7 @@ def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> Text:
     return Text(content, encoding, mark)
 
 
-def _file_encoding(asked: str) -> str:
+def file_encoding(asked: str) -> str:
     try:
         name = codecs.lookup(asked[:40]).name.removesuffix("-sig")
     except (LookupError, ValueError):

@@ -1,0 +1,71 @@
+"""Reads a pack's table of settings. A mistake is a ValueError that names the table and the key."""
+
+import difflib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_MAX_LISTED = 12
+
+
+class Settings:
+    def __init__(self, pack: str, table: Mapping[str, Any], keys: Sequence[str]) -> None:
+        if not isinstance(table, Mapping):
+            raise ValueError(f"The settings of the `{pack}` pack must be a table.")
+        self._pack, self._table = pack, table
+        for key in table:
+            if key not in keys:
+                hint = suggestion(str(key), keys) or f" The settings are {listed(keys)}."
+                raise ValueError(f"`{key}` is not a setting of `[{pack}]`.{hint}")
+
+    def error(self, key: str, problem: str) -> ValueError:
+        return ValueError(f"`{key}` in `[{self._pack}]` {problem}")
+
+    def texts(self, key: str) -> list[str]:
+        value = self._table.get(key, [])
+        if not isinstance(value, list | tuple) or not all(isinstance(item, str) and item for item in value):
+            raise self.error(key, "must be a list of strings, none of them empty.")
+        return list(value)
+
+    def allowlist(self, what: str, example: str) -> list[str]:
+        if not (entries := self.texts("allow")):
+            raise ValueError(
+                f"The `{self._pack}` pack needs the {what} that plans may use. "
+                f'List them under `[{self._pack}]` in pacc.toml, as in `allow = ["{example}"]`.'
+            )
+        return entries
+
+    def seconds(self, key: str, default: float) -> float:
+        value = self._table.get(key, default)
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            raise self.error(key, "must be a number of seconds above 0.")
+        return float(value)
+
+    def size(self, key: str, default: int) -> int:
+        value = self._table.get(key, default)
+        if type(value) is not int or value <= 0:
+            raise self.error(key, "must be a whole number of bytes above 0.")
+        return value
+
+    def tables(self, key: str, example: str) -> Mapping[str, Mapping[str, str]]:
+        value = self._table.get(key, {})
+        if not isinstance(value, Mapping) or not all(map(_is_table_of_text, value.values())):
+            raise self.error(key, f"must hold tables of strings, as in `{example}`.")
+        return value
+
+
+def _is_table_of_text(value: object) -> bool:
+    return isinstance(value, Mapping) and all(isinstance(item, str) for item in value.values())
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing."""
+    by_folded = {candidate[:100].casefold(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)
+    return f" Did you mean `{by_folded[matches[0]]}`?" if matches else ""
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    shown = ", ".join(f"`{name[:100]}`" for name in names[:_MAX_LISTED])
+    return shown if len(names) <= _MAX_LISTED else f"{shown} and {len(names) - _MAX_LISTED} more"
