@@ -66,7 +66,7 @@ def fmt_command(console: Console, files: tuple[str, ...], check: bool) -> int:
 def _plans_in(name: str) -> list[str]:
     if not os.path.isdir(name):
         return [name]
-    found = Path(name).rglob("*.plan")
+    found = (path for path in Path(name).rglob("*.plan") if path.is_file())
     return sorted(
         str(path) for path in found if not any(part.startswith(".") for part in path.relative_to(name).parts)
     )
