@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, is_configurable
 from pacc.cli.console import Console
 from pacc.program import Program, compile_named
 from pacc.running.options import DEFAULT_JOURNAL
@@ -17,7 +18,10 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., int | None]], click.Command]:
-    """A command whose function takes the Console first, and returns its exit status."""
+    """A command whose function takes the Console first, and returns its exit status.
+
+    Parameters that the user did not give are filled from `pacc.toml`: see `configuring`.
+    """
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @functools.wraps(function)
@@ -25,9 +29,11 @@ def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., i
             console: Console = click.get_current_context().obj
             console.wants_json = as_json
             console.claim_stdout()
-            return function(console, **arguments)
+            return function(console, **configure(function, arguments))
 
         made = click.command(name)(with_console)
+        if is_configurable(made):
+            made.params.append(CONFIG_OPTION)
         if offers_json:
             made.params.append(
                 click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object.")
@@ -45,9 +51,11 @@ def together(*decorators: Decorator) -> Decorator:
 
 tools_option = click.option(
     "--tools",
+    cls=ToolsOption,
     multiple=True,
     metavar="SOURCE",
-    help="A Python file, a module or a standard pack. Repeatable. Default: files, text and math.",
+    help="A Python file, a module, a standard pack, a saved plan or a JSON file of MCP servers. Repeatable. "
+    "Default: those of pacc.toml, or else files, text and math.",
 )
 journal_option = click.option(
     "--journal", default=DEFAULT_JOURNAL, show_default=True, metavar="FILE", help="Where runs are recorded."

@@ -23,17 +23,23 @@ class Models:
         self._base_url = base_url
         self._made: list[OpenAIModel] = []
         self._named = {name: self._make(source) for name, source in (named or {}).items()}
-        self._default_is_given = default is not None
+        self._given_default = default
         default = default or os.environ.get("PACC_MODEL", "").strip() or None
         self._default = None if default is None else self.resolve(default)
 
     def restore(self, stored: dict[str, Json]) -> None:
         """Take on the models that a run began with, except where the user has given others."""
+        default = stored["default"]
+        # A new `base_url` stands for the default model's server. Another server's key must not be sent there.
+        old_url = default and default["base_url"]
         self._named = {
-            name: self._adopt(settings) for name, settings in stored["named"].items()
+            name: self._adopt(settings, moves=old_url in (None, settings["base_url"]))
+            for name, settings in stored["named"].items()
         } | self._named
-        if not self._default_is_given and stored["default"] is not None:
-            self._default = self._adopt(stored["default"])
+        if self._given_default is None and default is not None:
+            self._default = self._adopt(default, moves=True)
+        elif isinstance(self._given_default, str) and self._given_default in self._named:
+            self._default = self._named[self._given_default]
 
     def settings(self) -> dict[str, Json]:
         """What a journal keeps. A model of the user's own class cannot be kept, and is passed to `resume` again."""
@@ -96,8 +102,7 @@ class Models:
             )
         return source
 
-    def _adopt(self, settings: dict[str, Json]) -> Model:
-        self._made.append(
-            OpenAIModel.from_settings(settings | ({"base_url": self._base_url} if self._base_url else {}))
-        )
+    def _adopt(self, settings: dict[str, Json], *, moves: bool) -> Model:
+        moved = {"base_url": self._base_url} if moves and self._base_url else {}
+        self._made.append(OpenAIModel.from_settings(settings | moved))
         return self._made[-1]

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import attrs
 
-from pacc.catalogue import AnyTool, Catalogue
+from pacc.catalogue import AnyTool, Catalogue, InPlace
 from pacc.running.models import ModelSource
 from pacc.running.work import Work
 from pacc_runtime import Tool
@@ -15,7 +15,7 @@ from pacc_runtime.tools.spec import ToolSpec
 
 
 @attrs.frozen(eq=False)
-class _Body:
+class _Body(InPlace):
     """Stands where a tool has its function, so that `Tool.with_options` keeps it."""
 
     work: Work
@@ -48,16 +48,18 @@ def nested_in(catalogue: Catalogue, names: Iterable[str]) -> dict[str, Work]:
 
 
 def runnable(catalogue: Catalogue, found: Runnable | None = None) -> Runnable:
+    """Work that several others share is visited once."""
     found = found or Runnable()
     found.files += catalogue.files
     for name, tool in catalogue.tools.items():
+        is_new = name not in found.tools
         other = found.tools.setdefault(name, tool)
         if other is not tool and (other.function != tool.function or other.spec != tool.spec):
             raise UsageError(
                 f"A plan or agent that serves as a tool has its own tool `{name}`, and the run has a different one "
                 "of that name. Give one of them another `name`."
             )
-        if isinstance(body := tool.function, _Body):
+        if is_new and isinstance(body := tool.function, _Body):
             found.models |= body.models
             runnable(body.catalogue, found)
     return found

@@ -1,0 +1,85 @@
+"""Applies `pacc.toml` to a command: a flag beats the environment, which beats the file.
+
+A parameter is filled from the setting of the same name, or from `[temporal]` for `temporal_<key>`. A command about
+an existing RUN takes only what finds that run, since the run keeps the tools, models and limits that it began with.
+"""
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from pacc.config import Config, find_config, load_config
+from pacc.tool_sources import SETTINGS_OF, TOOLS_OF
+
+_PATH, _LOADED = "pacc.config.path", "pacc.config"
+_CONFIGURABLE = {"tools", "journal", "workdir", "model", "engine", "temporal_address"}
+# Variables that are read where a parameter is used, and not by its option.
+_VARIABLES = {"temporal_address": "TEMPORAL_ADDRESS", "temporal_namespace": "TEMPORAL_NAMESPACE"}
+
+
+class ToolsOption(click.Option):
+    """A `--tools` whose default is the configuration's tools."""
+
+
+def _remember_path(context: click.Context, option: click.Parameter, path: str | None) -> None:
+    context.meta[_PATH] = path
+
+
+CONFIG_OPTION = click.Option(
+    ["--config"],
+    metavar="FILE",
+    expose_value=False,
+    callback=_remember_path,
+    help="Default: pacc.toml in the current folder.",
+)
+
+
+def is_configurable(command: click.Command) -> bool:
+    return any(parameter.name in _CONFIGURABLE for parameter in command.params)
+
+
+def current_config() -> Config:
+    """The configuration of the command that is running. With no file, it is the empty one."""
+    meta = click.get_current_context().meta
+    if _LOADED not in meta:
+        meta[_LOADED] = find_config() if meta.get(_PATH) is None else load_config(meta[_PATH])
+    config: Config = meta[_LOADED]
+    return config
+
+
+def configure(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for the running command's function."""
+    context = click.get_current_context()
+    if not is_configurable(context.command) or (config := current_config()).path is None:
+        return given
+    settings: dict[str, Any] = {"journal": config.journal, "engine": config.engine}
+    settings |= {f"temporal_{key}": value for key, value in config.temporal.items()}
+    if "run" not in given:
+        settings |= config.agent
+        settings |= config.run_options(model=given.get("model"), base_url=given.get("base_url"))
+    filled = {
+        name: value
+        for name, value in settings.items()
+        if value is not None and name in given and _is_left_open(context, name)
+    }
+    if "models" in settings and "model" in given and _accepts(function, "models"):
+        filled["models"] = settings["models"]
+    if given.get("tools"):
+        filled["tools"] = (*given["tools"], f"{SETTINGS_OF}{config.path}")
+    elif any(isinstance(parameter, ToolsOption) for parameter in context.command.params):
+        filled["tools"] = (f"{TOOLS_OF}{config.path}",)
+    return given | filled
+
+
+def _is_left_open(context: click.Context, name: str) -> bool:
+    is_in_environment = name in _VARIABLES and os.environ.get(_VARIABLES[name], "").strip()
+    return context.get_parameter_source(name) is ParameterSource.DEFAULT and not is_in_environment
+
+
+def _accepts(function: Callable[..., object], name: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())

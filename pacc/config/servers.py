@@ -1,0 +1,158 @@
+"""Reads `mcpServers`, from `pacc.toml` or from the JSON file that other MCP clients share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from pacc.config.overrides import read_overrides
+from pacc.config.tables import (
+    ANYTHING,
+    FLAG,
+    NAME,
+    NAMES,
+    PATH,
+    SECONDS,
+    TABLE,
+    TEXT,
+    Kind,
+    Table,
+    one_of,
+    read_text,
+)
+from pacc_runtime.errors import UsageError
+from pacc_runtime.mcp.address import Address
+from pacc_runtime.suggest import nearest
+from pacc_runtime.text.lenient import ReadError, read_json
+from pacc_runtime.text.places import Place, Source
+
+DEFAULT_CALL_TIMEOUT = 120.0
+
+_WORD = Kind("text in quotes", lambda value: TEXT.holds(value) or type(value) in (int, bool))
+_WORDS = Kind('a list, as in `["a", "b"]`', lambda v: isinstance(v, list) and all(map(_WORD.holds, v)))
+_TRANSPORTS = one_of("stdio", "http", "streamable-http", "streamable_http", "streamableHttp")
+_LOCAL = {"command": NAME, "args": _WORDS, "env": TABLE, "cwd": PATH}
+_REMOTE = {"url": NAME, "headers": TABLE}
+_KINDS = {
+    **_LOCAL,
+    **_REMOTE,
+    "type": _TRANSPORTS,
+    "prefix": TEXT,
+    "allow": NAMES,
+    "deny": NAMES,
+    "overrides": ANYTHING,
+    "untrusted": FLAG,
+    "timeout": SECONDS,
+    "startup_timeout": SECONDS,
+    "disabled": FLAG,
+}
+# Other clients' names for the same settings, and settings of theirs that mean nothing here.
+_SYNONYMS = {
+    "transport": "type",
+    "transportType": "type",
+    "httpUrl": "url",
+    "serverUrl": "url",
+    "includeTools": "allow",
+    "tools": "allow",
+    "excludeTools": "deny",
+    "disabledTools": "deny",
+}
+_FOREIGN = ("alwaysAllow", "autoApprove", "description", "dev", "envFile", "trust")
+
+
+@attrs.frozen(kw_only=True)
+class ServerEntry:
+    address: Address
+    # Where it is written.
+    file: Path
+    prefix: str = ""
+    # These three go by the server's own names for its tools.
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    overrides: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
+    # None leaves it to each tool's annotations.
+    untrusted: bool | None = None
+    timeout: float = DEFAULT_CALL_TIMEOUT
+
+
+def read_server_file(path: Path) -> tuple[ServerEntry, ...] | None:
+    """None if the JSON file holds a plan instead."""
+    text = read_text(path)
+    try:
+        content = read_json(text)
+    except ReadError as error:
+        if "steps" in text and "mcpServers" not in text:
+            return None
+        line, column = Source(text).locate(Place(error.offset)) or (1, 1)
+        raise UsageError(f"`{path}` is not valid JSON, at line {line}, column {column}. {error}") from None
+    if not isinstance(content, dict) or "steps" in content or "plan" in content:
+        return None
+    for key in ("mcpServers", "servers"):
+        if key in content:
+            return read_servers(Table(content, path).child(key), shared=True)
+    near = nearest("mcpServers", content)
+    hint = f" Is `{near}` meant to be `mcpServers`?" if near else ""
+    raise UsageError(
+        f"Cannot load tools from `{path}`: it has neither `mcpServers` nor a plan's `steps`.{hint}"
+    )
+
+
+def read_servers(table: Table, *, shared: bool = False) -> tuple[ServerEntry, ...]:
+    """A `shared` file may hold other clients' keys. One that looks like a misspelling of ours is still an error."""
+    tables = [_in_our_words(each) if shared else each for each in table.children().values()]
+    return tuple(_entry(each) for each in tables if each.values.get("disabled") is not True)
+
+
+def _in_our_words(table: Table) -> Table:
+    values: dict[str, Any] = {}
+    for key, value in table.values.items():
+        if (key, value) == ("enabled", False):
+            values["disabled"] = True
+        elif value is None or key in (*_FOREIGN, "enabled") or (key, value) == ("tools", ["*"]):
+            continue
+        elif key in _SYNONYMS:
+            values.setdefault(_SYNONYMS[key], value)
+        elif nearest(key, _KINDS):
+            values[key] = value
+    return attrs.evolve(table, values=values)
+
+
+def _entry(table: Table) -> ServerEntry:
+    if table.values.get("type") == "sse":
+        table.fail("type", "is the old `sse` transport. Use the server's streamable HTTP address.")
+    values = table.checked(_KINDS)
+    return ServerEntry(
+        address=_address(table, values),
+        file=table.file,
+        allow=tuple(values["allow"]) if "allow" in values else None,
+        deny=tuple(values.get("deny", ())),
+        overrides=read_overrides(table.child("overrides")),
+        **{key: values[key] for key in ("prefix", "untrusted", "timeout") if key in values},
+    )
+
+
+def _address(table: Table, values: dict[str, Any]) -> Address:
+    if ("command" in values) == ("url" in values):
+        table.fail(None, "needs either a `command` to start or a `url` to connect to.")
+    own, others = ("command", _REMOTE) if "command" in values else ("url", _LOCAL)
+    for key in others:
+        if values.get(key):
+            table.fail(key, f"does not apply to a server with a `{own}`.")
+    return Address(
+        name=table.keys[-1],
+        command=tuple(map(_word, (values["command"], *values.get("args", ())))) if own == "command" else (),
+        folder=values.get("cwd", str(table.folder)),
+        env=_pairs(table.child("env")),
+        url=values.get("url", ""),
+        headers=_pairs(table.child("headers")),
+        **({"startup_timeout": values["startup_timeout"]} if "startup_timeout" in values else {}),
+    )
+
+
+def _pairs(table: Table) -> tuple[tuple[str, str], ...]:
+    return tuple((key, _word(value)) for key, value in table.each(_WORD).items())
+
+
+def _word(value: str | int) -> str:
+    return value if isinstance(value, str) else str(value).lower()

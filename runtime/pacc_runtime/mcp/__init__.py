@@ -1,0 +1,1 @@
+"""Tools on MCP servers, through the official SDK. Only `connection` imports it, on first use."""

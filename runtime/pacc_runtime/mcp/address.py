@@ -1,0 +1,121 @@
+"""Where an MCP server is, and the secrets that reaching it takes."""
+
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, urlsplit
+
+import attrs
+
+from pacc_runtime.errors import UsageError
+from pacc_runtime.models.endpoint import is_http_url
+from pacc_runtime.values import Json, dump
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^{}]+?)(?::-(?P<default>[^{}]*))?\}")
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|COOKIE|(?<![A-Z])PAT(?![A-Z])", re.IGNORECASE
+)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# Shorter values turn up in ordinary text by chance.
+_SHORTEST_IN_MESSAGES = 4
+_SHORTEST_IN_RESULTS = 8
+
+
+@attrs.frozen(kw_only=True)
+class Address:
+    """Either a command or a URL. Any of its text may hold `${NAME}` or `${NAME:-default}`."""
+
+    name: str
+    command: tuple[str, ...] = attrs.field(default=(), repr=False)
+    folder: str
+    env: tuple[tuple[str, str], ...] = attrs.field(default=(), repr=False)
+    url: str = attrs.field(default="", repr=False)
+    headers: tuple[tuple[str, str], ...] = attrs.field(default=(), repr=False)
+    startup_timeout: float = 60.0
+
+
+class Secrets:
+    """Puts a placeholder wherever a server, or a library, repeats what it was given in confidence."""
+
+    def __init__(self) -> None:
+        self._in_messages: dict[str, str] = {}
+        self._in_results: dict[str, str] = {}
+
+    def add(self, value: str, placeholder: str, *, is_credential: bool) -> None:
+        """Only credentials are hidden in results, where a value such as `${HOME}` may be part of the data."""
+        value = value.strip()
+        for spelling in (value, quote(os.fsencode(value), safe=""), dump(value)[1:-1]):
+            if len(value) >= _SHORTEST_IN_MESSAGES:
+                self._in_messages.setdefault(spelling, placeholder)
+            if is_credential and len(value) >= _SHORTEST_IN_RESULTS:
+                self._in_results.setdefault(spelling, placeholder)
+
+    def hide(self, message: str) -> str:
+        return _replaced(message, self._in_messages)
+
+    def hide_in(self, value: Json) -> Json:
+        if not self._in_results:
+            return value
+        if isinstance(value, dict):
+            return {self.hide_in(key): self.hide_in(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.hide_in(item) for item in value]
+        return _replaced(value, self._in_results) if isinstance(value, str) else value
+
+
+def resolve(written: Address) -> tuple[Address, Secrets]:
+    """The address with the environment's values in it. It must never be shown or stored."""
+    secrets = Secrets()
+
+    def filled(text: str, *, is_credential: bool = False) -> str:
+        def value_of(match: re.Match[str]) -> str:
+            name, default = match["name"], match["default"]
+            value = os.environ.get(name)
+            if not value and default is not None:
+                return default
+            if value is None:
+                raise UsageError(
+                    f"The MCP server `{written.name}` needs the environment variable `{name}`, which is not set."
+                )
+            secrets.add(value, f"${{{name}}}", is_credential=is_credential or bool(_SECRET_NAME.search(name)))
+            return value
+
+        return _VARIABLE.sub(value_of, text)
+
+    def pairs(given: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str]]:
+        for key, text in given:
+            is_credential = bool(_SECRET_NAME.search(key))
+            value = filled(text, is_credential=is_credential)
+            if is_credential and value == text and not os.path.isabs(value):
+                secrets.add(value.removeprefix("Bearer "), f"<{key}>", is_credential=True)
+            yield key, value
+
+    address = attrs.evolve(
+        written,
+        command=tuple(map(filled, written.command)),
+        env=tuple(pairs(written.env)),
+        url=filled(written.url).strip(),
+        headers=tuple((key, value.strip()) for key, value in pairs(written.headers)),
+    )
+    if not address.command:
+        _check_remote(address)
+        parts = urlsplit(address.url)
+        for hidden in (parts.password, parts.query):
+            secrets.add(hidden or "", "...", is_credential=False)
+    return address, secrets
+
+
+def _check_remote(address: Address) -> None:
+    if not is_http_url(address.url):
+        raise UsageError(f"The `url` of the MCP server `{address.name}` must be an http or https URL.")
+    for key, value in address.headers:
+        if not (_HEADER_NAME.fullmatch(key) and value.isascii() and value.isprintable()):
+            raise UsageError(
+                f"The header `{key}` of the MCP server `{address.name}` holds a character that HTTP does not allow."
+            )
+
+
+def _replaced(text: str, placeholders: dict[str, str]) -> str:
+    for value in sorted(placeholders, key=len, reverse=True):
+        text = text.replace(value, placeholders[value])
+    return text

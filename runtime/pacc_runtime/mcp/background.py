@@ -1,0 +1,81 @@
+"""The event loop that holds every connection, on a thread of its own.
+
+A connection outlives the runs that use it, and those may be on any loop, asyncio's or trio's, or on none.
+"""
+
+import asyncio
+import atexit
+import contextlib
+import contextvars
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import anyio
+import anyio.lowlevel
+
+_T = TypeVar("_T")
+
+_SECONDS_TO_CLOSE = 8.0
+
+_lock = threading.Lock()
+# By process, since a forked child has none of its parent's threads.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+# Each ends when it is asked to, by its event.
+_residents: dict[asyncio.Task[None], asyncio.Event] = {}
+
+
+def submit(work: Coroutine[Any, Any, _T]) -> Future[_T]:
+    # An empty context, since the caller's may say that trio is running.
+    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, _loop())
+
+
+async def perform(work: Coroutine[Any, Any, _T]) -> _T:
+    """Await work from another loop. Cancelling the caller cancels it."""
+    finished = anyio.Event()
+    native: Any = anyio.lowlevel.current_token().native_token
+    call_soon = getattr(native, "call_soon_threadsafe", None) or native.run_sync_soon
+
+    def wake(_: object) -> None:
+        # After a cancellation, the caller's loop may have ended.
+        with contextlib.suppress(RuntimeError):
+            call_soon(finished.set)
+
+    future = submit(work)
+    future.add_done_callback(wake)
+    try:
+        await finished.wait()
+    finally:
+        future.cancel()
+    return future.result()
+
+
+def reside(work: Coroutine[Any, Any, None], leave: asyncio.Event) -> asyncio.Task[None]:
+    """From the loop itself: start work that lasts until `leave` is set, as it is when the process exits."""
+    task = asyncio.create_task(work, context=contextvars.Context())
+    _residents[task] = leave
+    task.add_done_callback(_residents.pop)
+    return task
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    with _lock:
+        if (loop := _loops.get(os.getpid())) is None:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="pacc MCP", daemon=True).start()
+            atexit.register(_close, loop)
+        return loop
+
+
+def _close(loop: asyncio.AbstractEventLoop) -> None:
+    async def dismiss() -> None:
+        if tasks := [task for task in _residents if task.get_loop() is loop]:
+            for task in tasks:
+                _residents[task].set()
+            await asyncio.wait(tasks)
+
+    if _loops.get(os.getpid()) is loop:
+        with contextlib.suppress(TimeoutError, KeyboardInterrupt):
+            submit(dismiss()).result(_SECONDS_TO_CLOSE)

@@ -1,0 +1,211 @@
+"""One session with a server. All of it runs on the background loop, and all that leaves it is plain JSON.
+
+| What became of a call | It raises | So a write that is not idempotent |
+|---|---|---|
+| It never went out, or was turned away at the door | ToolError | may be retried |
+| The server answered with an error | ServerError | fails, and is not retried |
+| It went out, and no readable answer came | OutcomeUnknown | waits for a person |
+"""
+
+import asyncio
+import logging
+import re
+from typing import Any
+
+import anyio
+import httpx2
+import mcp_types
+from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from pydantic import ValidationError
+
+from pacc_runtime.errors import OutcomeUnknown, ToolError
+from pacc_runtime.mcp import background
+from pacc_runtime.mcp.address import Address, Secrets
+from pacc_runtime.mcp.results import ServerError
+from pacc_runtime.mcp.transports import ErrorStream, over_http, over_stdio, statuses
+from pacc_runtime.values import Json, shorten
+
+_MAX_PAGES = 1_000
+_SECONDS_TO_SHOW_LIFE = 3.0
+_SHOWN_OF_STDERR = 600
+_TURNED_AWAY = (401, 403, 429)
+_UNANSWERED = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT, mcp_types.PARSE_ERROR)
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|^\s+at .*$", re.MULTILINE)
+
+# Without a handler, Python prints the SDK's tracebacks, for instance at each line that a server prints by mistake.
+for _name in ("mcp", "client"):
+    logging.getLogger(_name).addHandler(logging.NullHandler())
+
+
+class SessionLost(ToolError):
+    """The server has forgotten the session, and so did not take the call."""
+
+
+class Connection:
+    def __init__(self, address: Address, secrets: Secrets) -> None:
+        self._address, self._secrets = address, secrets
+        self._errors = ErrorStream() if address.command else None
+        self._leave = asyncio.Event()
+        self._settled = asyncio.Event()
+        self._client: Client | None = None
+        self._failure = "was closed."
+        self._is_lost = False
+        self._calls = 0
+        self._examination: asyncio.Task[None] | None = None
+        self._life = background.reside(self._live(), self._leave)
+
+    async def is_usable(self) -> bool:
+        """True also while it is still opening."""
+        if self._life.get_loop() is not asyncio.get_running_loop():
+            return False
+        if self._examination is not None:
+            await asyncio.shield(self._examination)
+        if self._is_lost or (self._errors and self._errors.has_closed):
+            self._retire()
+        if self._leave.is_set():
+            # Two processes of one server may not be able to share its files.
+            await asyncio.wait([self._life])
+        return not (self._is_lost or self._life.done())
+
+    def close(self) -> None:
+        """From any thread."""
+        self._life.get_loop().call_soon_threadsafe(self._leave.set)
+
+    async def list_tools(self) -> list[Json]:
+        client = await self._opened()
+        tools: list[Json] = []
+        if client.server_capabilities.tools is None:
+            return tools
+        cursor = None
+        statuses.set(seen := [])
+        try:
+            with anyio.fail_after(self._address.startup_timeout):
+                for _ in range(_MAX_PAGES):
+                    page = await client.list_tools(cursor=cursor)
+                    tools += map(_as_json, page.tools)
+                    if not (cursor := page.next_cursor):
+                        return tools
+        except Exception as error:
+            self._retire()
+            raise ToolError(
+                self._sentence(f"did not list its tools: {await self._why(error, seen)}")
+            ) from None
+        raise ToolError(self._sentence(f"lists more than {_MAX_PAGES:,} pages of tools."))
+
+    async def call(self, tool: str, arguments: dict[str, Json]) -> Json:
+        client = await self._opened()
+        statuses.set(seen := [])
+        self._calls += 1
+        try:
+            return _as_json(await client.call_tool(tool, arguments))
+        except asyncio.CancelledError:
+            if self._calls == 1:
+                self._examination = asyncio.create_task(self._examine(client))
+            raise
+        except Exception as error:
+            raise await self._verdict(error, seen) from None
+        finally:
+            self._calls -= 1
+            if self._is_lost:
+                self._retire()
+
+    async def _opened(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise ToolError(self._sentence(self._failure))
+        return self._client
+
+    async def _live(self) -> None:
+        address = self._address
+        transport = over_stdio(address, self._errors) if self._errors else over_http(address)
+        statuses.set(seen := [])
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._limit_opening, group.cancel_scope)
+                async with Client(transport, cache=None, validate_tool_results=False) as self._client:
+                    self._settled.set()
+                    await self._leave.wait()
+                group.cancel_scope.cancel()
+            if not self._settled.is_set():
+                raise TimeoutError
+        except Exception as error:
+            verb = "started" if address.command else "reached"
+            self._failure = f"could not be {verb}: {await self._why(error, seen)}"
+        finally:
+            self._client = None
+            self._settled.set()
+
+    async def _limit_opening(self, scope: anyio.CancelScope) -> None:
+        with anyio.move_on_after(self._address.startup_timeout):
+            await self._leave.wait()
+        if not self._settled.is_set():
+            scope.cancel()
+
+    async def _examine(self, client: Client) -> None:
+        """After the last call in flight was given up: a server that answers nothing at all is replaced."""
+        try:
+            with anyio.fail_after(_SECONDS_TO_SHOW_LIFE):
+                await client.list_tools()
+        except Exception:
+            self._retire()
+
+    def _retire(self) -> None:
+        """Take no more calls, and close once those in flight have ended."""
+        self._is_lost = True
+        if not self._calls:
+            self._leave.set()
+
+    async def _verdict(self, error: Exception, seen: list[int]) -> Exception:
+        if isinstance(error, SessionNotFoundError):
+            self._is_lost = True
+            return SessionLost(self._sentence("has lost the session."))
+        if isinstance(error, ConnectionClosedError):
+            self._is_lost = True
+        reason = await self._why(error, seen)
+        status = seen[-1] if seen else 0
+        # With a status, the request did arrive, and the failure to connect was in resuming its reply.
+        if not seen and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            return ToolError(self._sentence(f"could not be reached: {reason}"))
+        if status in _TURNED_AWAY:
+            return ToolError(self._sentence(f"turned the call away: {reason}"))
+        if isinstance(error, MCPError) and error.code not in _UNANSWERED and status < 500:
+            return ServerError(reason)
+        return OutcomeUnknown(self._sentence(f"gave no usable answer: {reason}"))
+
+    async def _why(self, error: BaseException, seen: list[int]) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            seconds = self._address.startup_timeout
+            return f"it did not answer within {seconds:g} seconds (`startup_timeout`).{await self._stderr()}"
+        if isinstance(error, ConnectionClosedError):
+            if (cause := error.__cause__) is None:
+                return f"the connection closed.{await self._stderr()}"
+            return self._line(f"{type(cause).__name__}: {cause}".removesuffix(": "))
+        if seen and seen[-1] >= 400:
+            advice = " Check its `headers`." if seen[-1] in (401, 403) else ""
+            return f"HTTP {seen[-1]}. {self._line(str(error))}{advice}"
+        if isinstance(error, ValidationError):
+            fault = error.errors(include_input=False)[0]
+            place = ".".join(map(str, fault["loc"]))
+            return self._line(f"its reply breaks the protocol at `{place}`: {fault['msg']}")
+        return self._line(str(error) or type(error).__name__)
+
+    async def _stderr(self) -> str:
+        if self._errors is None:
+            return ""
+        # Hidden before it is cut, so that no part of a secret is left.
+        text = " ".join(_NOISE.sub("", self._secrets.hide(await self._errors.last_words())).split())
+        shown = text if len(text) <= _SHOWN_OF_STDERR else f"...{text[-_SHOWN_OF_STDERR:]}"
+        return f" Its standard error ends with: {shown}" if shown else ""
+
+    def _line(self, text: str) -> str:
+        return shorten(" ".join(self._secrets.hide(text).split()), 1_000).removesuffix(".") + "."
+
+    def _sentence(self, predicate: str) -> str:
+        return f"The MCP server `{self._address.name}` {predicate}"
+
+
+def _as_json(model: Any) -> Json:
+    return model.model_dump(mode="json", by_alias=True, exclude_unset=True)

@@ -1,0 +1,85 @@
+"""The SDK's two transports, set up so that a failure can be explained."""
+
+import contextvars
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from pacc_runtime.limits import MAX_SOURCE_BYTES
+from pacc_runtime.mcp.address import Address
+
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
+_KEPT_BYTES = 64 << 10
+_CONNECT_SECONDS = 15.0
+
+# The SDK does not report an HTTP status, but it sends a request in its caller's context, where this collects them.
+statuses: contextvars.ContextVar[list[int]] = contextvars.ContextVar("statuses")
+
+
+class ErrorStream:
+    """The end of a process's standard error. The stream closes when the process is gone."""
+
+    def __init__(self) -> None:
+        self.has_closed = False
+        self._tail = b""
+
+    def follow(self, descriptor: int) -> None:
+        with open(descriptor, "rb", buffering=0) as stream:
+            while chunk := stream.read(_KEPT_BYTES):
+                self._tail = (self._tail + chunk)[-_KEPT_BYTES:]
+        self.has_closed = True
+
+    async def last_words(self) -> str:
+        with anyio.move_on_after(1):
+            while not self.has_closed:
+                await anyio.sleep(0.01)
+        return self._tail.decode(errors="replace")
+
+
+@asynccontextmanager
+async def over_stdio(address: Address, errors: ErrorStream) -> AsyncIterator[Any]:
+    command = [sys.executable, "-I", "-S", _KEEPER] if os.name == "posix" else []
+    command += (os.path.expanduser(word) for word in address.command)
+    parameters = StdioServerParameters(
+        command=command[0], args=command[1:], env=dict(address.env), cwd=address.folder
+    )
+    reading, writing = os.pipe()
+    threading.Thread(target=errors.follow, args=(reading,), name="pacc MCP errors", daemon=True).start()
+    with open(writing, "w") as errlog:
+        async with stdio_client(parameters, errlog) as streams:
+            errlog.close()
+            yield streams
+
+
+@asynccontextmanager
+async def over_http(address: Address) -> AsyncIterator[Any]:
+    async with (
+        httpx2.AsyncClient(
+            headers=list(address.headers),
+            # A call's own timeout bounds the rest, and the run bounds the calls in flight.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"response": [_note_status]},
+        ) as client,
+        streamable_http_client(
+            address.url,
+            http_client=client,
+            max_sse_event_size=MAX_SOURCE_BYTES,
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _note_status(response: httpx2.Response) -> None:
+    if response.request.method == "POST":
+        statuses.get([]).append(response.status_code)
