@@ -17,6 +17,7 @@ from pacc.lowering.generation import lower_generation
 from pacc.lowering.guardrails import Guarded, lower_gate
 from pacc_runtime.ir.nodes import Call, Fork, Node, Repeat, previous_source
 from pacc_runtime.ir.operands import NULL, Constant, Operand, Read
+from pacc_runtime.machine.commands import result_retries
 from pacc_runtime.tools.spec import ToolSpec
 
 Role = Literal["step", "task", "validation", "action"]
@@ -43,11 +44,11 @@ class _GatedCall:
     role: Role
 
     def lower(self, chain: Chain) -> Read:
-        argument_retries = self._retries("arguments") if self.generation else 0
-        if self.tool.repeatable and (result_retries := self._retries("result")):
+        argument_retries = self._argument_retries() if self.generation else 0
+        if call_retries := result_retries(self.tool):
             return _retrying(
                 chain,
-                max(result_retries, argument_retries),
+                max(call_retries, argument_retries),
                 lambda attempt, rejected: self._call(attempt, self._arguments(attempt, rejected)),
             )
         if argument_retries:
@@ -86,10 +87,9 @@ class _GatedCall:
                 subject = lower_gate(chain, f"guard{index}", guardrail, subject, guarded)
         return subject
 
-    def _retries(self, on: str) -> int:
-        return max(
-            (g.retries for g in self.tool.guardrails if g.on == on and g.on_fail == "retry"), default=0
-        )
+    def _argument_retries(self) -> int:
+        retrying = (g.retries for g in self.tool.guardrails if g.on == "arguments" and g.on_fail == "retry")
+        return max(retrying, default=0)
 
 
 def _retrying(chain: Chain, retries: int, lower_attempt: Callable[[Chain, Operand], Operand]) -> Read:

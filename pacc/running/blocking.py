@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 import anyio.lowlevel
 
 from pacc.running.session import Session
+from pacc_runtime.drivers.threads import DaemonExecutor
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
 
@@ -30,9 +31,13 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
 
     async def drive() -> None:
         loop = asyncio.get_running_loop()
+        loop.set_default_executor(DaemonExecutor())
 
         def on_signal(number: int, frame: object) -> None:
             received.append(number)
+            if len(received) > 2 and number == signal.SIGINT:
+                # Two would have ended the run, unless an async tool is blocking the loop.
+                raise KeyboardInterrupt
             loop.call_soon_threadsafe(session.stop)
             if on_stop is not None and len(received) == 1:
                 loop.call_soon_threadsafe(on_stop)

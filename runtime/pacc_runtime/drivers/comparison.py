@@ -15,6 +15,8 @@ from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json, preview
 
 _SHOWN = 200
+# The effects whose order matters to a call with this one.
+_CONFLICTS = {"pure": (), "read": ("write",), "write": ("read", "write")}
 
 
 def first_difference(machine: Machine, recorded: list[RecordedCall]) -> str | None:
@@ -31,7 +33,8 @@ class _Comparison:
             self._by_request[_request(call.command)][call.command.id] = call
         # Outcomes are delivered in their recorded order.
         self._answerable: list[tuple[int, str, RecordedCall]] = []
-        self._latest_write: RecordedCall | None = None
+        # Of the calls that have been answered, the read and the write that the recording issued last.
+        self._latest: dict[str, RecordedCall] = {}
         self._difference: str | None = None
 
     def run(self) -> str | None:
@@ -39,10 +42,9 @@ class _Comparison:
         while self._answerable and self._difference is None:
             _, command_id, call = heapq.heappop(self._answerable)
             assert call.outcome is not None
-            if _is_write(call.command) and (
-                self._latest_write is None or call.issued > self._latest_write.issued
-            ):
-                self._latest_write = call
+            effect = _effect(call.command)
+            if call.issued > self._latest.setdefault(effect, call).issued:
+                self._latest[effect] = call
             for command in self._machine.deliver(command_id, call.outcome):
                 self._match(command)
             drain(self._machine, self._match)
@@ -61,11 +63,12 @@ class _Comparison:
         del self._unmatched[call.command.id]
         if call.ended is None:
             return
-        if _is_write(command) and (latest := self._latest_write) and call.ended < latest.issued:
-            self._difference = (
-                f"The plan makes {_shown(command)} after {_shown(latest.command)}. "
-                "The recording has them the other way round."
-            )
+        for effect in _CONFLICTS[_effect(command)]:
+            if (latest := self._latest.get(effect)) and call.ended < latest.issued:
+                self._difference = (
+                    f"The plan makes {_shown(command)} after {_shown(latest.command)}. "
+                    "The recording has them the other way round."
+                )
         heapq.heappush(self._answerable, (call.ended, command.id, call))
 
     def _describe_new(self, command: Command) -> str:
@@ -130,5 +133,5 @@ def _shown(command: Command) -> str:
     return f"`{command.id}`, to {_target(command)} with {preview(_payload(command), _SHOWN)}"
 
 
-def _is_write(command: Command) -> bool:
-    return isinstance(command, CallTool) and command.tool.effect == "write"
+def _effect(command: Command) -> str:
+    return command.tool.effect if isinstance(command, CallTool) else "pure"

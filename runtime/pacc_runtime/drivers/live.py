@@ -7,6 +7,7 @@ A run proceeds in stretches. One ends when no work is left, or when it is cancel
 end of a grace period. Between two stretches, whatever the machine still waits for is dispatched afresh.
 """
 
+import contextlib
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,7 @@ import anyio.lowlevel
 import attrs
 
 from pacc_runtime.drivers.admission import DEFAULT_MAX_IN_FLIGHT, Admission, Work
+from pacc_runtime.drivers.clock import RunClock
 from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.questions import Approver, Questions
 from pacc_runtime.drivers.reporting import Reporter
@@ -28,11 +30,15 @@ from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.run_log import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallTool, CheckGuardrail, Command, Outcome
 from pacc_runtime.machine.machine import Machine
-from pacc_runtime.result import Fault, Result
+from pacc_runtime.result import Result
 
 # Calls that never wait would otherwise keep signals and other tasks from being served.
 _CALLS_PER_CHECKPOINT = 64
+_SECONDS_PER_CHECKPOINT = 0.001
+# Of computing after the time limit, in which a run fails its steps and reaches `on_failure`.
 _SECONDS_TO_WIND_UP = 2.0
+# For decisions from other processes, while a question is open.
+_SECONDS_PER_POLL = 0.2
 _CRASHED = Outcome("unknown", message="The run was interrupted while this call was in flight.")
 
 _C = TypeVar("_C")
@@ -67,27 +73,30 @@ class LiveDriver:
         self._options = options
         self._reporter = Reporter(options.observer, machine) if options.observer else None
         self._ahead = WriteAhead(log)
-        self._questions = Questions(options.approver, performer, log, history, self._reporter)
+        self._clock = RunClock(options.timeout, history.seconds_running() if history else 0.0)
+        self._questions = Questions(options.approver, performer, self._clock, log, history, self._reporter)
         self._inbox: deque[tuple[Command, Outcome, float | None]] = deque()
         self._in_flight: dict[str, Work] = {}
         # Calls that started, and whose outcome was never seen.
         self._abandoned = history.unfinished_writes() if history else set()
         # Of back-offs and questions. They have nothing in flight, so they get no grace.
         self._idle_scopes: set[anyio.CancelScope] = set()
-        self._seconds_used = history.seconds_running() if history else 0.0
         self._timed_out: Outcome | None = None
+        self._seconds_to_wind_up = _SECONDS_TO_WIND_UP
         self._stopping = self._has_spare = self._in_stretch = False
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
 
     async def run(self) -> Result:
         """Drive the machine until it finishes, waits for people, or is stopped."""
         try:
-            async with anyio.create_task_group() as clock:
-                if (timeout := self._options.timeout) is not None:
-                    await clock.start(self._keep_time, timeout)
-                while not self._stopping and await self._stretch():
+            async with anyio.create_task_group() as watchers:
+                if self._options.timeout is not None:
+                    watchers.start_soon(self._watch_time)
+                if self._ahead.log is not None:
+                    watchers.start_soon(self._watch_decisions)
+                while not (self._stopping or self._machine.finished) and await self._stretch():
                     pass
-                clock.cancel_scope.cancel()
+                watchers.cancel_scope.cancel()
         finally:
             result = self._close()
         if self._error is not None:
@@ -99,49 +108,54 @@ class LiveDriver:
         grace = 0.0 if self._stopping else self._options.grace
         self._stopping = True
         self._ahead.withdraw()
-        for scope in self._idle_scopes:
-            scope.cancel()
+        self._end_idling()
         if self._in_stretch:
             self._workers.cancel_scope.deadline = anyio.current_time() + grace
 
     async def _stretch(self) -> bool:
         """Returns whether another one is needed."""
         self._admission, self._has_spare = Admission(self._options.max_in_flight), False
-        answered = {command.id for command, _, _ in self._inbox}
-        async with anyio.create_task_group() as self._workers:
-            self._in_stretch = True
-            for command in self._machine.pending():
-                if command.id not in answered:
-                    self._dispatch(command)
-            await self._work()
-        self._in_stretch = False
+        self._check_time()
+        answered, timed_out = {command.id for command, _, _ in self._inbox}, self._timed_out
+        try:
+            async with anyio.create_task_group() as self._workers:
+                self._in_stretch = True
+                for command in self._machine.pending():
+                    if command.id not in answered:
+                        self._dispatch(command)
+                # Never in the caller's own task, which asyncio can cancel through any shield.
+                self._workers.start_soon(self._work)
+        finally:
+            self._in_stretch = False
         self._ahead.withdraw()
         self._abandoned.update(self._in_flight)
         self._in_flight.clear()
         if self._machine.finished or self._stopping:
             return False
-        return self._workers.cancel_scope.cancel_called or self._questions.has_new_answer(self._machine)
+        await self._collect_decisions()
+        return bool(self._inbox) or self._timed_out is not timed_out
 
     async def _work(self) -> None:
         ahead, calls = self._ahead, 0
         while True:
             self._feed()
             if ahead.ready:
+                # A write that began only to be cancelled would have an unknown outcome.
+                await anyio.lowlevel.checkpoint_if_cancelled()
                 work = ahead.ready.popleft()
                 if (ahead.ready or ahead.owes_commit or self._machine.busy) and not self._has_spare:
                     self._has_spare = True
                     self._workers.start_soon(self._work_as_spare)
-                await self._perform(work)
+                seconds = await self._perform(work)
                 calls += 1
-                if not calls % _CALLS_PER_CHECKPOINT:
-                    self._feed()
+                if seconds > _SECONDS_PER_CHECKPOINT or not calls % _CALLS_PER_CHECKPOINT:
                     await anyio.lowlevel.checkpoint()
             elif ahead.owes_commit and self._error is None:
                 try:
                     await ahead.commit(may_block=self._options.owns_loop and not self._in_flight)
                 except JournalError as error:
                     self._abort(error)
-                await anyio.lowlevel.checkpoint_if_cancelled()
+                await anyio.lowlevel.checkpoint()
             elif self._machine.busy and not self._stopping:
                 await anyio.lowlevel.checkpoint()
             else:
@@ -154,9 +168,10 @@ class LiveDriver:
     def _feed(self) -> None:
         """Give the machine what has arrived, in the order in which the journal gets it."""
         machine = self._machine
+        if self._options.timeout is not None:
+            self._check_time()
         if machine.busy:
-            for command in machine.advance():
-                self._dispatch(command)
+            self._advance()
         while self._inbox and not machine.busy:
             answered, outcome, started = self._inbox.popleft()
             self._ahead.record(answered, outcome, started)
@@ -166,6 +181,18 @@ class LiveDriver:
             self._reporter.pass_on_machine_events()
         while not self._stopping and (work := self._admission.take()) is not None:
             self._ahead.add(work)
+        self._ahead.release()
+        if machine.finished:
+            self._end_idling()
+
+    def _advance(self) -> None:
+        began = time.monotonic()
+        for command in self._machine.advance():
+            self._dispatch(command)
+        if self._timed_out is not None:
+            self._seconds_to_wind_up -= time.monotonic() - began
+            if self._seconds_to_wind_up < 0 and self._machine.busy:
+                self._expire(self._timed_out.message)
 
     def _dispatch(self, command: Command) -> None:
         if isinstance(command, AskPerson):
@@ -182,17 +209,25 @@ class LiveDriver:
         else:
             self._admission.add(command)
 
-    async def _perform(self, work: Work) -> None:
+    async def _perform(self, work: Work) -> float:
+        """Returns the seconds that it took."""
         self._in_flight[work.id] = work
         if self._reporter is not None:
             self._reporter.call_started(work)
         started = time.time()
-        outcome = await self._performer.perform(work)
+        try:
+            outcome = await self._performer.perform(work)
+        except KeyboardInterrupt as interrupt:
+            self._abort(interrupt)
+            self.stop()
+            return 0.0
+        seconds = time.time() - started
         del self._in_flight[work.id]
         if self._reporter is not None:
-            self._reporter.call_ended(work, outcome, time.time() - started)
+            self._reporter.call_ended(work, outcome, seconds)
         self._admission.release(work)
         self._inbox.append((work, outcome, started))
+        return seconds
 
     async def _idle(self, wait: Callable[[_C], Awaitable[None]], command: _C) -> None:
         with anyio.CancelScope() as scope:
@@ -204,6 +239,10 @@ class LiveDriver:
                 self._idle_scopes.discard(scope)
         await self._work()
 
+    def _end_idling(self) -> None:
+        for scope in self._idle_scopes:
+            scope.cancel()
+
     async def _back_off(self, command: CallTool) -> None:
         await anyio.sleep(command.delay)
         self._admission.add(command)
@@ -212,27 +251,44 @@ class LiveDriver:
         try:
             if decision := await self._questions.ask_approver(question):
                 self._inbox.append((question, decision, None))
-        except Exception as error:
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
             self._abort(error)
 
-    async def _keep_time(self, timeout: float, *, task_status: anyio.abc.TaskStatus[None]) -> None:
-        deadline = anyio.current_time() + timeout - self._seconds_used
-        spent = Outcome("spent", message=f"The run's time limit of {timeout:g} seconds is spent.")
-        self._timed_out = spent if self._seconds_used >= timeout else None
-        task_status.started()
-        while (left := deadline + self._questions.seconds_asking() - anyio.current_time()) > 0:
-            await anyio.sleep(max(left, 0.01))
-        if self._timed_out is None:
-            self._timed_out = spent
+    async def _watch_decisions(self) -> None:
+        while True:
+            await anyio.sleep(_SECONDS_PER_POLL)
+            await self._collect_decisions()
+            if self._inbox and self._in_stretch:
+                # If the last worker has just left, the next stretch finds the answers.
+                with contextlib.suppress(RuntimeError):
+                    self._workers.start_soon(self._work)
+
+    async def _collect_decisions(self) -> None:
+        try:
+            for question, decision in await self._questions.answers_from_elsewhere():
+                self._inbox.append((question, decision, None))
+        except JournalError as error:
+            self._abort(error)
+
+    async def _watch_time(self) -> None:
+        await self._clock.run_out()
+        self._check_time()
+
+    def _check_time(self) -> None:
+        if self._timed_out is None and self._clock.left() <= 0:
+            message = f"The run's time limit of {self._options.timeout:g} seconds is spent."
+            self._timed_out = Outcome("spent", message=message)
             if self._in_stretch and not any(map(_is_cleanup, self._in_flight.values())):
                 self._workers.cancel_scope.cancel()
-        # A plan that computes without making a call has nothing for that to fail.
-        await anyio.sleep(_SECONDS_TO_WIND_UP)
-        while not self._machine.busy:
-            await anyio.sleep(_SECONDS_TO_WIND_UP)
-        self.stop()
 
-    def _abort(self, error: Exception) -> None:
+    def _expire(self, message: str) -> None:
+        if (log := self._ahead.log) is not None:
+            log.append(Entry("expired", time.time(), value=self._machine.advances, message=message))
+        self._machine.expire(message)
+        if not self._stopping:
+            self.stop()
+
+    def _abort(self, error: BaseException) -> None:
         self._error = self._error or error
         if not self._stopping:
             self.stop()
@@ -244,16 +300,14 @@ class LiveDriver:
             self._ahead.record(*self._inbox.popleft())
         result = self._machine.result()
         if (log := self._ahead.log) is not None:
-            log.append(Entry("closed", time.time(), value=result.status))
+            now = time.time()
+            log.append(Entry("closed", now, value=result.status, started=now - self._clock.used()))
             try:
                 log.commit()
             except JournalError as error:
                 self._error = self._error or error
-        if self._timed_out is not None and self._machine.busy:
-            return attrs.evolve(
-                result, status="failed", errors=(*result.errors, Fault("budget", self._timed_out.message))
-            )
-        return result
+        stopped_at_a_question = self._stopping and result.status == "waiting"
+        return attrs.evolve(result, status="cancelled") if stopped_at_a_question else result
 
 
 def _is_cleanup(work: Work) -> bool:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import anyio
-import anyio.to_thread
+import anyio.lowlevel
 import attrs
 
+from pacc_runtime.drivers.threads import asyncio_task, run_in_thread
 from pacc_runtime.errors import ModelError, OutcomeUnknown, ToolError
 from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.models.protocol import Model
@@ -21,6 +22,7 @@ from pacc_runtime.tools.tool import Tool, ToolContext
 from pacc_runtime.values import Json, copy_value, shorten, well_formed
 
 _LONGEST_MESSAGE = 4_000
+_MOST_OF_A_GROUP = 5
 
 _log = logging.getLogger("pacc")
 
@@ -48,41 +50,39 @@ class Performer:
         self._tools = tools
         self._models = models
         self._surroundings = surroundings
-        self._threads: anyio.CapacityLimiter | None = None
 
     async def perform(self, command: CallTool | CallModel | CheckGuardrail) -> Outcome:
-        try:
-            if isinstance(command, CallModel):
-                reply = await self._models[command.request.model].complete(command.request)
-                return Outcome("returned", to_result(reply.to_dict()))
-            if isinstance(command, CheckGuardrail):
-                return Outcome("returned", await self._check(command))
-            if (timeout := command.tool.timeout) is None:
-                return await self._call_tool(command)
-            with anyio.move_on_after(timeout):
-                return await self._call_tool(command)
-            return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")
-        except (Exception, SystemExit) as error:
-            _log.debug("The call %s raised.", command.id, exc_info=True)
-            return _outcome_of(error)
-        except anyio.get_cancelled_exc_class():
-            if anyio.current_effective_deadline() == -math.inf:
-                raise
-            # Not our cancellation: the tool awaited something that someone else cancelled.
-            return Outcome("raised", message="Something that it waited for was cancelled.")
+        if not isinstance(command, CallTool) or (timeout := command.tool.timeout) is None:
+            return await self._attempt(command)
+        with anyio.move_on_after(timeout):
+            return await self._attempt(command)
+        return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a user's function, sync or async."""
         if inspect.iscoroutinefunction(function):
             return await function(*arguments)
-        if self._threads is None:
-            # The driver limits the calls in flight, and anyio's own limit of 40 threads would undercut that.
-            self._threads = anyio.CapacityLimiter(math.inf)
-        # In a list, since trio refuses a thread's function that returns a coroutine.
-        [returned] = await anyio.to_thread.run_sync(
-            lambda: [function(*arguments)], abandon_on_cancel=True, limiter=self._threads
-        )
+        returned = await run_in_thread(function, *arguments)
         return await returned if inspect.isawaitable(returned) else returned
+
+    async def _attempt(self, command: CallTool | CallModel | CheckGuardrail) -> Outcome:
+        try:
+            if isinstance(command, CallTool):
+                return await self._call_tool(command)
+            if isinstance(command, CheckGuardrail):
+                return Outcome("returned", await self._check(command))
+            reply = await self._models[command.request.model].complete(command.request)
+            return Outcome("returned", to_result(reply.to_dict()))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if isinstance(error, anyio.get_cancelled_exc_class()) and _is_cancelled():
+                raise
+            if not isinstance(error, ToolError):
+                # A tool that is cut short may raise anything, which does not say whether its write happened.
+                await anyio.lowlevel.checkpoint_if_cancelled()
+            _log.debug("The call %s raised.", command.id, exc_info=True)
+            return _outcome_of(error)
 
     async def _call_tool(self, command: CallTool) -> Outcome:
         tool = self._tools[command.tool.name]
@@ -102,27 +102,35 @@ class Performer:
         around = self._surroundings
         return ToolContext(
             workdir=around.workdir,
-            idempotency_key=hashlib.sha256(f"{around.nonce}/{command.call}".encode()).hexdigest()[:32],
+            idempotency_key=hashlib.sha256(f"{around.nonce}/{command.identity}".encode()).hexdigest()[:32],
             run_id=around.run_id,
             attempt=command.attempt,
             protected=around.protected,
         )
 
 
+def _is_cancelled() -> bool:
+    """If not, the tool only awaited something that someone else cancelled."""
+    task = asyncio_task()
+    return anyio.current_effective_deadline() == -math.inf or (task is not None and task.cancelling() > 0)
+
+
 def _outcome_of(error: BaseException) -> Outcome:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
+    message = well_formed(shorten(_describe(error), _LONGEST_MESSAGE))
+    if isinstance(error, ToolError):
+        return Outcome("refused", message=message)
+    return Outcome("unknown" if isinstance(error, OutcomeUnknown) else "raised", message=message)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_describe, error.exceptions[:_MOST_OF_A_GROUP]))
     try:
         text = str(error)
     except Exception:
         text = ""
-    if not text or not isinstance(error, ToolError | OutcomeUnknown | ModelError | ResultError):
-        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    kind: Json = (
-        "refused"
-        if isinstance(error, ToolError)
-        else "unknown"
-        if isinstance(error, OutcomeUnknown)
-        else "raised"
-    )
-    return Outcome(kind, message=well_formed(shorten(text, _LONGEST_MESSAGE)))
+    if text and isinstance(error, ToolError | OutcomeUnknown | ModelError | ResultError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

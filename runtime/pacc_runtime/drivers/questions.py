@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 import anyio
+import anyio.to_thread
 
+from pacc_runtime.drivers.clock import RunClock
 from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.reporting import Reporter
 from pacc_runtime.errors import UsageError
@@ -13,7 +15,6 @@ from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.run_log import RunLog
 from pacc_runtime.machine.commands import AskPerson, Outcome
-from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Waiting
 
 # True approves, False denies, and None leaves the call waiting.
@@ -21,25 +22,27 @@ Approver: TypeAlias = Callable[[Waiting], bool | Awaitable[bool | None] | None]
 
 
 class Questions:
+    """Each answer is handed out once. With a journal, the first one to reach it stands."""
+
     def __init__(
         self,
         approver: Approver | None,
         performer: Performer,
+        clock: RunClock,
         log: RunLog | None,
         history: History | None,
         reporter: Reporter | None,
     ) -> None:
         self._approver = approver
         self._performer = performer
+        self._clock = clock
         self._log = log
         self._reporter = reporter
         self._stored = set(history.open_questions() if history else ())
         self._decisions = log.decisions() if log and self._stored else {}
-        self._announced: set[str] = set()
+        self._open: dict[str, AskPerson] = {}
         self._left_waiting: set[str] = set()
         self._one_at_a_time = anyio.Lock() if approver else None
-        self._seconds_asked = 0.0
-        self._asking_since: float | None = None
 
     def register(self, question: AskPerson) -> Outcome | None:
         """Make the question known, and return its answer if it has one."""
@@ -50,16 +53,19 @@ class Questions:
                     Entry("question", time.time(), question.id, question.subject(), question.message)
                 )
         decision = self._decisions.get(question.id)
-        if decision is None and self._reporter is not None and question.id not in self._announced:
-            self._announced.add(question.id)
-            self._reporter.emit(CallWaiting(question.waiting()))
+        if decision is None and question.id not in self._open:
+            self._open[question.id] = question
+            if self._reporter is not None:
+                self._reporter.emit(CallWaiting(question.waiting()))
         return decision
 
-    def has_new_answer(self, machine: Machine) -> bool:
-        """Whether another process has decided a pending question meanwhile."""
-        if self._log is not None:
-            self._decisions = self._log.decisions()
-        return any(map(machine.command, self._decisions))
+    async def answers_from_elsewhere(self) -> list[tuple[AskPerson, Outcome]]:
+        if self._log is None or not self._open:
+            return []
+        decisions = await anyio.to_thread.run_sync(self._log.decisions)
+        return [
+            (self._open.pop(call), decision) for call, decision in decisions.items() if call in self._open
+        ]
 
     def suits_approver(self, question: AskPerson) -> bool:
         """A yes or a no does not say whether a write happened, so an unknown outcome is left to `resolve`."""
@@ -69,19 +75,16 @@ class Questions:
     async def ask_approver(self, question: AskPerson) -> Outcome | None:
         assert self._approver is not None and self._one_at_a_time is not None
         async with self._one_at_a_time:
-            self._asking_since = anyio.current_time()
-            try:
+            if question.id not in self._open:
+                return None
+            with self._clock.paused():
                 answer = await self._performer.call(self._approver, question.waiting())
-            finally:
-                self._seconds_asked, self._asking_since = self.seconds_asking(), None
         if answer is None:
             self._left_waiting.add(question.id)
             return None
         if not isinstance(answer, bool):
             raise UsageError(f"The approver returned a {type(answer).__name__}, and not True, False or None.")
-        return Outcome("approved" if answer else "denied")
-
-    def seconds_asking(self) -> float:
-        """They do not count against the run's timeout."""
-        since = self._asking_since
-        return self._seconds_asked + (0.0 if since is None else anyio.current_time() - since)
+        decision = Outcome("approved" if answer else "denied")
+        if self._log is not None:
+            decision = await anyio.to_thread.run_sync(self._log.decide, question.id, decision)
+        return decision if self._open.pop(question.id, None) else None

@@ -6,8 +6,13 @@ import attrs
 
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.machine.commands import AskPerson, Command, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallModel, CheckGuardrail, Command, Outcome
 from pacc_runtime.machine.machine import Machine
+
+_SHAPES: dict[type, dict[str, type]] = {
+    CallModel: {"text": str, "tool_calls": list, "cut_off": bool, "tokens": int},
+    CheckGuardrail: {"ok": bool, "error": str},
+}
 
 
 @attrs.define
@@ -28,8 +33,7 @@ class RecordedCall:
 def restore(machine: Machine, history: History) -> None:
     """Bring a new machine to where the run stopped. It may be left busy."""
     for entry in history.entries:
-        if entry.call:
-            _replay_entry(machine, entry, history, None)
+        _replay_entry(machine, entry, history, None)
 
 
 def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
@@ -46,8 +50,7 @@ def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
             if call := calls.get(entry.call):
                 call.ended, call.entry = ended, entry
             ended += 1
-        if entry.call:
-            _replay_entry(machine, entry, history, note)
+        _replay_entry(machine, entry, history, note)
     drain(machine, note)
     return list(calls.values())
 
@@ -60,12 +63,18 @@ def drain(machine: Machine, on_issue: Callable[[Command], None] | None = None) -
 def _replay_entry(
     machine: Machine, entry: Entry, history: History, on_issue: Callable[[Command], None] | None
 ) -> None:
+    if entry.kind == "expired" and isinstance(entry.value, int):
+        while machine.busy and machine.advances < entry.value:
+            _notify(machine.advance(), on_issue)
+        machine.expire(entry.message)
+    if not entry.call:
+        return
     outcome = entry.outcome()
     # Outcomes reach only a machine that is at rest, while an intent or a question may be made by a busy one.
     while machine.busy and (outcome is not None or machine.command(entry.call) is None):
         _notify(machine.advance(), on_issue)
     command = machine.command(entry.call)
-    if command is None or (entry.kind == "question" and not _asks(command, entry)):
+    if command is None or not _fits(command, entry):
         raise JournalError(
             f"The record of the run `{history.run_id}` does not fit its program at the call `{entry.call}`, "
             "so the run cannot safely go on."
@@ -74,8 +83,18 @@ def _replay_entry(
         _notify(machine.deliver(entry.call, outcome), on_issue)
 
 
-def _asks(command: Command, entry: Entry) -> bool:
-    return isinstance(command, AskPerson) and command.subject() == entry.value
+def _fits(command: Command, entry: Entry) -> bool:
+    """The machine trusts what it is given, and a recording may have been edited."""
+    if isinstance(command, AskPerson):
+        if entry.kind == "question":
+            return bool(command.subject() == entry.value)
+        return entry.kind in ("approved", "denied", "returned")
+    if entry.kind == "returned" and (shape := _SHAPES.get(type(command))):
+        value = entry.value
+        return isinstance(value, dict) and all(
+            isinstance(value.get(key), kind) for key, kind in shape.items()
+        )
+    return entry.kind not in ("question", "approved", "denied")
 
 
 def _notify(commands: list[Command], on_issue: Callable[[Command], None] | None) -> None:

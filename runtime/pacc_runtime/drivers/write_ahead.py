@@ -69,7 +69,10 @@ class WriteAhead:
                     await anyio.to_thread.run_sync(log.commit)
         finally:
             self._committing = False
-        while self._held and self._held[0][0] <= log.stored:
+
+    def release(self) -> None:
+        """Make ready the calls whose entries have been stored."""
+        while self._held and self.log is not None and self._held[0][0] <= self.log.stored:
             self.ready.append(self._held.popleft()[1])
 
 

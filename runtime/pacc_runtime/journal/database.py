@@ -5,18 +5,21 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pacc_runtime.errors import JournalError
+from pacc_runtime.values import preview
 
 FORMAT = 1
 
 _APPLICATION_ID = int.from_bytes(b"pacc")
 _BUSY_SECONDS = 60.0
 _TABLES = (
+    # `length` counts the run's events, so that the loss of the last ones is noticed too.
     """CREATE TABLE runs (
-        run INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, created REAL NOT NULL, title TEXT
+        run INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, created REAL NOT NULL, title TEXT,
+        length INTEGER NOT NULL DEFAULT 0
     )""",
     # `value` is JSON, or the digest of a row of `blobs`. SQLite keeps no checksum of its own.
     """CREATE TABLE events (
@@ -28,7 +31,7 @@ _TABLES = (
     # Apart from `events`, which only a run's owner appends to.
     """CREATE TABLE decisions (
         run INTEGER NOT NULL, call TEXT NOT NULL, kind TEXT NOT NULL, at REAL NOT NULL, value TEXT NOT NULL,
-        message TEXT NOT NULL, UNIQUE (run, call)
+        message TEXT NOT NULL, checksum INTEGER NOT NULL, UNIQUE (run, call)
     )""",
     """CREATE TABLE plans (
         run_id TEXT NOT NULL, version INTEGER NOT NULL, parent INTEGER, created REAL NOT NULL, goal TEXT NOT NULL,
@@ -49,6 +52,8 @@ class Database:
                         f"There is no journal at {path}. Is this the folder that the run began in?"
                     )
                 _create_privately(self.path)
+            if not self.path.is_file():
+                raise JournalError(f"The journal has to be a file, and {path} is not one.")
             # Commits may happen in a worker thread, one at a time.
             self.connection = sqlite3.connect(
                 self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -66,6 +71,9 @@ class Database:
             yield
         except sqlite3.Error as error:
             raise JournalError(_explain(error, self.path)) from error
+        except UnicodeDecodeError as error:
+            # SQLite's own message quotes the damaged text.
+            raise self.damaged("its list of tables cannot be read") from error
         except OSError as error:
             raise JournalError(
                 f"The journal {self.path} cannot be used: {error.strerror or error}."
@@ -88,6 +96,10 @@ class Database:
     def _prepare(self) -> None:
         with self.transaction(write=False):
             ready = self._has_tables()
+        if not ready:
+            # The user may have made the empty file, or may be sharing someone else's.
+            with suppress(PermissionError):
+                self.path.chmod(0o600)
         self._enter_wal_mode()
         self.connection.execute("PRAGMA synchronous = FULL")
         if not ready:
@@ -103,7 +115,7 @@ class Database:
         (owner,) = self.connection.execute("PRAGMA application_id").fetchone()
         (version,) = self.connection.execute("PRAGMA user_version").fetchone()
         if owner != _APPLICATION_ID:
-            if self.connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            if owner or self.connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise JournalError(f"{self.path} is some other SQLite database, and not a journal.")
             return False
         if version > FORMAT:
@@ -158,6 +170,8 @@ def _explain(error: sqlite3.Error, path: Path) -> str:
             return f"The disk that holds the journal {path} is full. Make room, then resume the run."
         case sqlite3.SQLITE_IOERR:
             return f"The journal {path} cannot be written or read ({error}). The disk may be full or failing."
+        case sqlite3.SQLITE_TOOBIG:
+            return f"A value of this run is too large for the journal {path}, which takes up to 1 GB each."
         case sqlite3.SQLITE_NOTADB:
             return f"{path} is not a journal, or it is damaged."
         case sqlite3.SQLITE_BUSY:
@@ -166,7 +180,7 @@ def _explain(error: sqlite3.Error, path: Path) -> str:
             return (
                 f"The journal {path} cannot be opened for writing. It has to be a file in a folder of yours."
             )
-    return _damaged(path, str(error))
+    return _damaged(path, preview(str(error), 200).strip('"'))
 
 
 def _damaged(path: Path, detail: str) -> str:

@@ -5,7 +5,7 @@ Arguments, prompts and the state of steps come from running the machine over the
 """
 
 from collections import Counter
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import attrs
 
@@ -17,9 +17,11 @@ from pacc_runtime.values import Json
 # intent     a write is about to start
 # withdrawn  that write never started
 # question   a call waits for a person; `value` has `reason`, `tool` and `args`
-# closed     the process let go; `value` is the status
-Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "closed"]
-_MARKS = frozenset(("header", "opened", "intent", "withdrawn", "question", "closed"))
+# expired    time ran out while the machine was computing; `value` is how many advances it had made
+# closed     the process let go; `value` is the status, and `at - started` the time that it used
+Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "expired", "closed"]
+_MARKS = frozenset(get_args(Mark))
+KINDS = _MARKS | frozenset(get_args(OutcomeKind))
 
 
 class Entry(NamedTuple):
@@ -59,6 +61,8 @@ class History:
     def open_questions(self) -> dict[str, Json]:
         questions: dict[str, Json] = {}
         for entry in self.entries:
+            if entry.kind == "expired":
+                return {}
             if entry.kind == "question":
                 questions[entry.call] = entry.value
             else:
@@ -67,9 +71,14 @@ class History:
 
     def seconds_running(self) -> float:
         """The time during which some process was at work on the run, and not waiting for a person's answer."""
-        total, last = 0.0, 0.0
+        # A process that died could not say what it used, so that is estimated from its entries.
+        total = estimate = last = 0.0
         for entry in self.entries:
-            if entry.kind not in ("opened", "approved", "denied"):
-                total += max(entry.at - last, 0.0)
+            if entry.kind == "opened":
+                total, estimate = total + estimate, 0.0
+            elif entry.kind == "closed" and entry.started is not None:
+                estimate = entry.at - entry.started
+            elif entry.kind not in ("approved", "denied"):
+                estimate += max(entry.at - last, 0.0)
             last = entry.at
-        return total
+        return total + estimate

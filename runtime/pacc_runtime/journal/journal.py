@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import attrs
 
@@ -12,11 +12,16 @@ from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.database import Database
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.ownership import RunLock, locks_folder
-from pacc_runtime.journal.rows import insert_entries, select_entries
+from pacc_runtime.journal.rows import insert_decision, insert_entries, select_decisions, select_entries
 from pacc_runtime.journal.run_log import RunLog
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.values import Json, dump, well_formed
+from pacc_runtime.values import Json, well_formed
+
+RunStatus: TypeAlias = Literal["completed", "failed", "waiting", "running", "interrupted"]
+
+_CLOSED_AS: dict[str, RunStatus] = {'"completed"': "completed", '"failed"': "failed", '"waiting"': "waiting"}
+_END_OF_TIME = 1e11
 
 
 @attrs.frozen
@@ -24,7 +29,7 @@ class RunSummary:
     """A run is `interrupted` when its process died, or was stopped, before its end."""
 
     run_id: str
-    status: Literal["completed", "failed", "waiting", "running", "interrupted"]
+    status: RunStatus
     created: datetime
     title: str | None
 
@@ -81,35 +86,41 @@ class Journal:
 
     def history(self, run_id: str) -> History:
         with self.database.transaction(write=False):
-            return self._history(run_id)
+            header, *entries = select_entries(self.database, self._find(run_id))
+        return History(run_id, header.value, entries)
 
     def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
         """Record a person's answer to a call that waits for one of `reasons`. The first answer stands."""
+        # Read first, so that a long history does not hold up other runs. Only a decision can end a question.
+        with self.database.explained():
+            run = self._find(run_id)
+        call, questions = well_formed(call), self.history(run_id).open_questions()
         with self.database.transaction() as connection:
-            run, questions = self._find(run_id), self._history(run_id).open_questions()
-            if connection.execute(
-                "SELECT 1 FROM decisions WHERE run = ? AND call = ?", (run, call)
-            ).fetchone():
+            decided = select_decisions(self.database, run)
+            if call in decided:
                 raise UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
-            if call not in questions:
-                hint = suggestion(call, questions, "waiting calls")
+            if call not in questions or self._find(run_id) != run:
+                hint = suggestion(call, (each for each in questions if each not in decided), "waiting calls")
                 raise UsageError(f"No call `{call}` waits in the run `{run_id}`.{hint}")
             if (reason := questions[call]["reason"]) not in reasons:
                 needed = "`approve` or `deny`" if reason == "approval" else "`resolve`"
                 raise UsageError(f"`{call}` waits for the reason `{reason}`, so it takes {needed}.")
-            row = run, call, decision.kind, time.time(), dump(decision.value), decision.message
-            connection.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", row)
+            insert_decision(connection, run, call, decision)
 
     def runs(self) -> list[RunSummary]:
         """Newest first."""
-        with self.database.transaction(write=False) as connection:
-            rows = connection.execute("SELECT run, id, created, title FROM runs ORDER BY run DESC").fetchall()
-            return [self._summary(*row) for row in rows]
+        with self.database.explained():
+            select = "SELECT run, id, created, title FROM runs ORDER BY run DESC"
+            return [self._summary(*row) for row in self.database.connection.execute(select).fetchall()]
 
     def summary(self, run_id: str) -> RunSummary:
         with self.database.transaction(write=False) as connection:
             select = "SELECT run, id, created, title FROM runs WHERE run = ?"
-            return self._summary(*connection.execute(select, (self._find(run_id),)).fetchone())
+            row = connection.execute(select, (self._find(run_id),)).fetchone()
+        if row is None:
+            raise self.database.damaged(f"the run `{run_id}` is missing")
+        with self.database.explained():
+            return self._summary(*row)
 
     def delete(self, run_id: str) -> None:
         with self.database.explained():
@@ -126,15 +137,13 @@ class Journal:
         finally:
             lock.release(for_good=deleted)
 
-    def _history(self, run_id: str) -> History:
-        header, *entries = select_entries(self.database, self._find(run_id))
-        return History(run_id, header.value, entries)
-
     def _find(self, run_id: str) -> int:
         connection = self.database.connection
         if row := connection.execute("SELECT run FROM runs WHERE id = ?", (well_formed(run_id),)).fetchone():
-            return int(row[0])
-        known = (name for (name,) in connection.execute("SELECT id FROM runs ORDER BY run DESC"))
+            if not isinstance(row[0], int):
+                raise self.database.damaged("its list of runs is altered")
+            return row[0]
+        known = (str(name) for (name,) in connection.execute("SELECT id FROM runs ORDER BY run DESC"))
         raise UsageError(f"There is no run `{run_id}` in {self.database.path}.{suggestion(run_id, known)}")
 
     def _lock(self, run: int, run_id: str) -> RunLock:
@@ -144,10 +153,16 @@ class Journal:
         return lock
 
     def _summary(self, run: int, run_id: str, created: float, title: str | None) -> RunSummary:
+        """Outside a transaction: the owner may end between the look at the events and the look at the lock."""
+        is_time = isinstance(created, float) and 0 <= created < _END_OF_TIME
+        if not (is_time and isinstance(run_id, str) and isinstance(title, str | None)):
+            raise self.database.damaged("its list of runs is altered")
+        status = self._status_left(run)
+        if status not in ("completed", "failed"):
+            status = "running" if RunLock(self.database.path, run).is_held() else self._status_left(run)
+        return RunSummary(run_id, status, datetime.fromtimestamp(created, UTC), title)
+
+    def _status_left(self, run: int) -> RunStatus:
         last = "SELECT kind, value FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
         kind, value = self.database.connection.execute(last, (run,)).fetchone() or ("", "")
-        status: Json = value.strip('"') if kind == "closed" else None
-        if status not in ("completed", "failed"):
-            held = RunLock(self.database.path, run).is_held()
-            status = "running" if held else "waiting" if status == "waiting" else "interrupted"
-        return RunSummary(run_id, status, datetime.fromtimestamp(created, UTC), title)
+        return _CLOSED_AS.get(value, "interrupted") if kind == "closed" else "interrupted"

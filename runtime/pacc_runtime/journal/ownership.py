@@ -27,6 +27,9 @@ class RunLock:
         while (connection := self._try("BEGIN EXCLUSIVE")) is None and time.monotonic() < deadline:
             time.sleep(0.01)
         self._connection = connection
+        if connection is not None:
+            with contextlib.suppress(OSError):
+                self._path.chmod(0o600)
         return connection is not None
 
     def is_held(self) -> bool:

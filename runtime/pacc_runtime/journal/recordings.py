@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.journal.database import FORMAT
-from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.journal.entries import KINDS, Entry, History
 from pacc_runtime.text.decoding import decode_bytes
 from pacc_runtime.text.lenient import ReadError
-from pacc_runtime.values import dump
+from pacc_runtime.values import Json, dump
 
 
 def write_recording(history: History, path: Path) -> None:
@@ -25,12 +25,23 @@ def write_recording(history: History, path: Path) -> None:
 def read_recording(path: Path) -> History:
     try:
         data = json.loads(decode_bytes(path.read_bytes()))
+        # It may have been edited. This refuses NaN and lone surrogates, which no run can hold.
+        dump(data).encode()
         if data["pacc_recording"] > FORMAT:
             raise JournalError(f"The recording {path} has a newer format than this pacc reads. Upgrade pacc.")
-        return History(data["run_id"], data["header"], [Entry(**entry) for entry in data["events"]])
+        return History(data["run_id"], data["header"], list(map(_entry, data["events"])))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ReadError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise JournalError(
             f"{path} is not a recording that `pacc export` wrote, or it is damaged."
         ) from error
+
+
+def _entry(fields: Json) -> Entry:
+    entry = Entry(**fields)
+    has_texts = isinstance(entry.call, str) and isinstance(entry.message, str)
+    has_times = isinstance(entry.at, int | float) and isinstance(entry.started, int | float | None)
+    if not (entry.kind in KINDS and has_texts and has_times):
+        raise ValueError(fields)
+    return entry

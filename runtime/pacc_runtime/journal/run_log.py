@@ -1,11 +1,11 @@
 """The owner's handle on a run: it appends entries, and commits them in groups."""
 
-import json
+import threading
 
 from pacc_runtime.journal.database import Database
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.ownership import RunLock
-from pacc_runtime.journal.rows import insert_entries
+from pacc_runtime.journal.rows import insert_decision, insert_entries, select_decisions
 from pacc_runtime.machine.commands import Outcome
 
 
@@ -17,6 +17,8 @@ class RunLog:
         # Counts of entries: those that are durable, and all of them.
         self.stored = self.appended = stored
         self._buffer: list[Entry] = []
+        # Threads take turns at the connection.
+        self._turn = threading.RLock()
 
     def append(self, entry: Entry) -> None:
         self._buffer.append(entry)
@@ -24,19 +26,26 @@ class RunLog:
 
     def commit(self) -> None:
         """Make the entries so far durable, or keep them for another try. A thread may do this while more arrive."""
-        entries = self._buffer[:]
-        with self._database.transaction() as connection:
-            insert_entries(connection, self._run, self.stored, entries)
-        del self._buffer[: len(entries)]
-        self.stored += len(entries)
+        with self._turn:
+            if entries := self._buffer[:]:
+                with self._database.transaction() as connection:
+                    insert_entries(connection, self._run, self.stored, entries)
+                del self._buffer[: len(entries)]
+                self.stored += len(entries)
 
     def decisions(self) -> dict[str, Outcome]:
         """What people have answered, from this process or any other."""
-        with self._database.explained():
-            rows = self._database.connection.execute(
-                "SELECT call, kind, value, message FROM decisions WHERE run = ? ORDER BY rowid", (self._run,)
-            )
-            return {call: Outcome(kind, json.loads(value), message) for call, kind, value, message in rows}
+        with self._turn, self._database.explained():
+            return select_decisions(self._database, self._run)
+
+    def decide(self, call: str, decision: Outcome) -> Outcome:
+        """Answer a question here. Returns the answer that stands, which another process may have given first."""
+        with self._turn:
+            # An answer must never outlive its question, or it could meet a call with other arguments.
+            self.commit()
+            with self._database.transaction() as connection:
+                insert_decision(connection, self._run, call, decision)
+                return select_decisions(self._database, self._run, call)[call]
 
     def release(self, *, finished: bool) -> None:
         self._lock.release(for_good=finished and self.stored == self.appended)

@@ -30,6 +30,20 @@ class CallTool:
     # Part of `on_failure`, which still runs when a budget is spent.
     cleanup: bool = False
 
+    @property
+    def identity(self) -> str:
+        """What its idempotency key derives from. A write that a guardrail has called again is the same write."""
+        if self.tool.effect == "write" and result_retries(self.tool):
+            # The innermost loop around the call is that of the guardrail's retries.
+            return self.call.rpartition("@")[0]
+        return self.call
+
+
+def result_retries(tool: ToolSpec) -> int:
+    """How often a guardrail may have the tool called again."""
+    retrying = (g.retries for g in tool.guardrails if g.on == "result" and g.on_fail == "retry")
+    return max(retrying, default=0) if tool.repeatable else 0
+
 
 @attrs.frozen
 class CallModel:

@@ -12,7 +12,7 @@ import attrs
 
 from pacc_runtime.events import Event
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command, Failed, Outcome, Routine
-from pacc_runtime.result import Result, Usage
+from pacc_runtime.result import Fault, Result, Usage
 
 # A plan can compute for long without making a call. The machine then pauses, so that its driver stays responsive.
 _TASKS_PER_ADVANCE = 512
@@ -72,6 +72,9 @@ class Machine:
         self.finished = False
         # A driver that wants events puts a list here, and empties it.
         self.events: list[Event] | None = None
+        # It marks a point in a long computation, which a replay can reach again.
+        self.advances = 0
+        self._expiry: Fault | None = None
         self._job = job
         self._budget = budget or Budget()
         self._agenda: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
@@ -88,6 +91,7 @@ class Machine:
         return bool(self._agenda)
 
     def advance(self) -> list[Command]:
+        self.advances += 1
         agenda = self._agenda
         for _ in range(_TASKS_PER_ADVANCE):
             if not agenda:
@@ -105,8 +109,15 @@ class Machine:
             elif type(command) is CallModel:
                 self._model_calls += 1
                 self._tokens += outcome.value["tokens"] if outcome.kind == "returned" else 0
-        self.step(routine, listener, outcome)
+        if self._expiry is None:
+            self.step(routine, listener, outcome)
         return self.advance()
+
+    def expire(self, message: str) -> None:
+        """Fail the run where it stands. A plan that only computes has no call for its time limit to fail."""
+        self._agenda.clear()
+        self._expiry = Fault("budget", message)
+        self.finished = True
 
     def pending(self) -> list[Command]:
         """The commands that have no outcome yet, in the order of their issue."""
@@ -125,6 +136,8 @@ class Machine:
         """A run that has not finished is `waiting` if only people hold it up, and otherwise `cancelled`."""
         usage = Usage(self._tool_calls, self._model_calls, self._tokens)
         result = attrs.evolve(self._job.result(), usage=usage)
+        if self._expiry is not None:
+            return attrs.evolve(result, status="failed", output=None, errors=(*result.errors, self._expiry))
         if self.finished:
             return result
         questions = [command for command in self.pending() if isinstance(command, AskPerson)]

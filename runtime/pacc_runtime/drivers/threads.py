@@ -1,0 +1,121 @@
+"""Runs users' sync functions in daemon threads.
+
+A thread cannot be cancelled, so one that times out is left behind. Python waits at exit for those of anyio's and
+asyncio's pools, which would let one stuck tool hold a process for ever. Trio's threads are daemons already.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import math
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+import anyio
+import anyio.to_thread
+
+_T = TypeVar("_T")
+# What a function returned, or what it raised.
+_Ending: TypeAlias = tuple[Any, BaseException | None]
+_Job: TypeAlias = tuple[Callable[[], Any], Callable[[_Ending], object]]
+
+_IDLE_SECONDS = 5.0
+
+# The mailboxes of the threads that have no job. Whoever removes one owes it a job.
+_idle: list[queue.SimpleQueue[_Job]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+async def run_in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """There is no limit on threads, since the driver limits the calls in flight."""
+    if (task := asyncio_task()) is None:
+        returned, error = await anyio.to_thread.run_sync(
+            _ending,
+            lambda: function(*arguments),
+            abandon_on_cancel=True,
+            limiter=anyio.CapacityLimiter(math.inf),
+        )
+    else:
+        loop, context = task.get_loop(), contextvars.copy_context()
+        if sniffio := sys.modules.get("sniffio"):
+            # Or the function could not start an event loop of its own.
+            context.run(sniffio.current_async_library_cvar.set, None)
+        ended: asyncio.Future[_Ending] = loop.create_future()
+
+        def report(ending: _Ending) -> None:
+            # The loop may have closed by now.
+            with contextlib.suppress(RuntimeError):
+                loop.call_soon_threadsafe(lambda: ended.done() or ended.set_result(ending))
+
+        _start((lambda: context.run(function, *arguments), report))
+        returned, error = await ended
+    if error is not None:
+        raise error
+    return returned
+
+
+def asyncio_task() -> asyncio.Task[Any] | None:
+    """None under trio."""
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
+class DaemonExecutor(ThreadPoolExecutor):
+    """For `asyncio.to_thread` in an async tool. asyncio accepts no other kind of default executor."""
+
+    def submit(self, fn: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
+        future: Future[_T] = Future()
+        future.set_running_or_notify_cancel()
+
+        def report(ending: _Ending) -> None:
+            returned, error = ending
+            if error is None:
+                future.set_result(returned)
+            else:
+                future.set_exception(error)
+
+        _start((lambda: fn(*args, **kwargs), report))
+        return future
+
+
+def _start(job: _Job) -> None:
+    try:
+        mailbox = _idle.pop()
+    except IndexError:
+        mailbox = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(mailbox,), name="pacc tool", daemon=True).start()
+    mailbox.put(job)
+
+
+def _serve(mailbox: queue.SimpleQueue[_Job]) -> None:
+    _do(mailbox.get(), mailbox)
+    while True:
+        try:
+            _do(mailbox.get(timeout=_IDLE_SECONDS), mailbox)
+        except queue.Empty:
+            with contextlib.suppress(ValueError):
+                _idle.remove(mailbox)
+                return
+
+
+def _do(job: _Job, mailbox: queue.SimpleQueue[_Job]) -> None:
+    function, report = job
+    ending = _ending(function)
+    # Before the report, so that the next call of a sequence finds this thread.
+    _idle.append(mailbox)
+    report(ending)
+
+
+def _ending(function: Callable[[], Any]) -> _Ending:
+    try:
+        return function(), None
+    except BaseException as error:
+        return None, error
