@@ -11,6 +11,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{seconds:.1f}s"
+
+
 def one_line(text: str, width: int = 200) -> str:
     """Someone else's text, unable to steer a terminal or to pass for a line of ours."""
     return shorten(" ".join(printable(text[: width * 4]).split()), width)
