@@ -5,7 +5,7 @@ Calls are made one at a time, each at the moment that it is chosen to end, so a 
 
 import random
 from collections.abc import Mapping
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, cast
 
 import anyio
 import attrs
@@ -16,8 +16,10 @@ from pacc.running.models import ModelSource
 from pacc.running.options import RunOptions, StrPath, check_options
 from pacc.running.work_tools import runnable
 from pacc_runtime.drivers.performer import Performer, Surroundings
-from pacc_runtime.drivers.questions import Approver, Questions
-from pacc_runtime.machine.commands import AskPerson, CallTool, Command
+from pacc_runtime.drivers.questions import Approver
+from pacc_runtime.errors import UsageError
+from pacc_runtime.events import Event, StepStarted
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command, Outcome
 from pacc_runtime.result import Result
 from pacc_runtime.values import Json, copy_value
 
@@ -34,10 +36,13 @@ class OrderOptions(TypedDict, total=False):
 
 @attrs.frozen
 class TracedCall:
-    """One attempt at a tool call. Time counts the outcomes so far, so `a.ended <= b.started` if `b` came after `a`."""
+    """One attempt at a call. Time counts the outcomes so far, so `a.ended <= b.started` if `b` came after `a`."""
 
     id: str
-    tool: str
+    # The step that makes it, as in `rows[2].found`.
+    path: str
+    # None for a call of a model, whose `args` are its messages.
+    tool: str | None
     args: Json
     started: int
     ended: int
@@ -63,7 +68,7 @@ def run_in_order(
     The other arguments are those of `pacc.run`. Retries do not back off.
     """
     check_options(options, OrderOptions.__annotations__)
-    launch = prepare_plan(compile(plan, tools=tools), inputs, RunOptions(**options))
+    launch = prepare_plan(compile(plan, tools=tools), inputs, cast(RunOptions, options))
     chooser = order if isinstance(order, random.Random) else random.Random(order)
     # Not returned by the task: on closing, asyncio renders a task's result as text, however large it is.
     traces: list[Trace] = []
@@ -79,28 +84,48 @@ def run_in_order(
 
 
 async def _drive(launch: Launch, chooser: random.Random, approver: Approver | None) -> Trace:
-    header, machine = launch.header, launch.header.machine()
-    performer = _performer(launch)
-    questions = Questions(approver, performer, None, None, None)
+    machine, performer = launch.header.machine(), _performer(launch)
+    events: list[Event] = []
+    machine.events = events
+    paths: dict[str | None, str] = {}
     in_flight: list[tuple[Command, int]] = []
-    calls, issued, now = [], machine.advance(), 0
+    calls: list[TracedCall] = []
+    issued, now = machine.advance(), 0
     while True:
         while machine.busy:
             issued += machine.advance()
         in_flight += ((command, now) for command in issued)
+        paths |= ((event.id, event.path) for event in events if isinstance(event, StepStarted))
+        events.clear()
         if not in_flight:
-            return Trace(header.present(machine.result()), tuple(calls))
+            return Trace(launch.header.present(machine.result()), tuple(calls))
         command, started = in_flight.pop(chooser.randrange(len(in_flight)))
+        now += 1
+        if isinstance(command, CallTool | CallModel):
+            calls.append(
+                TracedCall(command.id, paths[machine.step_of(command.id)], *_subject(command), started, now)
+            )
         if isinstance(command, AskPerson):
-            outcome = await questions.ask_approver(command) if questions.suits_approver(command) else None
+            outcome = await _decision(command, approver, performer)
         else:
             outcome = await performer.perform(command)
-        now += 1
-        if isinstance(command, CallTool):
-            calls.append(
-                TracedCall(command.id, command.tool.name, copy_value(command.arguments), started, now)
-            )
         issued = [] if outcome is None else machine.deliver(command.id, outcome)
+
+
+async def _decision(question: AskPerson, approver: Approver | None, performer: Performer) -> Outcome | None:
+    """As in a live run, an approver cannot say whether a write happened."""
+    if approver is None or question.reason == "unknown-outcome":
+        return None
+    answer = await performer.call(approver, question.waiting())
+    if not isinstance(answer, bool | None):
+        raise UsageError(f"The approver returned a {type(answer).__name__}, and not True, False or None.")
+    return None if answer is None else Outcome("approved" if answer else "denied")
+
+
+def _subject(command: CallTool | CallModel) -> tuple[str | None, Json]:
+    if isinstance(command, CallModel):
+        return None, copy_value(command.request.messages)
+    return command.tool.name, copy_value(command.arguments)
 
 
 def _performer(launch: Launch) -> Performer:

@@ -140,7 +140,9 @@ class PlanMaker:
             step["depends_on"] = list(dict.fromkeys(named))
         made = make.pick(self._forms if site.depth < _MAX_DEPTH else self._leaves)(site)
         if make.one_in(5):
-            return _Made(step | {"try": True} | made.json, record(ok=BOOLEAN, value=made.type))
+            return _Made(
+                step | {"try": True} | made.json, record(ok=BOOLEAN, value=made.type), "require" in made.json
+            )
         return attrs.evolve(made, json=step | made.json)
 
     def _call(self, site: _Site) -> _Made:

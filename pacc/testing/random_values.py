@@ -22,7 +22,7 @@ STRINGS: Schema = {"type": "array", "items": STRING}
 PLAIN_TYPES = (INTEGER, STRING, BOOLEAN, INTEGERS, STRINGS)
 
 _TEXTS = ("a", "two words", "", "ERROR", '{{ a }} ${a} "#"\n\\', "é 😀", "[1]")
-_ODDITIES = (None, 1.5, 2**70 + 1, {}, {"$ref": "nothing"}, {"a b": [None, {"$expr": "1"}]})
+_ODDITIES: tuple[Json, ...] = (None, 1.5, 2**70 + 1, {}, {"$ref": "nothing"}, {"a b": [None, {"$expr": "1"}]})
 _ANNOTATIONS = ("title", "description", "default", "examples")
 # `{i}`, `{s}`, `{b}` and `{l}` stand for an integer, a string, a boolean and a list of integers.
 _EXPRESSIONS = {
