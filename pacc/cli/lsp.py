@@ -1,0 +1,43 @@
+"""`pacc lsp`. Unlike other commands, it takes nothing from the current folder, which may be a stranger's."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from pacc.cli.console import Console
+from pacc_runtime.errors import UsageError
+
+
+# Not `options.command`, so that no `pacc.toml` applies by default.
+@click.command("lsp")
+@click.option(
+    "--tools",
+    multiple=True,
+    metavar="SOURCE",
+    help="Run this file, module or pack, for the tools of every plan. Repeatable.",
+)
+@click.option(
+    "--trust",
+    multiple=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Run the tool code that DIR/pacc.toml names, for the plans under DIR. Repeatable.",
+)
+@click.option("--stdio", is_flag=True, expose_value=False, help="Changes nothing. Some editors pass it.")
+@click.pass_obj
+def lsp_command(console: Console, tools: tuple[str, ...], trust: tuple[Path, ...]) -> None:
+    """Serve an editor, over standard input and output.
+
+    Without --tools or --trust, only the files, text and math packs are loaded.
+    """
+    here = os.path.realpath(os.curdir)
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    try:
+        from pacc.lsp.server import serve
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("pygls", "lsprotocol"):
+            raise
+        raise UsageError("The language server needs an extra: `pip install 'pacc-lang[lsp]'`.") from None
+    serve(sys.stdin.buffer, console.claim_stdout().buffer, tools, [path.expanduser() for path in trust])
