@@ -1,30 +1,41 @@
 """A plan compiler and deterministic runtime for LLM agents.
 
-The public API is these names, with `pacc.events` and `pacc.testing`. Every other module is private.
+The public API is the names of `__all__`, with `pacc.events`, `pacc.telemetry` and `pacc.testing`. Every other module
+is private. A name's module is imported on first use, since start-up time counts.
 """
 
-from pacc.diagnostics import Diagnostic, PlanError
-from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
-from pacc.program import Program, compile
-from pacc.running.live import resume, resume_async, run, run_async
-from pacc.running.stored import approve, delete_runs, deny, export, replay, resolve, runs
-from pacc_runtime import (
-    Guardrail,
-    GuardrailResult,
-    ModelGuardrail,
-    RegexGuardrail,
-    Tool,
-    ToolContext,
-    ToolError,
-    tool,
-)
-from pacc_runtime.errors import JournalError, ModelError, PaccError, UsageError
-from pacc_runtime.models.openai_model import OpenAIModel
-from pacc_runtime.models.protocol import Model, ModelReply, ModelRequest
-from pacc_runtime.result import Result, Waiting
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pacc.agent.api import Agent, plan_execute
+    from pacc.agent.results import AgentResult
+    from pacc.config import load_config
+    from pacc.diagnostics import Diagnostic, PlanError
+    from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
+    from pacc.program import Program, compile
+    from pacc.running.live import resume, resume_async, run, run_async
+    from pacc.running.stored import approve, delete_runs, deny, export, replay, resolve, runs
+    from pacc_runtime import (
+        Guardrail,
+        GuardrailResult,
+        ModelGuardrail,
+        OutcomeUnknown,
+        RegexGuardrail,
+        Tool,
+        ToolContext,
+        ToolError,
+        tool,
+    )
+    from pacc_runtime.errors import JournalError, ModelError, PaccError, UsageError
+    from pacc_runtime.models.openai_model import OpenAIModel
+    from pacc_runtime.models.protocol import Model, ModelReply, ModelRequest
+    from pacc_runtime.result import Result, Waiting
 
 __all__ = [
     "Action",
+    "Agent",
+    "AgentResult",
     "Diagnostic",
     "Expr",
     "Generate",
@@ -39,6 +50,7 @@ __all__ = [
     "ModelRequest",
     "Op",
     "OpenAIModel",
+    "OutcomeUnknown",
     "PaccError",
     "Plan",
     "PlanError",
@@ -59,6 +71,8 @@ __all__ = [
     "delete_runs",
     "deny",
     "export",
+    "load_config",
+    "plan_execute",
     "replay",
     "resolve",
     "resume",
@@ -68,3 +82,33 @@ __all__ = [
     "runs",
     "tool",
 ]
+
+_HOMES = {
+    "pacc.agent.api": "Agent plan_execute",
+    "pacc.agent.results": "AgentResult",
+    "pacc.config": "load_config",
+    "pacc.diagnostics": "Diagnostic PlanError",
+    "pacc.model": "Action Expr Generate Literal Op Plan Ref Step Template Validation",
+    "pacc.program": "Program compile",
+    "pacc.running.live": "resume resume_async run run_async",
+    "pacc.running.stored": "approve delete_runs deny export replay resolve runs",
+    "pacc_runtime.errors": "JournalError ModelError PaccError UsageError",
+    "pacc_runtime.models.openai_model": "OpenAIModel",
+    "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",
+    "pacc_runtime.result": "Result Waiting",
+    "pacc_runtime": "Guardrail GuardrailResult ModelGuardrail OutcomeUnknown RegexGuardrail Tool ToolContext "
+    "ToolError tool",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in ("events", "telemetry", "testing"):
+            return importlib.import_module(f"pacc.{name}")
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(importlib.import_module(module), name))
+        raise AttributeError(f"module 'pacc' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *globals()})

@@ -1,14 +1,16 @@
 """Compiling: read, check, lower."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
 import attrs
 
 from pacc.catalogue import DEFAULT_PACKS, Catalogue, ToolSource, load_tools
+from pacc.checker.checked import CheckedPlan
 from pacc.checker.plans import check_plan
 from pacc.diagnostics import Diagnostic, Report
+from pacc.flow import Flow
 from pacc.lowering.plans import lower_plan
 from pacc.lowering.steps import Options
 from pacc.model import Plan
@@ -28,9 +30,13 @@ Tools: TypeAlias = Iterable[ToolSource] | Catalogue | None
 class Compiled:
     plan: Plan
     ir: Ir
-    output_type: Schema
+    checked: CheckedPlan
     warnings: tuple[Diagnostic, ...]
     source: Source | None
+
+    @property
+    def output_type(self) -> Schema:
+        return self.checked.output_type
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -86,16 +92,22 @@ def compile_read(
     plan: Plan,
     report: Report,
     tools: Mapping[str, ToolSpec],
+    *,
     kept: Mapping[str, Schema] | None = None,
+    untrusted: Collection[str] = (),
     options: Options | None = None,
 ) -> Compiled:
-    checked = check_plan(plan, tools, report, kept)
+    """`kept` are values from an agent's earlier plans, of which strangers can write the `untrusted` ones."""
+    options = options or Options()
+    checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
+    if any(tool.guarded for tool in tools.values()):
+        flow = Flow(checked, untrusted)
+        flow.check(report)
+        options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())
     report.raise_errors()
-    ir = lower_plan(checked, tools, report.source, options)
+    ir = lower_plan(checked, {**tools, **options.own_tools}, report.source, options)
     warnings = tuple(report.warnings)
-    return Compiled(
-        plan=plan, ir=ir, output_type=checked.output_type, warnings=warnings, source=report.source
-    )
+    return Compiled(plan=plan, ir=ir, checked=checked, warnings=warnings, source=report.source)
 
 
 def catalogue_of(tools: Tools) -> Catalogue:

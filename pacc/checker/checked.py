@@ -96,8 +96,9 @@ CheckedForm: TypeAlias = Operations | Compute | Require | Branch | Each | Rounds
 class CheckedStep:
     id: str
     node_id: str
-    # The node that does the work. It differs from `node_id` under `try`, which wraps it.
+    # The node that does the work. It differs from `node_id` where `try` or a judge wraps it.
     work_id: str
+    tolerant: bool
     form: CheckedForm
     effect: Effect
     # The positions of the steps of its block that it refers to or depends on.

@@ -35,6 +35,8 @@ class DeclaredStep:
     binding: Binding
     block: DeclaredBlock
     position: int
+    # Lowering puts a node around it.
+    wrapped: bool
     blocks: list[DeclaredBlock] = attrs.Factory(list)
     # The loop's item, or `previous`.
     variable: Binding | None = None
@@ -50,7 +52,7 @@ class DeclaredStep:
 
     @property
     def work_id(self) -> str:
-        return f"{self.binding.source}.try" if self.step.try_ else self.binding.source
+        return f"{self.binding.source}.try" if self.wrapped else self.binding.source
 
     @property
     def guards(self) -> bool:
@@ -58,12 +60,14 @@ class DeclaredStep:
 
 
 class Names:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, *, judged: bool = False) -> None:
+        self._judged = judged
         self.used: set[Binding] = set()
         # Names that the plan did not declare, and may therefore declare again.
         self.implicit: set[Binding] = set()
         self._report = report
         self._steps: dict[Binding, DeclaredStep] = {}
+        self._last_rounds: set[Binding] = set()
 
     def declare_block(
         self, steps: tuple[Step, ...], scope: Scope, owner: DeclaredStep | None = None, prefix: str = ""
@@ -74,7 +78,8 @@ class Names:
             name = self._report.step = step_id(step, position, owner.id if owner else None)
             binding = Binding(name, prefix + _UNSAFE_IN_ID.sub(_escape, name))
             self._declare(binding, scope, step.at.child("id"))
-            self._steps[binding] = DeclaredStep(step, binding, block, position)
+            wrapped = step.try_ or (self._judged and owner is None)
+            self._steps[binding] = DeclaredStep(step, binding, block, position, wrapped)
             block.steps.append(self._steps[binding])
         for declared in block.steps:
             self._resolve_step(declared)
@@ -132,11 +137,20 @@ class Names:
             last_round = union(record({name: {} for name in ids}), {"type": "null"})
             declared.variable = Binding("previous", previous_source(declared.work_id), last_round)
             scope.declare(declared.variable)
+            self._last_rounds.add(declared.variable)
         elif step.form != "do":
             return
         declared.blocks.append(self.declare_block(step.steps or (), scope, declared, f"{node_id}/"))
         if step.form == "repeat":
             self.note_uses(step.until, scope, declared)
+            self._warn_of_hidden_previous(declared)
+
+    def _warn_of_hidden_previous(self, loop: DeclaredStep) -> None:
+        outer = loop.block.scope.lookup("previous")
+        if outer is not None and outer not in self._last_rounds and loop.variable in self.used:
+            self._report.step = loop.id
+            message = "Inside this `repeat`, `previous` is its last round, and not the plan's own `previous`."
+            self._report.warning("duplicate-name", f"{message} Rename that to reach it.", loop.step.at)
 
     def _note_use(self, binding: Binding, user: DeclaredStep | None, at: Place) -> None:
         self.used.add(binding)

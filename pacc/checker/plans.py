@@ -12,25 +12,33 @@ from pacc.checker.values import bind_condition, bind_value
 from pacc.diagnostics import Report
 from pacc.model import ABSENT, Action, Op, Plan, Validation
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source
-from pacc_runtime.schemas import schema_faults, schema_problem
+from pacc_runtime.schemas import normalise_schema, schema_faults, schema_problem
+from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Schema
 
 
 def check_plan(
-    plan: Plan, tools: Mapping[str, ToolSpec], report: Report, kept: Mapping[str, Schema] | None = None
+    plan: Plan,
+    tools: Mapping[str, ToolSpec],
+    report: Report,
+    kept: Mapping[str, Schema] | None = None,
+    *,
+    judged: bool = False,
 ) -> CheckedPlan:
     """Every fault goes to `report`, and the result means something only if there was none.
 
-    `kept` are values from outside the plan, which it can read unless it declares the name itself.
+    `kept` are values from outside the plan, which it can read unless it declares the name itself. `judged` says
+    that each top-level step is to be lowered with a judge of its value.
     """
-    names = Names(report)
+    names = Names(report, judged=judged)
     outside = Scope(
         None, {name: Binding(name, input_source(name), type_) for name, type_ in (kept or {}).items()}
     )
     names.implicit.update(outside.bindings.values())
     scope = Scope(outside)
-    _declare_inputs(plan, scope, report)
+    inputs = {name: normalise_schema(schema) for name, schema in plan.inputs.items()}
+    _declare_inputs(inputs, plan.at.child("inputs"), scope, report)
     declared = names.declare_block(plan.steps, scope)
     for action in (*plan.on_success, *plan.on_failure):
         names.note_uses(action.args, scope)
@@ -47,7 +55,7 @@ def check_plan(
     return CheckedPlan(
         name=plan.name,
         description=plan.description,
-        inputs=dict(plan.inputs),
+        inputs=inputs,
         block=block,
         validations=_check_epilogues("validation", plan.validation, tools, scope, report),
         on_success=_check_epilogues("on_success", plan.on_success, tools, scope, report),
@@ -58,10 +66,10 @@ def check_plan(
     )
 
 
-def _declare_inputs(plan: Plan, scope: Scope, report: Report) -> None:
+def _declare_inputs(inputs: dict[str, Schema], inputs_at: Place, scope: Scope, report: Report) -> None:
     report.step = None
-    for name, schema in plan.inputs.items():
-        at = plan.at.child("inputs").child(name)
+    for name, schema in inputs.items():
+        at = inputs_at.child(name)
         if problem := schema_problem(schema):
             report.error("invalid-plan", f"The type of the input `{name}` cannot be used. {problem}", at)
             schema = {}

@@ -54,6 +54,7 @@ class StepChecker:
             id=declared.id,
             node_id=declared.binding.source,
             work_id=declared.work_id,
+            tolerant=step.try_,
             form=form,
             effect=effect,
             needs=tuple(sorted(declared.needs)),

@@ -14,6 +14,7 @@ from pacc.lowering.tasks import DEFAULT_TURNS, lower_task
 from pacc_runtime.ir.nodes import Block, ForEach, Fork, Inline, Join, Node, Repeat, Switch
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Read, quoted
 from pacc_runtime.text.places import Place, Source
+from pacc_runtime.tools.spec import ToolSpec
 
 
 @attrs.frozen(kw_only=True)
@@ -24,8 +25,13 @@ class Options:
     goal: str | None = None
     task_turns: int = DEFAULT_TURNS
     task_model: str | None = None
+    # The tasks whose model has seen untrusted text before its first turn: these, or all of them.
+    exposed_tasks: frozenset[str] = frozenset()
+    all_tasks_exposed: bool = False
     # Adds nodes to a chain that judge a top-level step's value, and fail the step if it is not good enough.
     judge_step: Callable[[Chain, CheckedStep, Read], None] | None = None
+    # What those nodes call, and the plan cannot.
+    own_tools: dict[str, ToolSpec] = attrs.Factory(dict)
 
 
 class StepLowering:
@@ -58,21 +64,13 @@ class StepLowering:
 
     def _step(self, step: CheckedStep, top_level: bool) -> Node:
         node = self._work(step.work_id, step.form)
-        if step.work_id != step.node_id:
-            node = Fork(id=step.node_id, body=Block((node,), Read(node.id)), catch="failure")
-        judge = self._options.judge_step
-        if judge and top_level and isinstance(step.form, checked.Operations | checked.Task):
-            node = self._judged(step, judge)
-        return node
-
-    def _judged(self, step: CheckedStep, judge: Callable[[Chain, CheckedStep, Read], None]) -> Node:
-        chain = Chain(step.node_id)
-        unjudged = attrs.evolve(step, node_id=chain.id("work"), work_id=chain.id("work"))
-        if step.work_id != step.node_id:
-            unjudged = attrs.evolve(unjudged, work_id=step.work_id)
-        value = chain.add(self._step(unjudged, top_level=False))
-        judge(chain, step, value)
-        return Fork(id=step.node_id, body=chain.block(value))
+        if step.work_id == step.node_id:
+            return node
+        chain, judge = Chain(step.node_id), self._options.judge_step
+        value = chain.add(node)
+        if judge and top_level and not isinstance(step.form, checked.Compute | checked.Require):
+            judge(chain, step, value)
+        return Fork(id=step.node_id, body=chain.block(value), catch="failure" if step.tolerant else None)
 
     def _work(self, node_id: str, form: checked.CheckedForm) -> Node:
         match form:
@@ -110,7 +108,10 @@ class StepLowering:
                 return Fork(id=node_id, body=self._block(body))
             case checked.Task():
                 options = self._options
-                return lower_task(node_id, form, options.goal, options.task_turns, options.task_model)
+                exposed = options.all_tasks_exposed or node_id in options.exposed_tasks
+                return lower_task(
+                    node_id, form, options.goal, options.task_turns, options.task_model, exposed
+                )
         assert_never(form)
 
     def _operations(self, node_id: str, form: checked.Operations) -> Node:

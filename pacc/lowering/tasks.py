@@ -3,24 +3,42 @@
 from pacc.checker.checked import Operation, Task
 from pacc.lowering.calls import lower_operation
 from pacc.lowering.chain import Chain, field, object_of
-from pacc_runtime.ir.nodes import Block, ForEach, Fork, Generate, Repeat, Switch, item_source, previous_source
-from pacc_runtime.ir.operands import Constant, ObjectOf, Read
+from pacc_runtime.ir.nodes import (
+    Approval,
+    Block,
+    ForEach,
+    Fork,
+    Generate,
+    Repeat,
+    Switch,
+    item_source,
+    previous_source,
+)
+from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, Read
+from pacc_runtime.suggest import listed
 from pacc_runtime.text.places import NOWHERE
+from pacc_runtime.tools.spec import ToolSpec
 
 DEFAULT_TURNS = 8
 MAX_CALLS_PER_TURN = 8
 
 
-def lower_task(node_id: str, task: Task, goal: str | None, turns: int, model: str | None) -> Repeat:
+def lower_task(
+    node_id: str, task: Task, goal: str | None, turns: int, model: str | None, exposed: bool
+) -> Repeat:
+    """`exposed` says that what the model is shown at the start holds untrusted text."""
     names = [tool.name for tool in task.tools]
+    untrusted = [tool.name for tool in task.tools if tool.untrusted]
     values = ObjectOf({read.name: read for read in task.sees})
     briefing = object_of(description=task.description, goal=goal or "", values=values)
     turn = Chain(node_id)
     messages = turn.inline("messages", "task_messages", briefing, Read(previous_source(node_id)))
     reply = turn.add(Generate(id=turn.id("ask"), messages=messages, tools=tuple(names), model=model))
-    reading = turn.inline("read", "read_turn", reply, Constant(names), Constant(MAX_CALLS_PER_TURN))
+    limit = Constant(MAX_CALLS_PER_TURN)
+    reading = turn.inline("read", "read_turn", reply, Constant(names), limit, messages, Constant(untrusted))
+    exposure = Constant(True) if exposed else field(reading, "exposed") if untrusted else None
     calls_id = turn.id("calls")
-    body = _dispatch(calls_id, task)
+    body = _dispatch(calls_id, task, exposure)
     results = turn.add(
         ForEach(
             id=calls_id, items=field(reading, "calls"), limit=MAX_CALLS_PER_TURN, concurrency=1, body=body
@@ -37,19 +55,34 @@ def lower_task(node_id: str, task: Task, goal: str | None, turns: int, model: st
     )
 
 
-def _dispatch(calls_id: str, task: Task) -> Block:
-    """One requested call. The model hears of a harmless failure; any other fails the step."""
-    requested, cases = Read(item_source(calls_id)), {}
-    for index, tool in enumerate(task.tools):
-        case_id = f"{calls_id}.{index}"
-        call = lower_operation(
-            f"{case_id}.call", Operation(tool, field(requested, "arguments"), None, NOWHERE), "task"
-        )
-        cases[tool.name] = Block(
-            (Fork(id=case_id, body=Block((call,), Read(call.id)), catch="harmless"),), Read(case_id)
-        )
+def exposure_message(tool: ToolSpec) -> str:
+    return f"The model that chose {listed(tool.guarded)} for `{tool.name}` has read text that strangers can write."
+
+
+def _dispatch(calls_id: str, task: Task, exposure: Operand | None) -> Block:
+    requested = Read(item_source(calls_id))
+    cases = {
+        tool.name: _requested_call(f"{calls_id}.{index}", tool, field(requested, "arguments"), exposure)
+        for index, tool in enumerate(task.tools)
+    }
     refused = Block((), object_of(ok=False, error=field(requested, "error")))
     switch = Switch(
         id=f"{calls_id}.tool", on=field(requested, "tool"), test="key", cases=cases, default=refused
     )
     return Block((switch,), Read(switch.id))
+
+
+def _requested_call(node_id: str, tool: ToolSpec, arguments: Operand, exposure: Operand | None) -> Block:
+    """The model hears of a harmless failure. Any other fails the step, or it might repeat a write or dodge a denial."""
+    chain = Chain(node_id)
+    if exposure is not None and tool.guarded and not tool.approval:
+        checked = chain.inline(
+            "checked", "check_arguments", Constant(tool.name), Constant(tool.input_schema), arguments
+        )
+        message = Constant(exposure_message(tool))
+        approval = Approval(id=chain.id("approval"), tool=tool.name, arguments=checked, message=message)
+        chain.add(
+            Switch(id=chain.id("exposed"), on=exposure, cases={"true": Block((approval,)), "false": Block()})
+        )
+    result = chain.add(lower_operation(chain.id("call"), Operation(tool, arguments, None, NOWHERE), "task"))
+    return Block((Fork(id=node_id, body=chain.block(result), catch="harmless"),), Read(node_id))

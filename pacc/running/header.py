@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 import attrs
 
-from pacc.running.work import Work, load_work
+from pacc.running.work import Work, dump_work, load_work
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.execution import Embedding
@@ -54,7 +54,7 @@ class Header:
         return {
             "nonce": self.nonce,
             "title": self.title,
-            "work": self.work.to_dict(),
+            "work": dump_work(self.work),
             "inputs": self.inputs,
             "warnings": [warning.to_dict() for warning in self.warnings],
             "budget": attrs.asdict(self.budget),

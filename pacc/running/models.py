@@ -60,6 +60,11 @@ class Models:
     def add(self, name: str, model: Model) -> None:
         self._named[name] = model
 
+    def names(self) -> list[str | None]:
+        """What a plan may name, with None if there is a default."""
+        known = dict.fromkeys(name for name, _ in self._known() if not name.startswith(":"))
+        return [*known, *([None] if self._default is not None else [])]
+
     def find(self, name: str | None) -> Model | None:
         """What a plan named. Conductor writes `provider/model`."""
         if name is None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import anyio
 import attrs
@@ -14,7 +15,7 @@ from pacc.program import Tools, catalogue_of
 from pacc.running.header import Header
 from pacc.running.launch import Launch, missing_models, models_of, working_folder
 from pacc.running.options import DEFAULT_JOURNAL, ResumeOptions
-from pacc.running.work import real_tools
+from pacc.running.work import PlanWork, real_tools
 from pacc.running.work_tools import runnable
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.performer import Performer, Surroundings
@@ -30,11 +31,28 @@ from pacc_runtime.result import Result
 from pacc_runtime.tools.spec import ToolSpec
 
 # The machine goes by the stored spec, so a tool may not differ from it in what safety or meaning rests on.
-_FIXED_AT_START = ("input_schema", "output_schema", "effect", "idempotent", "key", "approval", "guardrails")
+FIXED_AT_START = ("input_schema", "output_schema", "effect", "idempotent", "key", "approval", "guardrails")
+
+
+class Session(Protocol):
+    """On either engine."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def header(self) -> Header: ...
+
+    @property
+    def options(self) -> ResumeOptions: ...
+
+    async def drive(self, *, owns_loop: bool = False) -> Result: ...
+
+    def stop(self) -> None: ...
 
 
 @attrs.define
-class Session:
+class LocalSession:
     header: Header
     machine: Machine
     options: ResumeOptions
@@ -44,6 +62,10 @@ class Session:
     log: RunLog | None = None
     history: History | None = None
     _driver: LiveDriver | None = attrs.field(default=None, init=False)
+
+    @property
+    def run_id(self) -> str:
+        return self.header.run_id
 
     async def drive(self, *, owns_loop: bool = False) -> Result:
         if (launch := self.launch) is None:
@@ -70,6 +92,10 @@ class Session:
         finally:
             with anyio.CancelScope(shield=True):
                 await launch.models.aclose()
+        if self.journal is not None and not isinstance(header.work, PlanWork):
+            from pacc.agent.store import remember
+
+            remember(self.journal, result)
         notify(live.observer, RunEnded(result))
         return result
 
@@ -81,7 +107,12 @@ class Session:
 @contextmanager
 def begin(launch: Launch, options: ResumeOptions) -> Iterator[Session]:
     header = launch.header
-    session = Session(header, header.machine(), options, launch)
+    if (engine := options.get("engine")) is not None:
+        from pacc.temporal.session import TemporalSession
+
+        yield TemporalSession(engine, header, options)
+        return
+    session = LocalSession(header, header.machine(), options, launch)
     if (path := options.get("journal")) is None:
         yield session
         return
@@ -95,6 +126,11 @@ def begin(launch: Launch, options: ResumeOptions) -> Iterator[Session]:
 
 @contextmanager
 def take_over(run_id: str, tools: Tools, options: ResumeOptions) -> Iterator[Session]:
+    if (engine := options.get("engine")) is not None:
+        from pacc.temporal.session import TemporalSession
+
+        yield TemporalSession(engine, run_id, options)
+        return
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(Path(options.get("journal") or DEFAULT_JOURNAL)))
         log, history = journal.take(run_id)
@@ -105,7 +141,7 @@ def take_over(run_id: str, tools: Tools, options: ResumeOptions) -> Iterator[Ses
         restore(machine, history)
         if history.has_finished():
             drain(machine)
-            yield Session(header, machine, options, None)
+            yield LocalSession(header, machine, options, None)
             return
         header = attrs.evolve(header, workdir=working_folder(options.get("workdir") or header.workdir))
         catalogue = load_tools(header.tool_sources) if tools is None else catalogue_of(tools)
@@ -115,7 +151,7 @@ def take_over(run_id: str, tools: Tools, options: ResumeOptions) -> Iterator[Ses
         if missing := missing_models(header.work, models):
             raise PlanError(Diagnostic("no-model", models.absence(name)) for name in missing)
         log.append(Entry("opened", time.time()))
-        yield Session(header, machine, options, Launch(header, catalogue, models), journal, log, history)
+        yield LocalSession(header, machine, options, Launch(header, catalogue, models), journal, log, history)
 
 
 def check_same_tools(header: Header, catalogue: Catalogue) -> None:
@@ -136,6 +172,6 @@ def check_same_tools(header: Header, catalogue: Catalogue) -> None:
 def _changes(stored: ToolSpec, current: ToolSpec) -> list[str]:
     return [
         field.replace("_", " ")
-        for field in _FIXED_AT_START
+        for field in FIXED_AT_START
         if getattr(stored, field) != getattr(current, field)
     ]

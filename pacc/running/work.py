@@ -5,7 +5,7 @@ and approved as part of the caller's run.
 """
 
 from collections.abc import Mapping
-from typing import Protocol, Self
+from typing import Protocol
 
 import attrs
 
@@ -36,7 +36,8 @@ class Work(Protocol):
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job: ...
 
-    def to_dict(self) -> dict[str, Json]: ...
+    def to_dict(self) -> dict[str, Json]:
+        """With its `kind`, and the names of its `nested` work."""
 
 
 @attrs.frozen
@@ -54,27 +55,30 @@ class PlanWork:
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:
         if self.nested:
-            embedding = attrs.evolve(embedding, caller=nesting(self.nested, embedding.caller))
+            embedding = attrs.evolve(
+                embedding, caller=nesting(self.nested, embedding.caller, embedding.model)
+            )
         return Execution(self.ir, with_defaults(self.ir.inputs, inputs), embedding)
 
     def to_dict(self) -> dict[str, Json]:
-        nested = {name: work.to_dict() for name, work in self.nested.items()}
-        return {"kind": "plan", "ir": codec.encode(self.ir), "nested": nested}
+        return {"kind": "plan", "ir": codec.encode(self.ir), "nested": list(self.nested)}
 
-    @classmethod
-    def from_dict(cls, data: dict[str, Json]) -> Self:
-        return cls(codec.decode(data["ir"]), {name: load_work(work) for name, work in data["nested"].items()})
+
+def dump_work(work: Work) -> dict[str, Json]:
+    """Nested work is stored once under its tool's name, however many others call it."""
+    return work.to_dict() | {"library": {name: inner.to_dict() for name, inner in _library(work, {}).items()}}
 
 
 def load_work(data: dict[str, Json]) -> Work:
-    if data["kind"] == "plan":
-        return PlanWork.from_dict(data)
-    raise JournalError(f"This run is of a kind that this pacc does not know: `{data['kind']}`. Upgrade pacc.")
+    library: dict[str, Work] = {}
+    for name, inner in data["library"].items():
+        library[name] = _load(inner, library)
+    return _load(data, library)
 
 
 def all_work(work: Work) -> list[Work]:
     """The work, and all that is nested in it."""
-    return [work, *(inner for nested in work.nested.values() for inner in all_work(nested))]
+    return [work, *_library(work, {}).values()]
 
 
 def real_tools(work: Work) -> dict[str, ToolSpec]:
@@ -82,16 +86,15 @@ def real_tools(work: Work) -> dict[str, ToolSpec]:
     return {name: spec for each in all_work(work) for name, spec in each.specs.items()}
 
 
-def nesting(nested: Mapping[str, Work], outer: Caller) -> Caller:
+def nesting(nested: Mapping[str, Work], outer: Caller, model: str | None) -> Caller:
     """A caller that runs these tools in place, and leaves all others to `outer`."""
 
     def call_nested(call: ToolCall) -> Routine[Json]:
         name = call.tool.name
         if call.tool.approval:
             yield from seek_approval(call.question("approval", f"`{name}` needs approval."))
-        job = nested[name].job(
-            call.arguments, Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup)
-        )
+        embedding = Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup, model)
+        job = nested[name].job(call.arguments, embedding)
         yield from job.routine()
         result = job.result()
         for warning in result.warnings:
@@ -104,3 +107,23 @@ def nesting(nested: Mapping[str, Work], outer: Caller) -> Caller:
         raise Failed(code, f"`{name}` failed: {reasons}", "fatal" if code == "budget" else "failure")
 
     return lambda call: call_nested(call) if call.tool.name in nested else outer(call)
+
+
+def _library(work: Work, found: dict[str, Work]) -> dict[str, Work]:
+    """Each after those that it calls."""
+    for name, inner in work.nested.items():
+        if name not in found:
+            _library(inner, found)[name] = inner
+    return found
+
+
+def _load(data: dict[str, Json], library: Mapping[str, Work]) -> Work:
+    nested = {name: library[name] for name in data["nested"]}
+    if data["kind"] == "plan":
+        return PlanWork(codec.decode(data["ir"]), nested)
+    if data["kind"] == "agent":
+        # The agent is built on this module, and a plain run should not pay for importing it.
+        from pacc.agent.work import AgentWork
+
+        return AgentWork.from_dict(data, nested)
+    raise JournalError(f"This run is of a kind that this pacc does not know: `{data['kind']}`. Upgrade pacc.")

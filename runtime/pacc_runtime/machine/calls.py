@@ -85,9 +85,7 @@ def attempt_call(call: ToolCall) -> Routine[Json]:
             if decision.kind == "returned":
                 return decision.value
             if decision.kind != "approved":
-                raise Failed(
-                    "denied", _with_note(f"A person marked the call of `{tool.name}` as failed.", decision)
-                )
+                raise Failed("tool-failed", f"A person marked the call of `{tool.name}` as failed.")
             delay = 0.0
         else:
             safe = outcome.kind == "refused" or tool.repeatable

@@ -18,9 +18,12 @@ from pacc_runtime.machine.machine import Activity, Machine
 from pacc_runtime.machine.sizes import Sizes
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.result import Fault, Result, StepResult
-from pacc_runtime.values import Json, as_text
+from pacc_runtime.values import Json, preview, shorten
 
 Caller = Callable[[ToolCall], Routine[Json]]
+
+# A plan writes its own messages, and `try` joins several into one, which a plan can then use as the next.
+_LONGEST_MESSAGE = 20_000
 
 
 @attrs.frozen
@@ -34,6 +37,8 @@ class Embedding:
     parent_id: str | None = None
     # It serves an `on_failure` action.
     cleanup: bool = False
+    # Stands in for the run's default model.
+    model: str | None = None
 
 
 class Execution:
@@ -46,9 +51,12 @@ class Execution:
         self.prefix = embedding.prefix
         self.parent_id = embedding.parent_id
         self.sizes = Sizes()
+        # The items of `for` loops that have started and not ended.
+        self.open_items = 0
         self.warnings: list[Failure] = []
         self._inputs = inputs
         self._caller = embedding.caller
+        self._model = embedding.model
         # The main block's frame, then that of any actions.
         self._frames: list[Frame] = []
         self._completed_calls: list[tuple[tuple[int, ...], Json]] = []
@@ -115,7 +123,7 @@ class Execution:
             case nodes.Repeat():
                 control.RepeatLoop(activation, node)
             case nodes.Terminate():
-                activation.fail(Failed(node.code, as_text(evaluate(node.message, frame)), node.grade))
+                activation.fail(Failed(node.code, _message(evaluate(node.message, frame)), node.grade))
             case nodes.Generate():
                 self.machine.step(
                     calls.call_model(activation.id, self._request(frame, node)), activation, None
@@ -151,7 +159,7 @@ class Execution:
         tools = (self.ir.tools[name] for name in node.tools)
         return ModelRequest(
             messages=evaluate(node.messages, frame),
-            model=node.model,
+            model=node.model or self._model,
             schema=node.schema,
             tools=[
                 {"name": t.name, "description": t.description, "parameters": t.input_schema} for t in tools
@@ -187,6 +195,10 @@ class _RunBlock(Activity):
     def begin(self, machine: Machine, resume: Callable[[Any], None]) -> None:
         self.execution.machine = machine
         self.execution.start_block(self.block, self.values, resume)
+
+
+def _message(value: Json) -> str:
+    return (shorten if isinstance(value, str) else preview)(value, _LONGEST_MESSAGE)
 
 
 def _approved(question: AskPerson) -> Routine[bool]:

@@ -1,5 +1,6 @@
 """The pure functions of INLINE nodes. Stored programs call them by name, so a name keeps its meaning."""
 
+import json
 from collections.abc import Callable
 
 from pacc_runtime.errors import EvaluationError
@@ -20,12 +21,16 @@ def check_arguments(tool: str, schema: Schema, arguments: Json) -> Json:
 
 
 def _parse_if_json(result: Json) -> Json:
-    if isinstance(result, str):
-        try:
-            return read_json(result)
-        except ReadError:
-            pass
-    return result
+    """A printed Python dict counts, so that its `'passed': False` is seen. The words `None` and `True` stay text."""
+    if not isinstance(result, str):
+        return result
+    try:
+        parsed = read_json(result)
+        if not isinstance(parsed, dict | list):
+            json.loads(result)
+    except (ReadError, ValueError):
+        return result
+    return parsed
 
 
 def _passes(result: Json) -> bool:

@@ -27,15 +27,23 @@ def messages(task: Json, previous: Json) -> list[Json]:
     return [{"role": "system", "content": _BRIEFING}, {"role": "user", "content": "\n\n".join(parts)}]
 
 
-def read_turn(reply: Json, tools: list[str], max_calls: int) -> Json:
-    """`done`, `text` and `calls`. A call has `tool` and `arguments`, or is REFUSED and has an `error`."""
+def read_turn(
+    reply: Json, tools: list[str], max_calls: int, so_far: list[Json], untrusted: list[str]
+) -> Json:
+    """`done`, `text`, `calls`, and whether the model had been `exposed` to one of the `untrusted` tools' results.
+
+    A call has `tool` and `arguments`, or is REFUSED and has an `error`.
+    """
     if reply["cut_off"]:
         raise EvaluationError(CUT_OFF, "generate-failed")
     if reply["tool_calls"]:
+        earlier = (call["function"]["name"] for message in so_far for call in message.get("tool_calls", ()))
+        calls = [_read_call(call, tools) for call in reply["tool_calls"][:max_calls]]
         return {
             "done": False,
             "text": None,
-            "calls": [_read_call(c, tools) for c in reply["tool_calls"][:max_calls]],
+            "calls": calls,
+            "exposed": any(name in untrusted for name in earlier),
         }
     try:
         text = reply_text(reply["text"])

@@ -1,0 +1,1 @@
+"""The agent: plan, run, verify and replan, as one journaled run."""

@@ -1,0 +1,219 @@
+"""Attempts at the goal. Each runs a plan or the fallback, has its result judged, and reflects on a failure."""
+
+from typing import Literal
+
+import attrs
+
+from pacc.agent.guards import pass_guards
+from pacc.agent.prompting import render
+from pacc.agent.stage import Stage
+from pacc.agent.verifier import Verdict, Verifier
+from pacc.agent.versions import Version
+from pacc.flow import OUTPUT
+from pacc.lowering.steps import Options
+from pacc.model import Plan, Step, Validation
+from pacc.program import Compiled
+from pacc.syntax.reading import read_plan
+from pacc_runtime.events import PlanAdopted
+from pacc_runtime.machine.calls import ToolCall, seek_approval
+from pacc_runtime.machine.commands import AskPerson, Failed, Routine
+from pacc_runtime.machine.machine import Announce
+from pacc_runtime.result import Fault
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json
+
+_FALLBACK = "fallback"
+# A replan may not get around a person, and would find no budget either.
+_FINAL_CODES = ("denied", "budget")
+
+
+@attrs.define
+class Attempt:
+    number: int
+    version: Version
+    is_users: bool = False
+    began: bool = False
+    ended: bool = False
+    output: Json = None
+    errors: list[Fault] = attrs.Factory(list)
+    # What is left to try, if it fails.
+    recourse: Literal["replan", "fallback", "none"] = "replan"
+    # Its author had read untrusted text, or its errors may quote some.
+    untrusted: bool = False
+
+    @property
+    def plan(self) -> Plan:
+        return self.version.compiled.plan
+
+    @property
+    def findings(self) -> list[str]:
+        return [
+            f"[{error.code}] " + (f"{error.path}: " if error.path else "") + error.message
+            for error in self.errors
+        ]
+
+
+class Attempts:
+    def __init__(self, stage: Stage, answer_guard: ToolSpec | None) -> None:
+        self.plans: list[Attempt] = []
+        self.fallback: Attempt | None = None
+        self.verifier = Verifier(stage.compiler.settings, stage.compiler.goal)
+        self._stage = stage
+        self._settings = stage.compiler.settings
+        self._answer_guard = answer_guard
+        self._answers_rejected = 0
+
+    @property
+    def binding(self) -> tuple[Validation, ...]:
+        """The validations of the user's plan, which bind every later one."""
+        return self.plans[0].plan.validation if self.plans and self.plans[0].is_users else ()
+
+    def run_plan(self, compiled: Compiled, *, is_users: bool) -> Routine[Attempt]:
+        number = len(self.plans) + 1
+        exposed = self._stage.knowledge.exposed and not is_users
+        version = self._stage.version(f"v{number}", compiled, exposed=exposed, judge=self._judge_step)
+        attempt = Attempt(number, version, is_users, untrusted=exposed)
+        self.plans.append(attempt)
+        if self._settings.dry_run:
+            attempt.output = compiled.plan.to_dict()
+            return attempt
+        try:
+            if self._settings.verify == "steps" and not is_users:
+                plan = compiled.plan.to_dict()
+                self._heed(
+                    attempt,
+                    (
+                        yield from self.verifier.judge(
+                            self._id(f"v{number}:review"), number, "plan", plan=plan
+                        )
+                    ),
+                )
+            if not attempt.errors:
+                yield from self._confirm(f"v{number}", compiled)
+                yield Announce(PlanAdopted(number, compiled.plan.to_dict()))
+                yield from self._execute(attempt)
+            yield from self._conclude(attempt, f"v{number}")
+        except Failed as failure:
+            attempt.errors.append(Fault(failure.code, str(failure)))
+            attempt.recourse = "none"
+        self._reflect(attempt)
+        return attempt
+
+    def run_fallback(self) -> Routine[Attempt]:
+        stage, settings = self._stage, self._settings
+        last = self.plans[-1] if self.plans else None
+        validations = last.plan.validation if last else ()
+        briefing = render(
+            settings.prompts,
+            _FALLBACK,
+            instructions=settings.fallback_instructions,
+            context=stage.knowledge.context,
+            progress=stage.progress(last.plan if last else None, validations),
+        )
+        plan = Plan([Step(f":{_FALLBACK}", description=briefing, tools=list(stage.compiler.tools))])
+        options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
+        compiled = stage.compiler.compile(*read_plan(plan), stage.knowledge, options)
+        if faults := stage.compiler.policy_faults(compiled):
+            raise Failed("policy", f"The fallback did not run. {faults[0].message}")
+        version = stage.version(_FALLBACK, compiled, exposed=stage.knowledge.exposed)
+        attempt = self.fallback = Attempt(len(self.plans) + 1, version)
+        yield from self._confirm(_FALLBACK, compiled)
+        yield from version.execution.run_steps()
+        result = version.execution.result()
+        attempt.output = result.output
+        attempt.errors = [attrs.evolve(error, step=None, path=_FALLBACK) for error in result.errors]
+        if last and validations and not attempt.errors:
+            attempt.errors = yield from stage.validate(validations, exposed=last.version.exposed)
+        yield from self._conclude(attempt, _FALLBACK)
+        return attempt
+
+    def _execute(self, attempt: Attempt) -> Routine[None]:
+        version, kept = attempt.version, self._stage.knowledge.kept
+        attempt.began = True
+        yield from version.execution.run_steps()
+        result = version.execution.result()
+        attempt.output, attempt.errors = result.output, list(result.errors)
+        attempt.untrusted |= any(map(version.may_quote_untrusted, result.errors))
+        for name in result.steps:
+            kept.pop(name, None)
+        kept |= version.completed_steps()
+        final = (*_FINAL_CODES, "require-failed") if attempt.is_users else _FINAL_CODES
+        if any(error.code in final for error in result.errors):
+            attempt.recourse = "none"
+        elif any(verdict.should_replan is False for verdict in self._failed_verdicts(attempt)):
+            attempt.recourse = "fallback"
+
+    def _conclude(self, attempt: Attempt, label: str) -> Routine[None]:
+        """Have the result of an attempt that ran without errors judged, and then guarded."""
+        version = attempt.version
+        if self._settings.verify != "off" and not attempt.errors:
+            verdict = yield from self.verifier.judge(
+                self._id(f"{label}:verdict"),
+                attempt.number,
+                "result",
+                plan=None if attempt is self.fallback else attempt.plan.to_dict(),
+                steps={name: kept.value for name, kept in self._stage.knowledge.kept.items()},
+                value=attempt.output,
+            )
+            self._heed(attempt, verdict)
+            saw_untrusted = version.flow.untrusted or any(
+                k.untrusted for k in self._stage.knowledge.kept.values()
+            )
+            attempt.untrusted |= not verdict.passed and bool(saw_untrusted)
+        if self._answer_guard is not None and not attempt.errors:
+            embedding = self._stage.embedding(f"{label}:guard")
+            try:
+                attempt.output = yield from pass_guards(
+                    self._answer_guard, "answer", attempt.output, embedding
+                )
+            except Failed as failure:
+                attempt.errors.append(Fault(failure.code, str(failure)))
+                attempt.untrusted |= version.flow.is_untrusted(OUTPUT)
+                if failure.grade != "rejection" or not self._may_answer_again():
+                    attempt.recourse = "none"
+
+    def _may_answer_again(self) -> bool:
+        assert self._answer_guard is not None
+        allowed = max(guardrail.retries for guardrail in self._answer_guard.guardrails)
+        self._answers_rejected += 1
+        return self._answers_rejected <= allowed
+
+    def _reflect(self, attempt: Attempt) -> None:
+        """Turn a failure into findings for the replanner. The latest come first, as their number is capped."""
+        attempt.ended = True
+        knowledge = self._stage.knowledge
+        earlier, knowledge.findings = knowledge.findings, []
+        for finding in (*(f"Plan {attempt.number}: {finding}" for finding in attempt.findings), *earlier):
+            knowledge.add_finding(finding, untrusted=attempt.untrusted)
+
+    def _heed(self, attempt: Attempt, verdict: Verdict) -> None:
+        if not verdict.passed:
+            attempt.errors.append(Fault("verdict", verdict.complaint()))
+            if verdict.should_replan is False:
+                attempt.recourse = "fallback"
+
+    def _failed_verdicts(self, attempt: Attempt) -> list[Verdict]:
+        return [v for v in self.verifier.verdicts if v.version == attempt.number and not v.passed]
+
+    def _judge_step(self, version: Version, call: ToolCall) -> Routine[Json]:
+        step, value = call.arguments["step"], call.arguments["value"]
+        plan = version.compiled.plan.to_dict()
+        verdict = yield from self.verifier.judge(
+            call.id, len(self.plans), "step", plan=plan, step=step, value=value, order=call.site.order
+        )
+        if not verdict.passed:
+            raise Failed("verdict", verdict.complaint())
+
+    def _confirm(self, label: str, compiled: Compiled) -> Routine[None]:
+        if self._settings.confirm:
+            from pacc.views.bounds import explain_text
+
+            explanation = explain_text(self._stage.compiler.as_work(compiled), compiled.plan)
+            yield from seek_approval(
+                AskPerson(
+                    self._id(f"{label}:confirm"), "approval", "plan", compiled.plan.to_dict(), explanation
+                )
+            )
+
+    def _id(self, name: str) -> str:
+        return self._stage.prefix + name

@@ -1,0 +1,193 @@
+"""One record of effects, across every version of a plan and the fallback.
+
+A call is matched by its tool and its resolved arguments, never by a step's id. A turn (one version, or its clean-up)
+is compared with the writes of the turns before it, which no longer change, so timing does not decide what repeats.
+"""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable
+
+import attrs
+
+from pacc_runtime.machine.calls import ToolCall, seek_approval
+from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.execution import Caller
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, preview
+
+
+@attrs.frozen
+class Provenance:
+    """What is known of where a call's arguments came from."""
+
+    generated: frozenset[str] = frozenset()
+    untrusted: frozenset[str] = frozenset()
+
+
+@attrs.define(eq=False)
+class Write:
+    call: ToolCall
+    provenance: Provenance
+    version: int
+    # Until it returns, and for good if it raises, nobody knows whether it happened.
+    returned: bool = False
+    result: Json = None
+
+
+class Effects:
+    def __init__(self, perform: Caller) -> None:
+        self.perform = perform
+        # Idempotent ones too, in the order in which they started.
+        self.writes: dict[Write, None] = {}
+        self.latest_writing_version = -1
+
+    def turn(self, version: int, *, cleanup: bool = False) -> "Turn":
+        """A version's clean-up may repeat that version's own calls, as it does in a plain run."""
+        earlier = [write for write in self.writes if not (cleanup and write.version == version)]
+        return Turn(self, version, earlier)
+
+
+class Turn:
+    def __init__(self, effects: Effects, version: int, earlier: list[Write]) -> None:
+        self._effects = effects
+        self._version = version
+        self._earlier: defaultdict[str, list[Write]] = defaultdict(list)
+        self._unanswered: defaultdict[str, deque[Write]] = defaultdict(deque)
+        self._latest_by_key: dict[str, Write] = {}
+        self._chosen: dict[str, Write] = {}
+        self._doubtful: set[str] = set()
+        self._requested: set[str] = set()
+        self._alike: dict[tuple[str, frozenset[str], frozenset[str]], dict[str, Write]] = {}
+        self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
+        for write in earlier:
+            self._index(write)
+
+    def call(self, call: ToolCall, provenance: Provenance, precaution: str | None = None) -> Routine[Json]:
+        """Make a call, unless that would repeat a write. With a `precaution`, a person is asked before it runs."""
+        tool = call.tool
+        is_check = call.node.role == "validation" and tool.declared_effect is None
+        if not (tool.repeatable or is_check):
+            whole = signature(call)
+            if (doubt := self._doubt(call, provenance, whole)) is not None:
+                decision = yield from seek_approval(call.question("repeat", doubt))
+                if decision.kind == "returned":
+                    self._effects.writes[Write(call, provenance, self._version, True, decision.value)] = None
+                    return decision.value
+            elif self._unanswered[whole]:
+                call.site.warn(
+                    "not-repeated", f"An earlier plan made this call of `{tool.name}`, so its result stands."
+                )
+                self._requested.add(whole)
+                return self._unanswered[whole].popleft().result
+            self._requested.add(whole)
+        if precaution is not None:
+            yield from seek_approval(call.question("approval", precaution, about=f"{call.id}:guarded"))
+        if tool.effect != "write" or is_check:
+            return (yield from self._effects.perform(call))
+        return (yield from self._write(call, provenance))
+
+    def _write(self, call: ToolCall, provenance: Provenance) -> Routine[Json]:
+        effects, write = self._effects, Write(call, provenance, self._version)
+        effects.writes[write] = None
+        effects.latest_writing_version = max(effects.latest_writing_version, self._version)
+        try:
+            write.result = yield from effects.perform(call)
+        except Failed as failure:
+            if failure.code != "tool-failed" or (failure.grade == "harmless" and not call.tool.idempotent):
+                # Denied, refused or never started.
+                del effects.writes[write]
+                self._requested.discard(signature(call))
+            raise
+        write.returned = True
+        return write.result
+
+    def _doubt(self, call: ToolCall, provenance: Provenance, whole: str) -> str | None:
+        """Why a person has to say whether this is a repeat."""
+        name = call.tool.name
+        if whole in self._doubtful:
+            return (
+                f"An earlier plan made this call of `{name}`. It failed, and may have happened all the same."
+            )
+        if call.tool.key:
+            latest = self._latest_by_key.get(signature(call, only=call.tool.key))
+            if latest is not None and signature(latest.call) != whole:
+                return f"An earlier plan called `{name}` with the same key, and {preview(latest.call.arguments, 300)}."
+        if recorded := self._unanswered[whole]:
+            if (
+                call.tool.declared_effect is None
+                and self._effects.latest_writing_version > recorded[0].version
+            ):
+                return (
+                    f"An earlier plan made this call of `{name}`, and something has been written since. If the tool only "
+                    "reads, it should run again; if it writes, it should not. Declare its `effect` to say which."
+                )
+            return None
+        if call.node.role == "task" and whole in self._requested:
+            return f"The model asks for this call of `{name}` a second time."
+        if not call.tool.key and (alike := self._find_alike(call, provenance, whole)):
+            arguments = preview(alike.call.arguments, 300)
+            return (
+                f"An earlier plan called `{name}` with {arguments}, which differs only in what a model wrote."
+            )
+        return None
+
+    def _index(self, write: Write) -> None:
+        call, whole = write.call, signature(write.call)
+        self._earlier[call.tool.name].append(write)
+        self._generated[call.tool.name].add(write.provenance.generated)
+        if call.tool.key:
+            self._latest_by_key[signature(call, only=call.tool.key)] = write
+        if call.node.role == "task":
+            self._chosen[call.tool.name] = write
+        if write.returned:
+            self._unanswered[whole].append(write)
+            self._doubtful.discard(whole)
+        else:
+            self._doubtful.add(whole)
+
+    def _find_alike(self, call: ToolCall, provenance: Provenance, whole: str) -> Write | None:
+        name = call.tool.name
+        if call.node.role == "task" and name in self._chosen:
+            # A model wrote every argument of both.
+            return self._chosen[name]
+        for generated in sorted(self._generated[name], key=sorted):
+            if not (ignored := generated | provenance.generated):
+                continue
+            if (name, generated, ignored) not in self._alike:
+                writes = (write for write in self._earlier[name] if write.provenance.generated == generated)
+                self._alike[name, generated, ignored] = {
+                    signature(w.call, without=ignored): w for w in writes
+                }
+            alike = self._alike[name, generated, ignored].get(signature(call, without=ignored))
+            if alike is not None and signature(alike.call) != whole:
+                return alike
+        return None
+
+
+def signature(call: ToolCall, *, only: Collection[str] | None = None, without: Collection[str] = ()) -> str:
+    """Equal for calls that mean the same to their tool."""
+    arguments = _defaults(call.tool) | call.arguments
+    names: Iterable[str] = arguments if only is None else only
+    chosen = {name: _plain(arguments.get(name)) for name in names if name not in without}
+    return json.dumps(
+        [call.tool.name, {name: value for name, value in chosen.items() if value is not None}], sort_keys=True
+    )
+
+
+def _defaults(tool: ToolSpec) -> dict[str, Json]:
+    properties = tool.input_schema.get("properties", {}).items()
+    return {
+        name: schema["default"]
+        for name, schema in properties
+        if isinstance(schema, dict) and "default" in schema
+    }
+
+
+def _plain(value: Json) -> Json:
+    """With 20.0 as 20."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,93 @@
+"""What an agent has learnt so far, and how much of it a planner may be shown.
+
+Untrusted values are shown by shape alone. Errors and verdicts have to be read to be of use, so where they may quote
+untrusted text they are shown, and the planner counts as `exposed` from then on.
+"""
+
+import re
+from itertools import islice
+
+import attrs
+
+from pacc.agent.effects import Effects, Write
+from pacc.agent.prompting import abridged
+from pacc.checker.types import record
+from pacc_runtime.values import Json, Schema, dump, kind_of, preview
+
+_VALUE_LENGTH = 600
+_FINDING_LENGTH = 1_500
+_MAX_LISTED = 100
+_MAX_FINDINGS = 20
+_MAX_KEYS = 20
+# Strangers may choose an object's keys too, so only those that look like a field's name are shown.
+_FIELD_NAME = re.compile(r"[A-Za-z_]\w{0,23}", re.ASCII)
+
+
+@attrs.frozen
+class Kept:
+    value: Json
+    untrusted: bool = False
+
+    @property
+    def type(self) -> Schema:
+        """Of an untrusted value nothing, since a diagnostic would quote its keys."""
+        if isinstance(self.value, dict) and not self.untrusted and 0 < len(self.value) <= _MAX_KEYS:
+            return record({key: {} for key in self.value})
+        return {}
+
+
+@attrs.define
+class Knowledge:
+    # Inputs, and the values of completed top-level steps.
+    kept: dict[str, Kept] = attrs.Factory(dict)
+    # Each has `name` and `text`.
+    context: list[Json] = attrs.Factory(list)
+    findings: list[str] = attrs.Factory(list)
+    exposed: bool = False
+
+    def add_context(self, name: str, text: str, *, untrusted: bool) -> None:
+        self.context.append({"name": name, "text": text})
+        self.exposed |= untrusted
+
+    def add_finding(self, finding: str, *, untrusted: bool = False) -> None:
+        if len(self.findings) < _MAX_FINDINGS:
+            self.findings.append(abridged(finding, _FINDING_LENGTH))
+            self.exposed |= untrusted
+
+    def shown_values(self) -> list[Json]:
+        latest = list(self.kept.items())[-_MAX_LISTED:]
+        return [{"name": name, "shown": _shown(kept.value, kept.untrusted)} for name, kept in latest]
+
+
+def shown_writes(effects: Effects) -> list[str]:
+    writes = sorted(effects.writes, key=lambda write: (write.version, write.call.site.order, write.call.id))
+    more = [f"... and {len(writes) - _MAX_LISTED} more"] if len(writes) > _MAX_LISTED else []
+    return [*map(_shown_write, writes[:_MAX_LISTED]), *more]
+
+
+def _shown_write(write: Write) -> str:
+    tool, untrusted = write.call.tool, write.provenance.untrusted
+    arguments = ", ".join(
+        f"{name}: {_shown(value, name in untrusted, 200)}" for name, value in write.call.arguments.items()
+    )
+    if not write.returned:
+        return f"{tool.name}({arguments}) failed, and may have happened"
+    if any(guardrail.on == "result" for guardrail in tool.guardrails):
+        return f"{tool.name}({arguments})"
+    return f"{tool.name}({arguments}) -> {_shown(write.result, tool.untrusted or bool(untrusted), 200)}"
+
+
+def _shown(value: Json, untrusted: bool, length: int = _VALUE_LENGTH) -> str:
+    if untrusted:
+        return f"<untrusted, not shown: {_shape(value, 3)}>"
+    text = preview(value, length)
+    return text if len(text) < length else f"{text} ({_shape(value, 1)})"
+
+
+def _shape(value: Json, depth: int) -> str:
+    if isinstance(value, list) and depth:
+        return f"a list of {len(value)}" + (f", the first {_shape(value[0], depth - 1)}" if value else "")
+    if isinstance(value, dict) and depth:
+        keys = islice(filter(_FIELD_NAME.fullmatch, value), _MAX_KEYS)
+        return "{" + ", ".join(f"{dump(key)}: {_shape(value[key], depth - 1)}" for key in keys) + "}"
+    return kind_of(value)

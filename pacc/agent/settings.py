@@ -1,0 +1,52 @@
+"""An agent as data. With its tools' specs, this decides everything that it does with the outcomes of its calls."""
+
+from typing import Literal, TypeAlias
+
+import attrs
+
+from pacc_runtime.values import Json
+
+Role: TypeAlias = Literal["planner", "executor", "verifier", "fallback"]
+Verify: TypeAlias = Literal["off", "final", "steps"]
+# JSON under a schema made for the catalogue, JSON with no schema, or the `.plan` spelling.
+PlanForm: TypeAlias = Literal["constrained", "json", "plan"]
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """Every field is JSON, as a journal stores it."""
+
+    name: str
+    # What each role's model is called in the run. None is the run's default model.
+    roles: dict[str, str | None]
+    # The names that a plan may use, with None if it may use the executor.
+    usable_models: list[str | None]
+    form: PlanForm
+    instructions: str
+    # Each has `name`, `text` and `untrusted`.
+    context: list[Json]
+    # Past plans for similar goals: `goal`, `plan`, `status` and `findings`.
+    memory: list[Json]
+    # Calls, as `tool` and `args`.
+    prefill: list[Json]
+    plan_source: Json
+    # The user's own plan, which replaces the first planner call, and its `name` and `text` if it came as text.
+    plan: Json
+    plan_text: Json
+    max_repairs: int
+    max_replans: int
+    max_plan_tokens: int | None
+    verify: Verify
+    threshold: float
+    fallback: bool
+    fallback_instructions: str
+    fallback_max_turns: int
+    task_max_turns: int
+    dry_run: bool
+    confirm: bool
+    # `max_calls` by tool, and `max_model_calls`, for each version of the plan.
+    policy: Json
+    # The text of each template.
+    prompts: dict[str, str]
+    # The tools that carry the guardrails on the goal and on the answer. No plan can call them.
+    guards: dict[str, str]

@@ -1,0 +1,163 @@
+"""`pacc ask`."""
+
+import json
+from pathlib import Path
+from typing import Any, cast
+
+import click
+
+from pacc.agent.definition import AgentOptions, Definition
+from pacc.agent.launching import prepare_agent
+from pacc.agent.results import AgentResult
+from pacc.cli import options
+from pacc.cli.configuring import current_config
+from pacc.cli.console import Console
+from pacc.cli.engine import engine_options
+from pacc.cli.inputs import read_inputs
+from pacc.cli.running import finish, watched
+from pacc.running.session import begin
+from pacc.syntax.printer import print_plan
+from pacc.syntax.reading import read_plan
+from pacc_runtime.errors import UsageError
+from pacc_runtime.events import Event, Observer, RunEnded
+from pacc_runtime.values import Json
+
+_planning_options = options.together(
+    click.option("--planner-model", metavar="NAME", help="Default: --model."),
+    click.option("--verifier-model", metavar="NAME", help="Default: --model."),
+    click.option("--fallback-model", metavar="NAME", help="Default: --model."),
+    click.option("--plan", metavar="FILE", help="Your own plan, in place of the first planner call."),
+    click.option(
+        "--input", "assignments", multiple=True, metavar="NAME=VALUE", help="A value that plans can use."
+    ),
+    click.option("--inputs", "inputs_file", metavar="FILE", help="A JSON object of such values."),
+    click.option("--instructions", metavar="TEXT", help="Added to the planner's prompt."),
+    click.option(
+        "--context", multiple=True, metavar="TEXT|@FILE|URL", help="Shown to the planner. Repeatable."
+    ),
+    click.option(
+        "--prefill", multiple=True, metavar="CALL", help="Runs first, for the planner to see: 'tool(a: 1)'."
+    ),
+    click.option(
+        "--plan-source", metavar="CALL", help="Supplies the plan if the planner's reply holds none."
+    ),
+    click.option(
+        "--form", type=click.Choice(["constrained", "json", "plan"]), help="How plans are asked for."
+    ),
+    click.option(
+        "--prompts", metavar="DIR", help="A folder of .jinja files that replace the shipped prompts."
+    ),
+    click.option(
+        "--memory/--no-memory",
+        default=None,
+        help="Show the planner past plans for similar goals. Default: on.",
+    ),
+    click.option(
+        "--max-repairs",
+        type=int,
+        metavar="N",
+        help="Further tries for a plan that does not compile. Default: 2.",
+    ),
+    click.option("--max-replans", type=int, metavar="N", help="Default: 3."),
+    click.option(
+        "--verify", type=click.Choice(["off", "final", "steps"]), help="What a model judges. Default: final."
+    ),
+    click.option(
+        "--threshold", type=float, metavar="SCORE", help="The least score that passes. Default: 0.7."
+    ),
+    click.option(
+        "--fallback/--no-fallback",
+        default=None,
+        help="If no plan works, let a model call tools. Default: off.",
+    ),
+    click.option("--fallback-max-turns", type=int, metavar="N", help="Default: 5."),
+    click.option("--dry-run", is_flag=True, help="Only plan, and print the plan."),
+    click.option("--confirm", is_flag=True, help="Show what each plan can do, and ask before it runs."),
+    click.option("--save-plan", metavar="FILE", help="Keep the final plan, as .plan text or as JSON."),
+)
+
+
+@options.command("ask")
+@click.argument("goal")
+@options.tools_option
+@options.model_options
+@_planning_options
+@options.new_run_options
+@options.session_options
+@engine_options
+def ask_command(
+    console: Console,
+    goal: str,
+    tools: tuple[str, ...],
+    assignments: tuple[str, ...],
+    inputs_file: str | None,
+    save_plan: str | None,
+    **given: Any,
+) -> int:
+    """Plan for a goal, run the plan, verify the result, and replan if need be.
+
+    The whole run has 10 minutes unless --timeout says otherwise.
+    """
+    if save_plan is not None and (Path(save_plan).is_dir() or not Path(save_plan).parent.is_dir()):
+        raise UsageError(f"`--save-plan` needs a file in a folder that exists, and `{save_plan}` is not one.")
+    definition = Definition.of("agent", tools or None, _agent_options(given))
+    declared = (definition.settings.plan or {}).get("inputs")
+    texts = {assignment.partition("=")[0]: {"type": "string"} for assignment in assignments}
+    inputs = read_inputs(inputs_file, assignments, texts if declared is None else declared)
+    watcher, settings = watched(console, given)
+    if save_plan is not None:
+        settings["on_event"] = _saving(console, save_plan, settings.get("on_event"))
+    with begin(prepare_agent(definition, goal, inputs, settings, _policy()), settings) as session:
+        return finish(console, session, watcher)
+
+
+def _agent_options(given: dict[str, Any]) -> AgentOptions:
+    """Takes them out of `given`, which keeps the run's own."""
+    taken = {
+        name: given.pop(name)
+        for name in AgentOptions.__annotations__
+        if name in given and name not in ("model", "base_url")
+    }
+    taken["context"] = [Path(text[1:]) if text.startswith("@") else text for text in taken["context"]]
+    taken["prefill"] = [_call(text, "--prefill") for text in taken["prefill"]]
+    taken["plan_source"] = taken["plan_source"] and _call(taken["plan_source"], "--plan-source")
+    taken["plan"] = None if taken["plan"] is None else options.plan_source(taken["plan"])[0]
+    return cast(AgentOptions, taken)
+
+
+def _call(text: str, flag: str) -> Json:
+    plan, report = read_plan(f"step call = {text}" + ("" if "(" in text else "()"), f"{flag}.plan")
+    report.raise_errors()
+    if len(plan.steps) != 1 or len(plan.steps[0].operations or ()) != 1:
+        raise UsageError(f"`{flag}` takes one tool call, such as 'list_files(path: \".\")'.")
+    return plan.to_dict()["steps"][0]["operations"][0]
+
+
+def _policy() -> Json:
+    policy = current_config().policy
+    if not policy.max_calls and policy.max_model_calls is None:
+        return None
+    return {"max_calls": dict(policy.max_calls), "max_model_calls": policy.max_model_calls}
+
+
+def _saving(console: Console, path: str, observer: Observer | None) -> Observer:
+    def observe(event: Event) -> None:
+        if observer is not None:
+            observer(event)
+        if isinstance(event, RunEnded) and isinstance(event.result, AgentResult) and event.result.final_plan:
+            _save(console, event.result.final_plan, path)
+
+    return observe
+
+
+def _save(console: Console, plan: Json, path: str) -> None:
+    text = (
+        print_plan(read_plan(plan)[0])
+        if path.endswith(".plan")
+        else json.dumps(plan, indent=2, ensure_ascii=False) + "\n"
+    )
+    try:
+        Path(path).write_text(text, encoding="utf-8")
+    except OSError as error:
+        # The run has happened, so its result still has to be shown.
+        console.note(f"The plan was not saved in `{path}`: {error.strerror}. `pacc plans` has it.", "red")

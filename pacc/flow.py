@@ -1,0 +1,249 @@
+"""Follows data through a checked plan: from untrusted results, to the arguments that must not depend on them.
+
+The plan is a graph in which a value points at the values made from it, so loops need no special care and each
+question is one search. A value is marked whole, a tool's result counts as made from its arguments, and the choice of
+a branch carries nothing.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeAlias
+
+import attrs
+
+from pacc.checker import checked
+from pacc.checker.checked import CheckedBlock, CheckedPlan, CheckedStep, Operation
+from pacc.diagnostics import Report
+from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source, item_source, previous_source
+from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, reads
+from pacc_runtime.schemas import parameters
+
+# Each vertex that a search reached, with the one that it was reached from.
+Reached: TypeAlias = dict[str, str | None]
+
+OUTPUT = ".output"
+
+_MAX_SHOWN = 12
+
+
+@attrs.frozen
+class Site:
+    """An operation, with the vertices that each of its arguments is made from."""
+
+    operation: Operation
+    step: str | None
+    arguments: dict[str, list[str]]
+
+    def marked(self, reached: Reached) -> set[str]:
+        return {name for name, sources in self.arguments.items() if any(s in reached for s in sources)}
+
+    def guarded(self) -> list[str]:
+        tool = self.operation.tool
+        return [name for name in (tool.guarded if tool else ()) if name in self.arguments]
+
+
+class Flow:
+    def __init__(self, plan: CheckedPlan, untrusted_inputs: Collection[str] = ()) -> None:
+        # By the id of the operation's node.
+        self.sites: dict[str, Site] = {}
+        self._edges: defaultdict[str, list[str]] = defaultdict(list)
+        self._names: dict[str, str] = {FAILURE_SOURCE: "`failure`"}
+        self._tasks: list[str] = []
+        self._guarded_tasks: list[str] = []
+        self._generators: list[str] = []
+        self._origins = [input_source(name) for name in untrusted_inputs]
+        self._names |= {
+            input_source(name): f"`{name}`, kept from an earlier plan" for name in untrusted_inputs
+        }
+        self._inputs = tuple(plan.inputs)
+        self._add_plan(plan)
+        self.untrusted = self._search(self._origins)
+
+    def check(self, report: Report) -> None:
+        for site in self.sites.values():
+            tool, at = site.operation.tool, site.operation.at
+            for name in site.guarded():
+                if tool and (source := next((s for s in site.arguments[name] if s in self.untrusted), None)):
+                    report.step = site.step
+                    report.error(
+                        "untrusted-flow",
+                        f"The argument `{name}` of `{tool.name}` is guarded, but strangers can steer it: "
+                        f"{self._path_to(source)} -> `{name}`. Give it a fixed value, an input or a trusted result.",
+                        at.child("args").key(name),
+                    )
+
+    def reads(self, source: str) -> bool:
+        return source in self._edges
+
+    def is_untrusted(self, node_id: str) -> bool:
+        """Of a step's value."""
+        return node_id in self.untrusted
+
+    def touches_untrusted(self, node_id: str) -> bool:
+        """Whether anything inside a step, validation or output handles untrusted data, as its errors then may."""
+        return _inside(node_id) in self.untrusted
+
+    def exposed_tasks(self) -> frozenset[str]:
+        """The tasks whose model is shown an untrusted value from the start."""
+        return frozenset(task for task in self._tasks if _briefing(task) in self.untrusted)
+
+    def generated(self) -> Reached:
+        """What a model wrote, and what is made from that."""
+        return self._search(self._generators)
+
+    def guarded_inputs(self) -> tuple[str, ...]:
+        """The inputs that reach a guarded argument or a task, which a caller of the plan has to guard in turn."""
+        sinks = {
+            source
+            for site in self.sites.values()
+            for name in site.guarded()
+            for source in site.arguments[name]
+        }
+        sinks.update(self._guarded_tasks)
+        return tuple(
+            name for name in self._inputs if not sinks.isdisjoint(self._search([input_source(name)]))
+        )
+
+    def _add_plan(self, plan: CheckedPlan) -> None:
+        self._add_block(plan.block, FAILURE_SOURCE)
+        if plan.output is not None:
+            self._link(_sources(plan.output), OUTPUT, _inside(OUTPUT))
+        else:
+            self._link(_last(plan.block), OUTPUT)
+        for epilogue in (*plan.validations, *plan.on_success, *plan.on_failure):
+            inside = _inside(epilogue.node_id)
+            self._link([self._add_operation(epilogue.node_id, epilogue.operation, None)], inside)
+            self._link(_sources(epilogue.condition), inside)
+        self._link((_inside(validation.node_id) for validation in plan.validations), FAILURE_SOURCE)
+
+    def _add_block(self, block: CheckedBlock, around: str) -> None:
+        for step in block.steps:
+            self._names[step.node_id] = f"`{step.id}`"
+            inside = _inside(step.node_id)
+            value = self._add_form(step, inside)
+            self._link(value, step.node_id, inside)
+            self._link([inside], around)
+            if step.tolerant:
+                # `try` turns an error's text into data.
+                self._link([inside], step.node_id)
+
+    def _add_form(self, step: CheckedStep, inside: str) -> list[str]:
+        """Returns what the step's value is made from."""
+        match form := step.form:
+            case checked.Operations(operations, parallel):
+                alone = len(operations) == 1 and not parallel
+                ids = (
+                    [step.work_id]
+                    if alone
+                    else [f"{step.work_id}.{index}" for index in range(len(operations))]
+                )
+                results = [self._add_operation(i, op, step.id) for i, op in zip(ids, operations, strict=True)]
+                self._link(results, inside)
+                return results if parallel else results[-1:]
+            case checked.Compute(value):
+                return _sources(value)
+            case checked.Require(condition, message):
+                self._link(_sources(condition, message), inside)
+                return []
+            case checked.Branch(condition, then, otherwise):
+                self._link(_sources(condition), inside)
+                self._add_block(then, inside)
+                self._add_block(otherwise, inside)
+                return _last(then) + _last(otherwise)
+            case checked.Task():
+                return [self._add_task(step.work_id, form)]
+            case checked.Each():
+                self._names[item_source(step.work_id)] = f"an item of `{step.id}`"
+                self._link(_sources(form.items), item_source(step.work_id), inside)
+            case checked.Rounds():
+                self._names[previous_source(step.work_id)] = "`previous`"
+                self._link((inner.node_id for inner in form.body.steps), previous_source(step.work_id))
+                self._link(_sources(form.until), inside)
+        self._add_block(form.body, inside)
+        return _last(form.body)
+
+    def _add_operation(self, node_id: str, operation: Operation, step: str | None) -> str:
+        """Returns the vertex of its result."""
+        tool, generation, result = operation.tool, operation.generation, f"{node_id}:result"
+        arguments = _arguments(operation)
+        if generation is not None:
+            reply = f"{node_id}:reply"
+            self._names[reply] = "a model"
+            self._generators.append(reply)
+            # The model is shown the fixed arguments too.
+            self._link(_sources(generation.instructions, generation.context, operation.arguments), reply)
+            self._link([reply], result)
+            open_names = () if generation.written or tool is None else tool.guarded
+            arguments = {name: [reply] for name in (*generation.written, *open_names)} | arguments
+        self._link(_sources(operation.arguments), result)
+        if tool is not None and tool.untrusted:
+            self._names[result] = f"the untrusted result of `{tool.name}`"
+            self._origins.append(result)
+        self.sites[node_id] = Site(operation, step, arguments)
+        return result
+
+    def _add_task(self, node_id: str, task: checked.Task) -> str:
+        answer = f"{node_id}:answer"
+        self._tasks.append(node_id)
+        self._generators.append(answer)
+        self._link(_sources(*task.sees), _briefing(node_id))
+        self._link([_briefing(node_id)], answer)
+        if any(tool.guarded for tool in task.tools):
+            self._guarded_tasks.append(_briefing(node_id))
+        if untrusted := next((tool for tool in task.tools if tool.untrusted), None):
+            self._names[answer] = f"the untrusted result of `{untrusted.name}`"
+            self._origins.append(answer)
+        return answer
+
+    def _link(self, sources: Iterable[str], *targets: str) -> None:
+        for source in sources:
+            self._edges[source] += targets
+
+    def _search(self, origins: list[str]) -> Reached:
+        reached: Reached = dict.fromkeys(origins)
+        frontier = deque(origins)
+        while frontier:
+            vertex = frontier.popleft()
+            for target in self._edges.get(vertex, ()):
+                if target not in reached:
+                    reached[target] = vertex
+                    frontier.append(target)
+        return reached
+
+    def _path_to(self, vertex: str) -> str:
+        names = [self._names[step] for step in _trail(vertex, self.untrusted) if step in self._names][::-1]
+        return " -> ".join(
+            names if len(names) <= _MAX_SHOWN else [*names[: _MAX_SHOWN - 2], "...", names[-1]]
+        )
+
+
+def _trail(vertex: str | None, reached: Reached) -> Iterator[str]:
+    while vertex is not None:
+        yield vertex
+        vertex = reached[vertex]
+
+
+def _inside(node_id: str) -> str:
+    return f"{node_id}:inside"
+
+
+def _briefing(node_id: str) -> str:
+    return f"{node_id}:briefing"
+
+
+def _sources(*operands: Operand | None) -> list[str]:
+    return [read.source for operand in operands if operand is not None for read in reads(operand)]
+
+
+def _last(block: CheckedBlock) -> list[str]:
+    return [step.node_id for step in block.steps[-1:]]
+
+
+def _arguments(operation: Operation) -> dict[str, list[str]]:
+    given, tool = operation.arguments, operation.tool
+    if isinstance(given, ObjectOf):
+        return {name: _sources(operand) for name, operand in given.fields.items()}
+    if isinstance(given, Constant) or tool is None:
+        return {name: [] for name in getattr(given, "value", None) or ()}
+    # One value stands for all of the arguments.
+    return {name: _sources(given) for name in (*parameters(tool.input_schema).types, *tool.guarded)}
