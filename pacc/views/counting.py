@@ -20,6 +20,9 @@ Count: TypeAlias = int | None
 _Key: TypeAlias = tuple[Literal["tool", "model", "tools", "models"], str | None]
 _Cost: TypeAlias = dict[_Key, Count]
 
+# An agent that verifies each step has it call this. It is no tool, and the verdict is the agent's call, not the plan's.
+VERDICT_HOOK = ":judge"
+
 _ALL_TOOLS: _Key = ("tools", None)
 _ALL_MODELS: _Key = ("models", None)
 
@@ -49,6 +52,7 @@ def bounds_of(work: Work) -> Bounds:
         tools={
             name: ToolBound(spec.effect, cost.get(("tool", name), 0))
             for name, spec in real_tools(work).items()
+            if name != VERDICT_HOOK
         },
         models={name: cost.get(("model", name), 0) for name in models},
         max_tool_calls=cost.get(_ALL_TOOLS, 0),
@@ -91,7 +95,7 @@ class _Counter:
             case Call(tool=name) if name in self._nested:
                 # It runs in place: once, whatever its `retries`, and as no call of the run's own.
                 return _both(({("tool", name): 1}, self._nested[name]))
-            case Call(tool=name):
+            case Call(tool=name) if name != VERDICT_HOOK:
                 attempts = 1 + self._work.specs[name].retries
                 return {("tool", name): attempts, _ALL_TOOLS: attempts}
             case Generate():

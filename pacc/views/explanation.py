@@ -7,6 +7,7 @@ from pacc.model import Plan
 from pacc.running.work import PlanWork, Work, all_work, real_tools
 from pacc.views.counting import bounds_of
 from pacc.views.outline import Part, all_parts, outline_of
+from pacc.views.plain_words import plain_words
 from pacc.views.precedence import depths
 from pacc.views.sites import Site, sites_of
 from pacc.views.wording import spelled
@@ -16,6 +17,11 @@ from pacc_runtime.values import Json
 
 # Many reads can each wait for many writes, and to name every pair would take quadratic space.
 _MAX_NAMED_WRITES = 20
+
+
+def explain_text(work: Work, plan: Plan | None = None) -> str:
+    """With the `plan` that was compiled, it can tell a `depends_on` from the order that the compiler keeps."""
+    return plain_words(explanation_of(work, plan))
 
 
 def explanation_of(work: Work, plan: Plan | None = None) -> dict[str, Json]:

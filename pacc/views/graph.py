@@ -14,6 +14,8 @@ from pacc_runtime.ir.program import Ir
 
 Look = Literal["plain", "write", "decision", "join"]
 
+_MOST_ARROWS_TO_ACTIONS = 4
+
 
 @attrs.frozen(kw_only=True, eq=False)
 class Box:
@@ -34,8 +36,8 @@ def step_graph(ir: Ir) -> list[Box]:
     actions = {"on_success": outline.on_success, "on_failure": outline.on_failure}
     awaited = {before for box in main for before in box.after}
     ends = [box.id for box in main if box.id not in awaited]
-    # When actions run is in their title. Arrows from every last step would only hide the rest.
-    after = ends if len(ends) == 1 else []
+    # When actions run is in their title. Arrows from many last steps would only hide the rest.
+    after = ends if len(ends) <= _MOST_ARROWS_TO_ACTIONS else []
     return main + [
         Box(id=f":{title}", title=title, after=after, inside=_steps(parts))
         for title, parts in actions.items()

@@ -10,7 +10,7 @@ from typing import Literal
 import attrs
 
 from pacc.model import Plan, Step, step_id
-from pacc.views.counting import most_rounds
+from pacc.views.counting import VERDICT_HOOK, most_rounds
 from pacc.views.sites import is_task
 from pacc.views.wording import counted, spelled
 from pacc_runtime.ir import nodes
@@ -198,15 +198,14 @@ def _summary(core: Node, form: Form, inside: list[Node]) -> str:
         return "do" if form == "do" else ""
     names = ", ".join(dict.fromkeys(filter(None, map(_callee, inside))))
     if form == "task":
-        tools = ", ".join(node.tool for node in inside if isinstance(node, nodes.Call))
-        return f"task using {tools}" if tools else "task"
+        return f"task using {names}" if names else "task"
     return f"parallel {names}" if form == "parallel" else names
 
 
 def _callee(node: Node) -> str | None:
     if isinstance(node, nodes.Generate):
         return "generate" if node.id.endswith(".generate.ask") else None
-    return f"{node.tool}()" if isinstance(node, nodes.Call) else None
+    return f"{node.tool}()" if isinstance(node, nodes.Call) and node.tool != VERDICT_HOOK else None
 
 
 def _operands(node: Node) -> Iterator[Operand]:

@@ -10,7 +10,7 @@ from pacc.views.wording import counted, duration, one_line
 from pacc_runtime import events
 from pacc_runtime.values import Json
 
-_MOST_LINES = {"completed": 50, "failed": 20, "blocked": 20, "retrying": 20, "waiting": 20}
+_MOST_LINES = {"completed": 50, "failed": 20, "blocked": 20, "retrying": 20, "waiting": 20, "verdict": 20}
 _COLORS = {"failed": "red", "retrying": "yellow", "waiting": "yellow"}
 _SECONDS_BETWEEN_SUMMARIES = 15.0
 
@@ -53,10 +53,8 @@ class ProgressLines:
                 return Line(
                     f"Plan version {event.version}: {counted(len(event.plan['steps']), 'step')}", "cyan"
                 )
-            case events.VerdictGiven():
-                return Line(
-                    one_line(f"Verdict on version {event.version}: {_verdict(event.verdict)}"), "cyan"
-                )
+            case events.VerdictGiven(verdict=verdict) if not (verdict["step"] and verdict["passed"]):
+                return self._capped("verdict", _verdict(verdict))
         return None
 
     def _capped(self, kind: str, text: str) -> Line | None:
@@ -94,5 +92,6 @@ def totals(progress: Progress) -> list[str]:
 
 
 def _verdict(verdict: Json) -> str:
-    opinion = f"{'valid' if verdict.get('is_valid') else 'not valid'}, score {verdict.get('score')}"
-    return ". ".join([opinion, *map(str, verdict.get("issues") or ())])
+    subject = f"step {verdict['step']}" if verdict["step"] else f"the {verdict['subject']}"
+    opinion = f"{subject} {'passed' if verdict['passed'] else 'failed'}, score {verdict['score']:g}"
+    return ": ".join(filter(None, (opinion, "; ".join(verdict["issues"]))))
