@@ -1,4 +1,4 @@
-"""Reads CSV as spreadsheets and people save it. No cell that holds text is dropped, and what is ambiguous is refused."""
+"""Reads CSV as spreadsheets and people save it. No text is dropped, and what is ambiguous is refused."""
 
 import csv
 import io
@@ -60,6 +60,8 @@ def read_table(
     rows = list(body.rows(delimiter, spaced=_is_spaced(body, delimiter)))
     if not rows:
         return Table([], [], [])
+    if len(rows[0].cells) > 1:
+        rows = [row for row in rows if row.cells != [""]]
     if not header:
         return _table([], rows, path)
     if skip_lines is None:

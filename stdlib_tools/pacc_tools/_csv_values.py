@@ -16,15 +16,17 @@ _FRAGILE_DIGITS = re.compile(r"'*+(?:0[0-9]+|[0-9]{16,}|[0-9]+[eE][0-9]+)\Z")
 # Any delimiter, since a spreadsheet splits at that of its own locale.
 _NEEDS_QUOTES = re.compile(r'[,;\t|"\r\n]|\A\s|\s\Z')
 _MAX_NUMBER_LENGTH = 4_000
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，＋－−’\u00a0\u202f", "0123456789.,+--'  ")
+_ACCOUNTANTS_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 
 
 def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
-    group = rf"[{other}'’ \u00a0\u202f]"
+    group = f"[{other}' ]"
     whole = (
         rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
     )
     return re.compile(
-        rf"(?P<sign>[-+−]?)(?=[{mark}]?[0-9])(?P<whole>{whole})?(?:[{mark}](?P<part>[0-9]*))?(?P<power>[eE][-+]?[0-9]+)?"
+        rf"(?P<sign>[-+]?)(?=[{mark}]?[0-9])(?P<whole>{whole})?(?:[{mark}](?P<part>[0-9]*))?(?P<power>[eE][-+]?[0-9]+)?"
     )
 
 
@@ -40,7 +42,9 @@ class Table(NamedTuple):
 
 def convert_numbers(table: Table, column: str, decimal: str | None, path: str) -> None:
     """Make a column's cells numbers, and its empty cells null. One decimal mark must fit them all."""
-    if table.columns and column not in table.columns:
+    if not table.columns:
+        raise ToolError(f"`{path}` is empty, so it has no column `{column[:100]}`.")
+    if column not in table.columns:
         hint = suggestion(column, table.columns) or f" The columns are {listed(table.columns)}."
         raise ToolError(f"`{path}` has no column `{column[:100]}`.{hint}")
     cells = [row[column].strip() for row in table.rows]
@@ -75,9 +79,12 @@ def _numbers(cells: list[str], mark: str) -> list[float | None]:
 
 
 def _number(cell: str, mark: str) -> float | None:
+    cell = cell.translate(_TO_ASCII)
+    if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(cell):
+        cell = f"-{negative[1] or negative[2]}"
     if len(cell) > _MAX_NUMBER_LENGTH or (match := _NUMBERS[mark].fullmatch(cell)) is None:
         return None
-    whole = match["sign"].replace("−", "-") + re.sub(r"\D", "", match["whole"] or "0")
+    whole = match["sign"] + re.sub(r"\D", "", match["whole"] or "0")
     if match["part"] is None and match["power"] is None:
         return int(whole)
     value = float(f"{whole}.{match['part'] or 0}{match['power'] or ''}")

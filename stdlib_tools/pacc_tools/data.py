@@ -15,6 +15,7 @@ _Encoding = Annotated[str | None, 'Only for a file that is not Unicode, such as 
 _Delimiter = Literal[",", ";", "\t", "|"]
 # Not `splitlines`, which also breaks at characters that a JSON string may hold.
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
+_OPENING_FENCE = re.compile(r"(\s*+)```[a-z]*+[ \t]*+(?=[\r\n])", re.IGNORECASE)
 
 
 @tool(effect="read")
@@ -44,7 +45,8 @@ def read_jsonl(path: str, encoding: _Encoding = None, *, context: ToolContext) -
     values = []
     for number, line in enumerate(_LINE_BREAK.split(_read(path, encoding, context)), 1):
         # Files that were joined keep their byte order marks.
-        if (line := line.lstrip("\ufeff")).strip():
+        line = line.lstrip("\ufeff")
+        if line.strip() and not line.lstrip().startswith(("//", "#")):
             try:
                 values.append(parse_json(line))
             except json.JSONDecodeError as error:
@@ -103,7 +105,11 @@ def write_csv(
 
 def _read(path: str, encoding: str | None, context: ToolContext) -> str:
     # A file that was saved twice over can have two byte order marks.
-    return read_text(Workspace(context).file(path), path, encoding).content.lstrip("\ufeff")
+    text = read_text(Workspace(context).file(path), path, encoding).content.lstrip("\ufeff")
+    # What was copied from a chat may keep its code fence. The lines stay, so that messages count them rightly.
+    if (fence := _OPENING_FENCE.match(text)) and text.rstrip().endswith(("\n```", "\r```")):
+        return fence[1] + text[fence.end() :].rstrip().removesuffix("```")
+    return text
 
 
 def _write(path: str, content: str, context: ToolContext) -> str:
