@@ -119,8 +119,8 @@ class Turn:
                 and self._effects.latest_writing_version > recorded[0].version
             ):
                 return (
-                    f"An earlier plan made this call of `{name}`, and something has been written since. If the tool only "
-                    "reads, it should run again; if it writes, it should not. Declare its `effect` to say which."
+                    f"An earlier plan made this call of `{name}`, and something has been written since. "
+                    "A tool that only reads should run again, and one that writes should not: declare its `effect`."
                 )
             return None
         if call.node.role == "task" and whole in self._requested:

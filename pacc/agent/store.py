@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import attrs
 
 from pacc.agent.prompting import abridged
-from pacc.agent.results import AgentResult
+from pacc.agent.results import AgentResult, PlanVersion
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.journal import Journal
 from pacc_runtime.result import Result
@@ -49,11 +49,7 @@ class PlanStore:
         self._database = journal.database
 
     def save(self, result: AgentResult) -> None:
-        rows = [
-            (result.run_id, v.version, v.version - 1 or None, time.time(), result.goal, v.status)
-            + (dump(v.plan), dump(list(v.findings)), v.untrusted)
-            for v in result.plans
-        ]
+        rows = [_row(result, version) for version in result.plans]
         with self._database.transaction() as connection:
             connection.executemany(
                 f"INSERT OR REPLACE INTO plans ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows
@@ -116,6 +112,11 @@ def remember(journal: Journal, result: Result) -> None:
             PlanStore(journal).save(result)
         except JournalError as error:
             logging.getLogger("pacc").warning("The run's plans were not stored. %s", error)
+
+
+def _row(result: AgentResult, each: PlanVersion) -> tuple[object, ...]:
+    origin = result.run_id, each.version, each.version - 1 or None, time.time(), result.goal
+    return *origin, each.status, dump(each.plan), dump(list(each.findings)), each.untrusted
 
 
 def _memory(stored: StoredPlan) -> Json:
