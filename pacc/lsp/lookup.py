@@ -55,7 +55,7 @@ def look_up(document: Document, offset: int, toolbox: Toolbox) -> Meaning | None
 @functools.lru_cache(maxsize=1)
 def _outline(document: Document, toolbox: Toolbox) -> Outline | None:
     mended = mend(document.readable_text)
-    return mended and Outline(mended, toolbox.specs)
+    return Outline(mended, toolbox.specs) if mended else None
 
 
 def _of_name(name: Name, here: types.Range, document: Document, outline: Outline) -> Meaning:

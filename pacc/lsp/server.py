@@ -25,7 +25,7 @@ from pacc.syntax.formatter import format_source
 from pacc_runtime.text.places import Source
 
 # Completion, hover and definition read the whole text while the user waits.
-MAX_ASSISTED_LENGTH = 500_000
+_MAX_ASSISTED_LENGTH = 200_000
 _PAUSE_SECONDS = 0.15
 
 _logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class _Server(LanguageServer):
 
     def assisted(self, uri: str) -> Document | None:
         document = self.documents.get(uri)
-        is_assisted = document and document.is_plan_syntax and len(document.text) <= MAX_ASSISTED_LENGTH
+        is_assisted = document and document.is_plan_syntax and len(document.text) <= _MAX_ASSISTED_LENGTH
         return document if is_assisted else None
 
     async def meaning_at(self, uri: str, position: types.Position) -> Meaning | None:

@@ -87,7 +87,7 @@ def site_of(outline: Outline, trail: Trail, offset: int) -> Site | None:
             return None
         case "input" | "heading" | "for" if parent.children[1] is token:
             name = outline.declared_by(trail[-3] if kind_of(parent) == "heading" else parent)
-            return name and DeclarationSite(name)
+            return DeclarationSite(name) if name else None
         case "heading":
             return None
         case "after":
