@@ -37,10 +37,11 @@ class OpenTelemetry:
 
         tracer = trace.get_tracer("pacc", tracer_provider=tracer_provider)
         instruments = Instruments(metrics.get_meter("pacc", meter_provider=meter_provider))
-        self._recorders = lambda start: (
-            RunMetrics(instruments, start).record,
-            RunSpans(tracer, start).record,
-        )
+
+        def recorders(start: RunStarted) -> tuple[Observer, ...]:
+            return RunMetrics(instruments, start).record, RunSpans(tracer, start).record
+
+        self._recorders = recorders
         self._runs = Runs[tuple[Observer, ...]]()
 
     def __call__(self, event: Event) -> None:
