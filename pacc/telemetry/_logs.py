@@ -30,10 +30,8 @@ def log_events(logger: logging.Logger | None = None, *, values: bool = False) ->
 
     def observe(event: Event) -> None:
         if isinstance(event, events.RunStarted):
-            runs.begin(event.run_id)
-        run_id = runs.current()
-        if isinstance(event, events.RunEnded) and run_id is not None:
-            runs.end(run_id)
+            runs.begin(event.run_id, event.run_id)
+        run_id = runs.end(event.result.run_id) if isinstance(event, events.RunEnded) else runs.current()
         level, what, given = _entry(event)
         if target.isEnabledFor(level):
             given = {"run": run_id, **given, **(_values(event) if values else {})}

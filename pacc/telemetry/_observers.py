@@ -46,12 +46,13 @@ class OpenTelemetry:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, RunStarted):
-            self._runs.begin(self._recorders(event))
-        elif (recorders := self._runs.current()) is not None:
-            for record in recorders:
-                notify(record, event)
-            if isinstance(event, RunEnded):
-                self._runs.end(recorders)
+            self._runs.begin(event.run_id, self._recorders(event))
+            return
+        recorders = (
+            self._runs.end(event.result.run_id) if isinstance(event, RunEnded) else self._runs.current()
+        )
+        for record in recorders or ():
+            notify(record, event)
 
 
 def combine(*observers: Observer | None) -> Observer | None:

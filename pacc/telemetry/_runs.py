@@ -5,26 +5,43 @@ there for all its events and for no other run's. A run that a tool awaits hides 
 """
 
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pacc_runtime.events import PlanAdopted, VerdictGiven
 
 State = TypeVar("State")
 
-_OPEN: ContextVar[tuple[tuple[object, Any], ...]] = ContextVar("pacc.telemetry", default=())
+
+class _Open(NamedTuple):
+    owner: object
+    run_id: str
+    state: Any
+
+
+_OPEN: ContextVar[tuple[_Open, ...]] = ContextVar("pacc.telemetry", default=())
 
 
 class Runs(Generic[State]):
     """One observer's state for each run."""
 
-    def begin(self, state: State) -> None:
-        _OPEN.set((*_OPEN.get(), (self, state)))
+    def __init__(self) -> None:
+        # For a run that starts in a task of its own and ends outside it, as one on Temporal does.
+        self._by_id: dict[str | None, _Open] = {}
+
+    def begin(self, run_id: str, state: State) -> None:
+        self._by_id[run_id] = entry = _Open(self, run_id, state)
+        _OPEN.set((*_OPEN.get(), entry))
 
     def current(self) -> State | None:
-        return next((state for owner, state in reversed(_OPEN.get()) if owner is self), None)
+        return next((entry.state for entry in reversed(_OPEN.get()) if entry.owner is self), None)
 
-    def end(self, state: State) -> None:
-        _OPEN.set(tuple(entry for entry in _OPEN.get() if entry[0] is not self or entry[1] is not state))
+    def end(self, run_id: str | None) -> State | None:
+        # The context comes first, since runs in different journals can share an id.
+        here = [entry for entry in _OPEN.get() if entry.owner is self and entry.run_id == run_id]
+        named = self._by_id.pop(run_id, None)
+        ended = here[-1] if here else named
+        _OPEN.set(tuple(entry for entry in _OPEN.get() if entry is not ended))
+        return ended.state if ended else None
 
 
 def plan_size(event: PlanAdopted) -> int:

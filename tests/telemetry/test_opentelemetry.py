@@ -1,3 +1,4 @@
+import contextvars
 from types import SimpleNamespace
 
 import anyio
@@ -143,9 +144,17 @@ def test_concurrent_and_nested_runs_share_an_observer(otel, backend):
 def test_a_plans_size_is_counted_once(otel):
     for resumed in (False, True):
         otel.observer(events.RunStarted("r", "triage", resumed, steps=3))
-        otel.observer(events.RunEnded(pacc.Result(status="waiting")))
+        otel.observer(events.RunEnded(pacc.Result(run_id="r", status="waiting")))
     assert [(point.count, point.sum) for point in otel.points("pacc.plan.size")] == [(1, 3)]
     assert otel.spans()[0].name == "invoke_workflow triage"
+
+
+def test_a_run_may_end_outside_the_task_that_started_it(otel):
+    task = contextvars.copy_context()
+    task.run(otel.observer, events.RunStarted("r", None, resumed=False))
+    task.run(otel.observer, events.StepStarted("a", "a", None))
+    otel.observer(events.RunEnded(pacc.Result(run_id="r", status="cancelled")))
+    assert otel.lineages() == ["run", "run > step a"]
 
 
 def test_an_agents_plans_and_verdicts(otel):
@@ -153,7 +162,7 @@ def test_an_agents_plans_and_verdicts(otel):
     for version, score in ((1, 0.25), (2, 1)):
         otel.observer(events.PlanAdopted(version, {"steps": [{}] * version}))
         otel.observer(events.VerdictGiven(version, {"score": score, "is_valid": score == 1}))
-    otel.observer(events.RunEnded(pacc.Result(status="completed")))
+    otel.observer(events.RunEnded(pacc.Result(run_id="r", status="completed")))
     (span,) = otel.spans()
     assert (span.name, span.attributes["pacc.plan.version"], len(span.events)) == ("invoke_agent", 2, 4)
     assert "private" not in span.to_json()
