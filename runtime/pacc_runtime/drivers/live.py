@@ -84,12 +84,14 @@ class LiveDriver:
         self._timed_out: Outcome | None = None
         self._seconds_to_wind_up = _SECONDS_TO_WIND_UP
         self._stopping = self._has_spare = self._in_stretch = False
+        self._stopped = anyio.Event()
         self._error: BaseException | None = None
 
     async def run(self) -> Result:
         """Drive the machine until it finishes, waits for people, or is stopped."""
         try:
             async with anyio.create_task_group() as watchers:
+                watchers.start_soon(self._watch_grace)
                 if self._options.timeout is not None:
                     watchers.start_soon(self._watch_time)
                 if self._ahead.log is not None:
@@ -104,13 +106,20 @@ class LiveDriver:
         return result
 
     def stop(self) -> None:
-        """Start no more calls, and give those in flight a grace period. Asked again, it ends that period."""
-        grace = 0.0 if self._stopping else self._options.grace
+        """Start no more calls, and give those in flight a grace period. Asked again, it ends that period.
+
+        It may be called from a callback of the event loop, where there is no task and so no anyio clock.
+        """
+        if self._stopping:
+            self._cut_short()
         self._stopping = True
+        self._stopped.set()
         self._ahead.withdraw()
         self._end_idling()
+
+    def _cut_short(self) -> None:
         if self._in_stretch:
-            self._workers.cancel_scope.deadline = anyio.current_time() + grace
+            self._workers.cancel_scope.cancel()
 
     async def _stretch(self) -> bool:
         """Returns whether another one is needed."""
@@ -270,6 +279,11 @@ class LiveDriver:
         except JournalError as error:
             self._abort(error)
 
+    async def _watch_grace(self) -> None:
+        await self._stopped.wait()
+        await anyio.sleep(self._options.grace)
+        self._cut_short()
+
     async def _watch_time(self) -> None:
         await self._clock.run_out()
         self._check_time()
@@ -278,8 +292,8 @@ class LiveDriver:
         if self._timed_out is None and self._clock.left() <= 0:
             message = f"The run's time limit of {self._options.timeout:g} seconds is spent."
             self._timed_out = Outcome("spent", message=message)
-            if self._in_stretch and not any(map(_is_cleanup, self._in_flight.values())):
-                self._workers.cancel_scope.cancel()
+            if not any(map(_is_cleanup, self._in_flight.values())):
+                self._cut_short()
 
     def _expire(self, message: str) -> None:
         if (log := self._ahead.log) is not None:
