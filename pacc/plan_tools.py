@@ -1,6 +1,6 @@
 """Makes tools of plans. Each is compiled once, after the plans that it calls, however many callers it has."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -20,10 +20,8 @@ from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Schema
 
-# Of plans that call one another.
 MAX_NESTING = 20
-# A journal holds a plan once for each path of calls that leads to it.
-MAX_PATHS = 1_000
+_TOO_DEEP = f"Plans call one another more than {MAX_NESTING} levels deep."
 
 
 @attrs.frozen(eq=False)
@@ -71,7 +69,6 @@ def plan_tools(
             "Give it another name, as in `plan NAME`."
         )
     done: set[SavedPlan] = set()
-    seen = {id(saved.program or saved): saved for saved in plans}
 
     def visit(saved: SavedPlan, callers: list[SavedPlan]) -> Iterator[tuple[AnyTool, str]]:
         trail = [*callers, saved]
@@ -89,12 +86,10 @@ def plan_tools(
         done.add(saved)
         yield _as_tool(saved, tools), saved.origin
 
-    for saved in seen.values():
+    # A program that is given twice is one tool.
+    for saved in {id(saved.program or saved): saved for saved in plans}.values():
         if saved not in done:
             yield from visit(saved, [])
-
-
-_TOO_DEEP = f"Plans call one another more than {MAX_NESTING} levels deep."
 
 
 def _calls(plan: Plan) -> Iterator[tuple[str, Place]]:
@@ -124,27 +119,21 @@ def _as_tool(saved: SavedPlan, tools: Mapping[str, AnyTool]) -> AnyTool:
     called = compiled.ir.tools
     own = Catalogue(tools={name: tools[name] for name in called}, specs=called, files=files, sources=())
     work = PlanWork(compiled.ir, nested_in(own, called))
-    _check_size(saved, work)
+    _check_depth(saved, work)
     return work_tool(_spec(saved.name, compiled), work, own)
 
 
-def _check_size(saved: SavedPlan, work: Work) -> None:
-    level, paths = [work], 0
+def _check_depth(saved: SavedPlan, work: Work) -> None:
+    level = [work]
     for _ in range(MAX_NESTING):
-        level = [inner for each in level for inner in each.nested.values()]
-        paths += len(level)
-        if paths > MAX_PATHS:
-            message = (
-                f"It reaches other plans along more than {MAX_PATHS:,} paths of calls. Merge some of them."
-            )
-            raise _rejection(saved, "limit", message, saved.plan.at)
+        level = list({name: inner for each in level for name, inner in each.nested.items()}.values())
     if level:
         raise _rejection(saved, "limit", _TOO_DEEP, saved.plan.at)
 
 
 def _spec(name: str, compiled: Compiled) -> ToolSpec:
     ir = compiled.ir
-    called: Iterable[ToolSpec] = ir.tools.values()
+    called = ir.tools.values()
     return ToolSpec(
         name=name,
         description=ir.description or "",
@@ -164,7 +153,7 @@ def _input_schema(inputs: Mapping[str, Schema]) -> Schema:
             definitions[f"input{index}"] = schema
         # A null default marks an optional input, whatever its type.
         if schema.get("default", True) is None:
-            notes = {key: schema[key] for key in ("description", "default") if key in schema}
+            notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
             schema = {
                 "anyOf": [{k: v for k, v in schema.items() if k not in notes}, {"type": "null"}],
                 **notes,

@@ -18,7 +18,15 @@ from pacc.tool_sources import SETTINGS_OF, TOOLS_OF
 _PATH, _LOADED = "pacc.config.path", "pacc.config"
 _CONFIGURABLE = {"tools", "journal", "workdir", "model", "engine", "temporal_address"}
 # Variables that are read where a parameter is used, and not by its option.
-_VARIABLES = {"temporal_address": "TEMPORAL_ADDRESS", "temporal_namespace": "TEMPORAL_NAMESPACE"}
+_VARIABLES = {
+    "temporal_address": "TEMPORAL_ADDRESS",
+    "temporal_namespace": "TEMPORAL_NAMESPACE",
+    "temporal_task_queue": "TEMPORAL_TASK_QUEUE",
+    "temporal_tls": "TEMPORAL_TLS",
+    "temporal_tls_ca": "TEMPORAL_TLS_SERVER_CA_CERT_PATH",
+    "temporal_tls_cert": "TEMPORAL_TLS_CLIENT_CERT_PATH",
+    "temporal_tls_key": "TEMPORAL_TLS_CLIENT_KEY_PATH",
+}
 
 
 class ToolsOption(click.Option):

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, is_configurable
+from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, current_config, is_configurable
 from pacc.cli.console import Console
-from pacc.program import Program, compile_named
+from pacc.diagnostics import PlanError
+from pacc.program import Program, compile_named, parts_of
 from pacc.running.options import DEFAULT_JOURNAL
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 
@@ -88,4 +89,16 @@ def plan_source(plan: str) -> tuple[Path | bytes, str]:
 
 
 def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
-    return compile_named(*plan_source(plan), tools or None)
+    """A plan that could exceed the policy of `pacc.toml` is rejected too."""
+    program = compile_named(*plan_source(plan), tools or None)
+    policy = current_config().policy
+    if policy.max_calls or policy.max_model_calls is not None:
+        from pacc.running.work import PlanWork
+        from pacc.running.work_tools import nested_in
+        from pacc.views.policy import policy_faults
+
+        compiled, catalogue = parts_of(program)
+        work = PlanWork(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+        if faults := policy_faults(work, policy.max_calls, policy.max_model_calls):
+            raise PlanError(faults, compiled.warnings, compiled.source)
+    return program

@@ -79,7 +79,7 @@ _TEMPORAL = {
     "tls_cert": PATH,
     "tls_key": PATH,
     "api_key_env": VARIABLE,
-    "store": PATH,
+    "store": NAME,
     "routes": TABLE,
 }
 _POLICY = {"max_model_calls": count(0), "max_calls": TABLE}
@@ -166,7 +166,10 @@ def _model(table: Table) -> dict[str, Any]:
 
 def _temporal(table: Table) -> dict[str, Any]:
     table.child("routes").each(NAME)
-    return table.checked(_TEMPORAL)
+    settings = table.checked(_TEMPORAL)
+    if "store" in settings and "://" not in settings["store"]:
+        settings["store"] = table.path(settings["store"])
+    return settings
 
 
 def _policy(table: Table) -> Policy:

@@ -15,15 +15,15 @@ from typing import Any
 import anyio
 import httpx2
 import mcp_types
-from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
+from mcp import Client
 from pacc_runtime.errors import OutcomeUnknown, ToolError
 from pacc_runtime.mcp import background
 from pacc_runtime.mcp.address import Address, Secrets
 from pacc_runtime.mcp.results import ServerError
-from pacc_runtime.mcp.transports import ErrorStream, over_http, over_stdio, statuses
+from pacc_runtime.mcp.transports import ErrorStream, collect_statuses, over_http, over_stdio
 from pacc_runtime.values import Json, shorten
 
 _MAX_PAGES = 1_000
@@ -78,7 +78,7 @@ class Connection:
         if client.server_capabilities.tools is None:
             return tools
         cursor = None
-        statuses.set(seen := [])
+        seen = collect_statuses()
         try:
             with anyio.fail_after(self._address.startup_timeout):
                 for _ in range(_MAX_PAGES):
@@ -95,7 +95,7 @@ class Connection:
 
     async def call(self, tool: str, arguments: dict[str, Json]) -> Json:
         client = await self._opened()
-        statuses.set(seen := [])
+        seen = collect_statuses()
         self._calls += 1
         try:
             return _as_json(await client.call_tool(tool, arguments))
@@ -119,7 +119,7 @@ class Connection:
     async def _live(self) -> None:
         address = self._address
         transport = over_stdio(address, self._errors) if self._errors else over_http(address)
-        statuses.set(seen := [])
+        seen = collect_statuses()
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(self._limit_opening, group.cancel_scope)

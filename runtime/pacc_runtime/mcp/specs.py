@@ -31,7 +31,7 @@ def usable(given: Schema) -> Schema:
         return schema
     loosened = _loosened(schema, schema, 0)
     names = dict.fromkeys(loosened.get("properties", ()), True)
-    outline = {key: loosened[key] for key in ("type", "required") if key in loosened}
+    outline: Schema = {key: loosened[key] for key in ("type", "required") if key in loosened}
     if names:
         outline |= {"properties": names, "additionalProperties": True}
     return next((each for each in (loosened, outline) if schema_problem(each) is None), {})

@@ -21,8 +21,17 @@ _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _KEPT_BYTES = 64 << 10
 _CONNECT_SECONDS = 15.0
 
-# The SDK does not report an HTTP status, but it sends a request in its caller's context, where this collects them.
-statuses: contextvars.ContextVar[list[int]] = contextvars.ContextVar("statuses")
+_statuses: contextvars.ContextVar[list[int]] = contextvars.ContextVar("statuses")
+
+
+def collect_statuses() -> list[int]:
+    """A list that gets the HTTP status of each request that this task makes from now on.
+
+    The SDK does not report a status, but it sends a request in its caller's context.
+    """
+    seen: list[int] = []
+    _statuses.set(seen)
+    return seen
 
 
 class ErrorStream:
@@ -82,4 +91,4 @@ async def over_http(address: Address) -> AsyncIterator[Any]:
 
 async def _note_status(response: httpx2.Response) -> None:
     if response.request.method == "POST":
-        statuses.get([]).append(response.status_code)
+        _statuses.get([]).append(response.status_code)

@@ -1,0 +1,149 @@
+import gc
+import json
+
+import anyio
+import pytest
+
+import pacc
+from pacc.catalogue import load_tools
+from support.mcp_server import entry, is_running, text, wait_until
+
+TOKEN = "tok-0123456789"
+
+
+def plan(tool, **args):
+    return {"steps": [{"id": "a", "operations": [{"tool": tool, "args": args}]}]}
+
+
+def save(folder, **settings):
+    path = folder / "mcp.json"
+    path.write_text(json.dumps({"mcpServers": {"shop": entry(**settings)}}))
+    return path
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("shop")
+
+
+@pytest.fixture(scope="module")
+def tools(folder):
+    env = {"API_TOKEN": "${SHOP_TOKEN}", "REGION": "${SHOP_REGION:-north}", "PORT": 80}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHOP_TOKEN", TOKEN)
+        return load_tools([save(folder, env=env, overrides={"charge": {"retries": 3}})])
+
+
+@pytest.fixture
+def calls(folder):
+    log = folder / "calls.log"
+    log.write_text("")
+    return lambda: len(log.read_text().splitlines())
+
+
+def test_every_page_is_listed_and_a_missing_hint_means_the_worst(tools):
+    assert {name: (s.declared_effect, s.idempotent, s.untrusted) for name, s in tools.specs.items()} == {
+        "reply": ("read", False, False),
+        "pid": ("read", False, False),
+        "getenv": ("read", False, True),
+        "put": ("write", True, True),
+        "charge": (None, False, True),
+    }
+    assert {spec.timeout for spec in tools.specs.values()} == {120}
+
+
+IMAGE = {"type": "image", "data": "AA==", "mimeType": "image/png"}
+
+
+@pytest.mark.parametrize(
+    ("result", "value"),
+    [
+        (text("ignored") | {"structuredContent": {"result": 3, "none": None}}, {"result": 3, "none": None}),
+        (text('{"n": 12345678901234567890123}'), {"n": 12345678901234567890123}),
+        (text("42"), 42),
+        *((text(plain), plain) for plain in ("hello", "", "NaN", "1e999", "007", "{a: 1}", '{"a":1,"a":2}')),
+        (text("[" * 5000 + "]" * 5000), "[" * 5000 + "]" * 5000),
+        ({"content": []}, None),
+        ({"content": [*text("[1]")["content"], IMAGE]}, [[1], IMAGE]),
+    ],
+    ids=range(13),
+)
+def test_values(tools, result, value):
+    assert pacc.run(plan("reply", result=result), tools=tools).output == value
+
+
+def test_an_error_fails_a_write_which_is_not_tried_again(tools, calls):
+    result = pacc.run(plan("charge", result=text("Card declined") | {"isError": True}), tools=tools)
+    assert (result.status, calls()) == ("failed", 1)
+    assert "Card declined" in result.errors[0].message
+
+
+def test_a_protocol_error_fails_the_step(tools):
+    result = pacc.run(plan("charge", error={"code": -32602, "message": "No such card"}), tools=tools)
+    assert (result.status, result.usage.tool_calls) == ("failed", 1)
+    assert "No such card" in result.errors[0].message
+
+
+def test_an_unreadable_answer_to_a_write_waits_for_a_person(tools):
+    (waiting,) = pacc.run(plan("charge", result={"content": 5}), tools=tools).waiting
+    assert waiting.reason == "unknown-outcome"
+
+
+def test_a_death_leaves_a_write_unknown_and_the_next_call_starts_the_server_again(tools, calls):
+    before = pacc.run(plan("pid"), tools=tools).output
+    (waiting,) = pacc.run(plan("charge", then="die"), tools=tools).waiting
+    assert (waiting.reason, calls()) == ("unknown-outcome", 1)
+    assert "Out of luck with ${SHOP_TOKEN} (It exited with status 1.)" in waiting.message
+    assert pacc.run(plan("put", then="die"), tools=tools).status == "failed"
+    assert pacc.run(plan("pid"), tools=tools).output not in (before, None)
+
+
+def test_the_environment_is_filled_in_and_a_credential_is_never_stored(tools, tmp_path):
+    def getenv(name):
+        return pacc.run(plan("getenv", name=name), tools=tools, journal=tmp_path / "runs.db").output
+
+    assert [*map(getenv, ("API_TOKEN", "REGION", "PORT", "SHOP_TOKEN"))] == [
+        "${SHOP_TOKEN}",
+        "north",
+        80,
+        "unset",
+    ]
+    assert not any(TOKEN.encode() in file.read_bytes() for file in tmp_path.iterdir() if file.is_file())
+
+
+def test_one_program_serves_runs_on_any_loop(tools):
+    program = pacc.compile(plan("pid"), tools=tools)
+    outputs = [pacc.run(program).output]
+
+    async def run():
+        outputs.append((await pacc.run_async(program)).output)
+
+    async def several():
+        async with anyio.create_task_group() as group:
+            for _ in range(3):
+                group.start_soon(run)
+
+    anyio.run(several, backend="trio")
+    anyio.run(several, backend="asyncio")
+    assert isinstance(outputs[0], int)
+    assert outputs == outputs[:1] * 7
+
+
+def test_a_server_starts_under_trio_is_quiet_and_ends_with_its_tools(tmp_path, capfd):
+    async def run():
+        return (await pacc.run_async(plan("pid"), tools=[str(save(tmp_path))])).output
+
+    pid = anyio.run(run, backend="trio")
+    assert isinstance(pid, int)
+    gc.collect()
+    wait_until(lambda: not is_running(pid))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_resume_loads_the_server_again_from_any_folder(cli, monkeypatch, tmp_path_factory):
+    save(cli.folder, prefix="shop.", overrides={"charge": {"approval": True}})
+    first = cli.json("run", cli.write("p.json", plan("shop.charge")), "--tools", "mcp.json")
+    journal = ("--journal", cli.folder / ".pacc/runs.db")
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    cli("approve", first["run_id"], first["waiting"][0]["call"], *journal)
+    assert cli.json("resume", first["run_id"], *journal)["output"] == "done"
