@@ -5,7 +5,7 @@ is compared with the writes of the turns before it, which no longer change, so t
 """
 
 import json
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable
 
 import attrs
@@ -57,7 +57,7 @@ class Turn:
         self._latest_by_key: dict[str, Write] = {}
         self._chosen: dict[str, Write] = {}
         self._doubtful: set[str] = set()
-        self._requested: set[str] = set()
+        self._requested: Counter[str] = Counter()
         self._alike: dict[tuple[str, frozenset[str], frozenset[str]], dict[str, Write]] = {}
         self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
         for write in earlier:
@@ -72,15 +72,16 @@ class Turn:
             if (doubt := self._doubt(call, provenance, whole)) is not None:
                 decision = yield from seek_approval(call.question("repeat", doubt))
                 if decision.kind == "returned":
+                    self._requested[_identity(call)] += 1
                     self._effects.writes[Write(call, provenance, self._version, True, decision.value)] = None
                     return decision.value
             elif self._unanswered[whole]:
                 call.site.warn(
                     "not-repeated", f"An earlier plan made this call of `{tool.name}`, so its result stands."
                 )
-                self._requested.add(whole)
+                self._requested[_identity(call)] += 1
                 return self._unanswered[whole].popleft().result
-            self._requested.add(whole)
+            self._requested[_identity(call)] += 1
         if precaution is not None:
             yield from seek_approval(call.question("approval", precaution, about=f"{call.id}:guarded"))
         if tool.effect != "write" or is_check:
@@ -97,7 +98,7 @@ class Turn:
             if failure.code != "tool-failed" or (failure.grade == "harmless" and not call.tool.idempotent):
                 # Denied, refused or never started.
                 del effects.writes[write]
-                self._requested.discard(signature(call))
+                self._requested[_identity(call)] -= 1
             raise
         write.returned = True
         return write.result
@@ -123,8 +124,8 @@ class Turn:
                     "A tool that only reads should run again, and one that writes should not: declare its `effect`."
                 )
             return None
-        if call.node.role == "task" and whole in self._requested:
-            return f"The model asks for this call of `{name}` a second time."
+        if call.node.role == "task" and self._requested[_identity(call)]:
+            return f"The model asks for this call of `{name}`, or one with the same key, a second time."
         if not call.tool.key and (alike := self._find_alike(call, provenance, whole)):
             arguments = preview(alike.call.arguments, 300)
             return (
@@ -173,6 +174,10 @@ def signature(call: ToolCall, *, only: Collection[str] | None = None, without: C
     return json.dumps(
         [call.tool.name, {name: value for name, value in chosen.items() if value is not None}], sort_keys=True
     )
+
+
+def _identity(call: ToolCall) -> str:
+    return signature(call, only=call.tool.key or None)
 
 
 def _defaults(tool: ToolSpec) -> dict[str, Json]:

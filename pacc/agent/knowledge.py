@@ -15,7 +15,7 @@ from pacc.checker.types import record
 from pacc_runtime.values import Json, Schema, dump, kind_of, preview
 
 _VALUE_LENGTH = 600
-_FINDING_LENGTH = 1_500
+_FINDING_LENGTH = 2_000
 _MAX_LISTED = 100
 _MAX_FINDINGS = 20
 _MAX_KEYS = 20

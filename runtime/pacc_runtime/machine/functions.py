@@ -51,7 +51,7 @@ def _replacement(verdict: Json, complaint: str) -> Json:
 FUNCTIONS: dict[str, Callable[..., Json]] = {
     "value": lambda value: value,
     "concat": lambda *parts: "".join(map(as_text, parts)),
-    "preview": lambda value: preview(value, 300),
+    "preview": lambda value: preview(value, 1_500),
     "merge": lambda generated, fixed: generated | fixed,
     "check_arguments": check_arguments,
     "parse_if_json": _parse_if_json,
