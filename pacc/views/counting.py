@@ -46,7 +46,7 @@ class Bounds:
 
 
 def bounds_of(work: Work) -> Bounds:
-    cost = _Counter(work).total()
+    cost = _Counter(work, {}).total()
     models = (name for each in all_work(work) for name in each.models)
     return Bounds(
         tools={
@@ -74,9 +74,13 @@ def times(count: Count, factor: int) -> Count:
 
 
 class _Counter:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, known: dict[int, _Cost]) -> None:
+        """`known` is by the identity of nested work, which many plans may share."""
         self._work = work
-        self._nested = {name: _Counter(inner).total() for name, inner in work.nested.items()}
+        for inner in work.nested.values():
+            if id(inner) not in known:
+                known[id(inner)] = _Counter(inner, known).total()
+        self._nested = {name: known[id(inner)] for name, inner in work.nested.items()}
 
     def total(self) -> _Cost:
         work = self._work

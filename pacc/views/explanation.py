@@ -53,9 +53,7 @@ def explanation_of(work: Work, plan: Plan | None = None) -> dict[str, Json]:
 def _writes(site: Site) -> bool:
     """A plan that serves as a tool is not listed itself, since its own writes are."""
     node = site.node
-    if not isinstance(node, Call) or isinstance(site.work.nested.get(node.tool), PlanWork):
-        return False
-    return site.work.specs[node.tool].effect == "write"
+    return isinstance(node, Call) and not site.opened and site.work.specs[node.tool].effect == "write"
 
 
 def _write(site: Site) -> dict[str, Json]:
@@ -91,7 +89,7 @@ def _approvals(site: Site) -> Iterator[dict[str, Json]]:
         yield _located(site, node.tool) | {"always": False}
     elif isinstance(node, Call) and site.work.specs[node.tool].approval:
         yield _located(site, node.tool) | {"always": True}
-    for name, spec in real_tools(site.agent).items() if site.agent else ():
+    for name, spec in real_tools(site.closed).items() if site.closed else ():
         if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
             yield _located(site, name) | {"max_calls": None, "always": spec.approval}
 

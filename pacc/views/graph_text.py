@@ -8,7 +8,7 @@ from pacc.views.wording import one_line
 
 _LABEL_WIDTH = 60
 # Mermaid reads HTML, Markdown, icons, maths and directives in a label, so only these stand for themselves.
-_NOT_PLAIN_IN_MERMAID = re.compile(r"[^\w ,.()=?+/'-]|(?<![^\W_])_|_(?![^\W_])")
+_NOT_PLAIN_IN_MERMAID = re.compile(r"[^\w ,.()=?+/'-]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?= )")
 _MERMAID_SHAPES = {
     "plain": '("{}")',
     "write": '["{}"]:::write',
@@ -21,6 +21,10 @@ _DOT_SHAPES = {
     "decision": ", shape=hexagon, style=filled",
     "join": ", shape=point, width=0.1",
 }
+_DOT_SETTINGS = """\
+  graph [compound=true, ranksep=0.35, style=rounded, color="#94a3b8", labeljust=l, fontname=Helvetica, fontsize=11]
+  node [shape=box, style="rounded,filled", fillcolor="#f1f5f9", color="#64748b", fontname=Helvetica, fontsize=11]
+  edge [color="#64748b", arrowsize=0.7]"""
 
 
 def as_mermaid(graph: Sequence[Box]) -> str:
@@ -52,7 +56,8 @@ def as_dot(graph: Sequence[Box]) -> str:
 
     def block(boxes: Sequence[Box], indent: str) -> Iterator[str]:
         for box in boxes:
-            label = "\\n".join(map(_dot_text, _label(box)))
+            lines = [_dot_text(line) for line in _label(box)]
+            label = "".join(f"{line}\\l" for line in lines) if box.inside else "\\n".join(lines)
             if box.inside:
                 yield f"{indent}subgraph cluster_{names[box.id]} {{"
                 yield f'{indent}  label="{label}"'
@@ -64,13 +69,7 @@ def as_dot(graph: Sequence[Box]) -> str:
         for box in boxes:
             yield from (indent + _dot_edge(by_id[awaited], box, names) for awaited in box.after)
 
-    settings = [
-        '  graph [compound=true, fontname="Helvetica", fontsize=11, style=rounded, color="#94a3b8", labeljust=l]',
-        '  node [shape=box, style="rounded,filled", fillcolor="#f1f5f9", color="#64748b", fontname="Helvetica", '
-        "fontsize=11]",
-        '  edge [color="#64748b", arrowsize=0.7]',
-    ]
-    return "\n".join(["digraph plan {", *settings, *block(graph, "  "), "}"])
+    return "\n".join(["digraph plan {", _DOT_SETTINGS, *block(graph, "  "), "}"])
 
 
 def _dot_edge(tail: Box, head: Box, names: dict[str, str]) -> str:
@@ -81,7 +80,7 @@ def _dot_edge(tail: Box, head: Box, names: dict[str, str]) -> str:
         tail = next(box for box in reversed(tail.inside) if box.id not in awaited)
     while head.inside:
         head = next(box for box in head.inside if not box.after)
-    return f"{names[tail.id]} -> {names[head.id]}" + (f" [{', '.join(cuts)}]" if cuts else "")
+    return f"{names[tail.id]} -> {names[head.id]}" + (f" [{', '.join(cuts)}, minlen=2]" if cuts else "")
 
 
 def _dot_text(text: str) -> str:

@@ -169,13 +169,14 @@ def _guards(node: Node) -> bool:
 
 
 def _blocks(core: Node, form: Form, step: Step | None) -> list[tuple[str, Block, Sequence[Step] | None]]:
+    written = step or Step()
     if form == "if":
         assert isinstance(core, nodes.Switch)
         return [
-            ("then", core.cases["true"], step and step.then),
-            ("else", core.cases["false"], step and step.else_),
+            ("then", core.cases["true"], written.then),
+            ("else", core.cases["false"], written.else_),
         ]
-    return [("", blocks_of(core)[0], step and step.steps)] if form in ("for", "repeat", "do") else []
+    return [("", blocks_of(core)[0], written.steps)] if form in ("for", "repeat", "do") else []
 
 
 def _width(core: Node, form: Form) -> int:

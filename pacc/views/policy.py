@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pacc.diagnostics import Diagnostic
-from pacc.running.work import Work, real_tools
+from pacc.running.work import PlanWork, Work, real_tools
 from pacc.views.counting import Count, bounds_of
 from pacc.views.sites import Factor, Site, sites_of
 from pacc.views.wording import counted
@@ -55,9 +55,9 @@ def _fault(tool: str | None, bound: Count, limit: int, sites: list[Site]) -> Dia
         )
     else:
         callers = [site for site in sites if _calls(site, tool)]
-        site = max(callers, key=lambda site: site.most)
+        site = max(callers, key=lambda site: site.most, default=None)
         message = f"This plan can call {callee} {counted(bound, 'time')}, and {allowed}. "
-        message += _advice(site, bound, limit, len(callers))
+        message += _advice(site, bound, limit, len(callers)) if site else "Make fewer such calls."
     if site is None:
         return Diagnostic("policy", message)
     line, column = site.where.place or (None, None)
@@ -71,7 +71,8 @@ def _calls(site: Site, tool: str | None) -> bool:
 
 
 def _agent_calls(site: Site, tool: str | None) -> bool:
-    return site.agent is not None and (tool is None or tool in real_tools(site.agent))
+    inner = site.closed
+    return not isinstance(inner, PlanWork | None) and (tool is None or tool in real_tools(inner))
 
 
 def _advice(site: Site, bound: int, limit: int, callers: int) -> str:

@@ -1,6 +1,5 @@
 """Each place in a plan that calls a tool, a model or a person, with the loops that multiply it."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import attrs
@@ -12,6 +11,9 @@ from pacc_runtime.ir.nodes import Approval, Block, Call, ForEach, Generate, Node
 from pacc_runtime.ir.operands import Operand
 
 FactorKind = Literal["max", "items", "rounds", "turns", "calls", "guardrail", "replies", "retries"]
+
+# Plans that call plans can have exponentially many. Past this, such a call is listed, but not what is inside it.
+_MOST_SITES = 10_000
 
 
 @attrs.frozen
@@ -41,6 +43,8 @@ class Site:
     work: PlanWork
     # For a call, the arguments as the plan wrote them. None where a model writes them all.
     written: Operand | None = None
+    # It calls a plan, whose own sites follow.
+    opened: bool = False
 
     @property
     def most(self) -> int:
@@ -50,15 +54,19 @@ class Site:
         return count
 
     @property
-    def agent(self) -> Work | None:
-        """The agent that this call starts, if its tool is one."""
-        inner = self.work.nested.get(self.node.tool) if isinstance(self.node, Call) else None
-        return None if isinstance(inner, PlanWork) else inner
+    def closed(self) -> Work | None:
+        """The work that this call starts, if its sites do not follow: an agent, or a plan past the most."""
+        return (
+            self.work.nested.get(self.node.tool) if isinstance(self.node, Call) and not self.opened else None
+        )
 
 
 def sites_of(work: Work) -> list[Site]:
     """In written order. Those of a plan that serves as a tool follow its call, and have that call's place."""
-    return list(_Walk(work, nested=False).sites(Where())) if isinstance(work, PlanWork) else []
+    found: list[Site] = []
+    if isinstance(work, PlanWork):
+        _Walk(work, found, nested=False).plan(Where())
+    return found
 
 
 def is_task(node: Node) -> bool:
@@ -71,29 +79,30 @@ def is_task(node: Node) -> bool:
 
 
 class _Walk:
-    def __init__(self, work: PlanWork, *, nested: bool) -> None:
+    def __init__(self, work: PlanWork, found: list[Site], *, nested: bool) -> None:
+        self._found = found
         self._work = work
         self._nested = nested
         self._inlines: dict[str, nodes.Inline] = {}
 
-    def sites(self, where: Where) -> Iterator[Site]:
+    def plan(self, where: Where) -> None:
         ir = self._work.ir
         for block in (ir.main, ir.on_success, ir.on_failure):
-            yield from self._block(block, where, None)
+            self._block(block, where, None)
 
-    def _block(self, block: Block, outside: Where, owner: Node | None) -> Iterator[Site]:
+    def _block(self, block: Block, outside: Where, owner: Node | None) -> None:
         for node in block.nodes:
             where = self._enter(node, outside)
             if isinstance(node, nodes.Inline):
                 self._inlines[node.id] = node
             elif isinstance(node, Call):
-                yield from self._call(node, where)
+                self._call(node, where)
             elif isinstance(node, Generate | Approval):
-                yield Site(node, where, self._work)
+                self._found.append(Site(node, where, self._work))
             elif isinstance(node, ForEach | Repeat):
                 where = _multiplied(where, Factor(_loop_kind(node, owner), most_rounds(node), where.path))
             for inner in blocks_of(node):
-                yield from self._block(inner, where, node)
+                self._block(inner, where, node)
 
     def _enter(self, node: Node, where: Where) -> Where:
         ir = self._work.ir
@@ -105,13 +114,14 @@ class _Walk:
             where = attrs.evolve(where, step=node.label)
         return where
 
-    def _call(self, node: Call, where: Where) -> Iterator[Site]:
+    def _call(self, node: Call, where: Where) -> None:
         inner, retries = self._work.nested.get(node.tool), self._work.specs[node.tool].retries
         if inner is None and retries:
             where = _multiplied(where, Factor("retries", 1 + retries, where.path))
-        yield Site(node, where, self._work, self._written(node))
-        if isinstance(inner, PlanWork):
-            yield from _Walk(inner, nested=True).sites(where)
+        opened = inner if isinstance(inner, PlanWork) and len(self._found) < _MOST_SITES else None
+        self._found.append(Site(node, where, self._work, self._written(node), opened is not None))
+        if opened is not None:
+            _Walk(opened, self._found, nested=True).plan(where)
 
     def _written(self, node: Call) -> Operand | None:
         if node.role == "task":

@@ -119,7 +119,8 @@ def _prompt(messages: list[Json], room: int) -> list[Json]:
 
 
 def _notices(record: RunRecord) -> list[dict[str, Json]]:
-    result, notices = record.result, []
+    result = record.result
+    notices: list[dict[str, Json]] = []
     waiting = [
         {
             "kind": "waiting",
@@ -139,7 +140,7 @@ def _notices(record: RunRecord) -> list[dict[str, Json]]:
 
 
 def _notice(kind: str, fault: Fault) -> dict[str, Json]:
-    where = ", ".join(filter(None, (fault.path or fault.step, fault.line and f"line {fault.line}")))
+    where = ", ".join(filter(None, (fault.path or fault.step, f"line {fault.line}" if fault.line else None)))
     return {
         "kind": kind,
         "code": fault.code,
