@@ -5,14 +5,16 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import click
 
 from pacc.cli import options
 from pacc.cli.console import Console, table
+from pacc.cli.engine import engine_options, note_engine, take_engine
 from pacc.cli.results import counted, describe_waiting, show_faults, show_result
 from pacc.running import stored
-from pacc.running.records import CallRecord, inspect_run
+from pacc.running.records import CallRecord
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunSummary
 from pacc_runtime.values import Json, preview, shorten
@@ -21,12 +23,15 @@ _AGE = re.compile(r"(\d{1,6})([smhdw])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _MAX_ROWS = 200
 
+_where = options.together(options.journal_option, engine_options)
+
 
 @options.command("runs")
-@options.journal_option
-def runs_command(console: Console, journal: str) -> None:
+@_where
+def runs_command(console: Console, journal: str, **given: Any) -> None:
     """List the runs of a journal, newest first."""
-    found = stored.runs(journal=journal)
+    engine = take_engine(given)
+    found = stored.runs(journal=journal, engine=engine)
     if console.wants_json:
         console.answer_json({"runs": list(map(_summary, found))})
     elif found:
@@ -36,15 +41,18 @@ def runs_command(console: Console, journal: str) -> None:
         ]
         console.answer(table([("RUN", "STATUS", "BEGAN", "TITLE"), *rows]))
     else:
-        console.note(f"There are no runs in {journal}.")
+        console.note(
+            f"There are no runs in {journal}." if engine is None else "There are no runs on Temporal."
+        )
 
 
 @options.command("show")
 @click.argument("run")
-@options.journal_option
-def show_command(console: Console, run: str, journal: str) -> None:
+@_where
+def show_command(console: Console, run: str, journal: str, **given: Any) -> None:
     """Show a run: its steps, its calls, and what it waits for."""
-    record = inspect_run(run, journal)
+    engine = take_engine(given)
+    record = stored.load_record(run, journal, engine)
     result, summary = record.result, record.summary
     if console.wants_json:
         calls = [call.to_dict() for call in record.calls]
@@ -65,6 +73,8 @@ def show_command(console: Console, run: str, journal: str) -> None:
     ]
     console.answer("\n\n".join(filter(None, sections)))
     show_faults(console, result, None)
+    if engine is not None and result.waiting:
+        note_engine(console)
 
 
 @options.command("replay")
@@ -75,26 +85,29 @@ def show_command(console: Console, run: str, journal: str) -> None:
 @click.option(
     "--tools", multiple=True, metavar="SOURCE", help="For --plan. Default: the tools as they were recorded."
 )
-@options.journal_option
-def replay_command(console: Console, run: str, plan: str | None, tools: tuple[str, ...], journal: str) -> int:
+@_where
+def replay_command(
+    console: Console, run: str, plan: str | None, tools: tuple[str, ...], journal: str, **given: Any
+) -> int:
     """Derive a run's result again, calling no tool or model.
 
     RUN is a run's id, or a .json file that `pacc export` wrote.
     """
     recording = Path(run) if run.endswith(".json") and os.path.isfile(run) else run
     edited = None if plan is None else options.plan_source(plan)[0]
-    return show_result(
-        console, stored.replay(recording, journal=journal, plan=edited, tools=tools or None), journal
+    result = stored.replay(
+        recording, journal=journal, engine=take_engine(given), plan=edited, tools=tools or None
     )
+    return show_result(console, result, journal)
 
 
 @options.command("export", offers_json=False)
 @click.argument("run")
 @click.option("--output", "-o", required=True, metavar="FILE", help="The .json file to write.")
-@options.journal_option
-def export_command(console: Console, run: str, output: str, journal: str) -> None:
+@_where
+def export_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
     """Write a run to a file, to replay it in a test."""
-    stored.export(run, output, journal=journal)
+    stored.export(run, output, journal=journal, engine=take_engine(given))
     console.note(f"Wrote {output}. It holds the run's inputs and every result.")
 
 

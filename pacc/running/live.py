@@ -5,8 +5,8 @@ from typing import Unpack
 
 from pacc.program import PlanSource, Program, Tools, compile
 from pacc.running.blocking import refuse_running_loop, run_blocking
-from pacc.running.launch import prepare_plan
-from pacc.running.options import ResumeOptions, RunOptions, check_options
+from pacc.running.launch import Launch, prepare_plan
+from pacc.running.options import DEFAULT_JOURNAL, ResumeOptions, RunOptions, check_options
 from pacc.running.session import begin, take_over
 from pacc_runtime.result import Result
 
@@ -27,6 +27,7 @@ def run(
         models: The models that the plan may name.
         base_url: The server of models that are given by name. By default, OPENAI_BASE_URL.
         journal: The file that makes the run durable. Without one, the run stays in memory.
+        engine: A `Temporal`, whose workers then execute the run. It needs no journal.
         run_id: By default, a new one. One that the journal already has is refused.
         workdir: The folder that file tools are confined to. By default, the current one.
         approver: Called with each call that waits for approval. True approves, False denies, None leaves it waiting.
@@ -38,7 +39,7 @@ def run(
     """
     check_options(options, RunOptions.__annotations__)
     refuse_running_loop("pacc.run")
-    return run_blocking(begin(prepare_plan(compile(plan, tools=tools), inputs, options), options))
+    return run_blocking(begin(_prepare(plan, tools, inputs, options), options))
 
 
 async def run_async(
@@ -50,7 +51,7 @@ async def run_async(
 ) -> Result:
     """`run`, on asyncio or trio. Cancelling it cancels the calls in flight, and leaves a journaled run resumable."""
     check_options(options, RunOptions.__annotations__)
-    with begin(prepare_plan(compile(plan, tools=tools), inputs, options), options) as session:
+    with begin(_prepare(plan, tools, inputs, options), options) as session:
         return await session.drive()
 
 
@@ -59,6 +60,8 @@ def resume(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]
 
     Tools that came from files, modules or packs are loaded again, and so are models that were given by name. Pass
     any others anew. A tool whose schemas, effect or guardrails have changed is refused.
+
+    With `engine`, it follows the run, which has its workers' tools and models and goes on without it.
     """
     check_options(options, ResumeOptions.__annotations__)
     refuse_running_loop("pacc.resume")
@@ -70,3 +73,12 @@ async def resume_async(run_id: str, *, tools: Tools = None, **options: Unpack[Re
     check_options(options, ResumeOptions.__annotations__)
     with take_over(run_id, tools, options) as session:
         return await session.drive()
+
+
+def _prepare(
+    plan: PlanSource | Program, tools: Tools, inputs: Mapping[str, object] | None, options: RunOptions
+) -> Launch:
+    if options.get("engine") is not None:
+        # A call can wait for a person there, as it can in a journal.
+        options = {**options, "journal": DEFAULT_JOURNAL}
+    return prepare_plan(compile(plan, tools=tools), inputs, options)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias, TypedDict
 
 from pacc.running.models import ModelSource
+from pacc.temporal.settings import Temporal
 from pacc_runtime.drivers.questions import Approver
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Observer
@@ -20,16 +21,20 @@ _MAX_RUN_ID_LENGTH = 200
 _COUNTS = {"max_tool_calls": 0, "max_model_calls": 0, "max_tokens": 0, "max_in_flight": 1}
 
 
-class ResumeOptions(TypedDict, total=False):
+class WorkerOptions(TypedDict, total=False):
     model: ModelSource | None
     models: Mapping[str, ModelSource] | None
     base_url: str | None
-    journal: StrPath | None
     workdir: StrPath | None
-    approver: Approver | None
-    on_event: Observer | None
     max_in_flight: int | None
     grace: float | None
+
+
+class ResumeOptions(WorkerOptions, total=False):
+    journal: StrPath | None
+    engine: Temporal | None
+    approver: Approver | None
+    on_event: Observer | None
 
 
 class RunOptions(ResumeOptions, total=False):
@@ -59,6 +64,8 @@ def _expected(name: str, value: Any) -> str | None:
         return "a number of seconds"
     if name in ("approver", "on_event") and not callable(value):
         return "a function"
+    if name == "engine" and not isinstance(value, Temporal):
+        return "a `pacc.Temporal(...)`, or None for the local engine"
     if name in ("journal", "workdir") and not (
         isinstance(value, str | os.PathLike) and str(value) not in ("", ":memory:")
     ):

@@ -13,8 +13,10 @@ from pacc.running.header import Header
 from pacc.running.inputs import check_inputs
 from pacc.running.launch import as_fault
 from pacc.running.options import DEFAULT_JOURNAL, StrPath
+from pacc.running.records import RunRecord, inspect_run
 from pacc.running.work import PlanWork, real_tools
 from pacc.syntax.reading import read_plan
+from pacc.temporal.settings import Temporal
 from pacc_runtime.drivers.comparison import first_difference
 from pacc_runtime.drivers.replay import drain, recorded_calls, restore
 from pacc_runtime.errors import UsageError
@@ -31,8 +33,12 @@ _APPROVABLE = ("approval", "repeat")
 _RESOLVABLE = ("unknown-outcome", "repeat")
 
 
-def runs(*, journal: StrPath = DEFAULT_JOURNAL) -> list[RunSummary]:
-    """The runs of a journal, newest first."""
+def runs(*, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None) -> list[RunSummary]:
+    """The runs of a journal, or of an engine's namespace, newest first."""
+    if engine is not None:
+        from pacc.temporal import stored
+
+        return stored.runs(_checked(engine))
     if not os.path.exists(journal):
         return []
     with Journal(Path(journal)) as opened:
@@ -43,6 +49,7 @@ def replay(
     run: str | os.PathLike[str],
     *,
     journal: StrPath = DEFAULT_JOURNAL,
+    engine: Temporal | None = None,
     plan: PlanSource | Program | None = None,
     tools: Tools = None,
 ) -> Result:
@@ -52,7 +59,7 @@ def replay(
     error `diverged`, which names the first difference. It is checked against the tools as they were recorded,
     unless `tools` is given.
     """
-    history = load_history(run, journal)
+    history = load_history(run, journal, engine)
     header = Header.of(history)
     machine = header.machine()
     if plan is None:
@@ -71,24 +78,36 @@ def replay(
     )
 
 
-def export(run_id: str, path: StrPath, *, journal: StrPath = DEFAULT_JOURNAL) -> None:
+def export(
+    run_id: str, path: StrPath, *, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None
+) -> None:
     """Write a run to a file that `replay` reads. It holds the run's inputs and every result."""
+    if engine is not None:
+        write_recording(load_history(run_id, journal, engine), Path(path))
+        return
     with Journal(Path(journal)) as opened:
         if Path(os.path.realpath(path)) in opened.files:
             raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
         write_recording(opened.history(run_id), Path(path))
 
 
-def approve(run_id: str, call: str, *, journal: StrPath = DEFAULT_JOURNAL) -> None:
-    """Let a waiting call run. `resume` then continues the run."""
-    with Journal(Path(journal)) as opened:
-        opened.decide(run_id, call, Outcome("approved"), _APPROVABLE)
+def approve(
+    run_id: str, call: str, *, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None
+) -> None:
+    """Let a waiting call run. `resume` then continues a local run; one on Temporal goes on by itself."""
+    _decide(run_id, call, Outcome("approved"), _APPROVABLE, journal, engine)
 
 
-def deny(run_id: str, call: str, *, reason: str = "", journal: StrPath = DEFAULT_JOURNAL) -> None:
-    """Fail a waiting call without running it. `resume` then continues the run."""
-    with Journal(Path(journal)) as opened:
-        opened.decide(run_id, call, Outcome("denied", message=well_formed(reason)), _APPROVABLE)
+def deny(
+    run_id: str,
+    call: str,
+    *,
+    reason: str = "",
+    journal: StrPath = DEFAULT_JOURNAL,
+    engine: Temporal | None = None,
+) -> None:
+    """Fail a waiting call without running it. `resume` then continues a local run."""
+    _decide(run_id, call, Outcome("denied", message=well_formed(reason)), _APPROVABLE, journal, engine)
 
 
 def resolve(
@@ -99,16 +118,24 @@ def resolve(
     retry: bool = False,
     fail: bool = False,
     journal: StrPath = DEFAULT_JOURNAL,
+    engine: Temporal | None = None,
 ) -> None:
     """Settle a write whose outcome is unknown: give the `result` that it had, `retry` it, or `fail` it."""
     if (result is not ABSENT) + retry + fail != 1:
         raise UsageError("Give exactly one of `result`, `retry` and `fail`.")
-    with Journal(Path(journal)) as opened:
-        if result is ABSENT:
-            decision = Outcome("approved" if retry else "denied")
-        else:
-            decision = Outcome("returned", _checked_result(opened.history(run_id), call, result))
-        opened.decide(run_id, call, decision, _RESOLVABLE)
+    if result is ABSENT:
+        decision = Outcome("approved" if retry else "denied")
+    else:
+        decision = Outcome("returned", _checked_result(load_history(run_id, journal, engine), call, result))
+    _decide(run_id, call, decision, _RESOLVABLE, journal, engine)
+
+
+def cancel(run_id: str, *, engine: Temporal) -> None:
+    """End a run on Temporal for good. Calls in flight get its grace period, and `on_failure` does not run."""
+    engine = _checked(engine)
+    from pacc.temporal import stored
+
+    stored.cancel(engine, run_id)
 
 
 def delete_runs(
@@ -132,11 +159,46 @@ def delete_runs(
     return list(doomed)
 
 
-def load_history(run: str | os.PathLike[str], journal: StrPath) -> History:
+def load_history(run: str | os.PathLike[str], journal: StrPath, engine: Temporal | None = None) -> History:
     if isinstance(run, os.PathLike):
         return read_recording(Path(run))
+    if engine is not None:
+        from pacc.temporal import stored
+
+        return stored.history(_checked(engine), run)
     with Journal(Path(journal)) as opened:
         return opened.history(run)
+
+
+def load_record(run_id: str, journal: StrPath, engine: Temporal | None) -> RunRecord:
+    if engine is None:
+        return inspect_run(run_id, journal)
+    from pacc.temporal import stored
+
+    return stored.inspect_run(engine, run_id)
+
+
+def _decide(
+    run_id: str,
+    call: str,
+    decision: Outcome,
+    reasons: tuple[str, ...],
+    journal: StrPath,
+    engine: Temporal | None,
+) -> None:
+    if engine is not None:
+        from pacc.temporal import stored
+
+        stored.decide(_checked(engine), run_id, call, decision, reasons)
+        return
+    with Journal(Path(journal)) as opened:
+        opened.decide(run_id, call, decision, reasons)
+
+
+def _checked(engine: object) -> Temporal:
+    if not isinstance(engine, Temporal):
+        raise UsageError(f"`engine` must be a `pacc.Temporal(...)`, not {engine!r}.")
+    return engine
 
 
 def _with_plan(header: Header, plan: PlanSource | Program, tools: Tools) -> Header:
@@ -163,7 +225,7 @@ def _checked_result(history: History, call: str, result: object) -> Json:
         value = to_result(result)
     except ResultError as error:
         raise UsageError(str(error)) from None
-    if question := history.open_questions().get(call):
+    if (question := history.open_questions().get(call)) and question["reason"] in _RESOLVABLE:
         tool = real_tools(Header.of(history).work)[question["tool"]]
         if faults := schema_faults(tool.output_schema, value):
             raise UsageError(f"That is not a result that `{tool.name}` could have given. {' '.join(faults)}")

@@ -1,0 +1,194 @@
+"""A run on Temporal, from outside: every request that a client makes, and what its failure means."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import cast
+
+from temporalio import exceptions
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowQueryFailedError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from pacc_runtime.drivers.temporal import messages
+from pacc_runtime.drivers.temporal.messages import Ending, Page, Parcel, Run, Start
+from pacc_runtime.errors import UsageError
+from pacc_runtime.journal.journal import RunStatus, RunSummary
+from pacc_runtime.values import Json, shorten, well_formed
+
+WORKFLOW_ID_PREFIX = "pacc-"
+
+_PATIENCE = timedelta(seconds=15)
+_SECONDS_FOR_A_WORKER_TO_APPEAR = 3
+_SILENCE = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
+_PASSING = (*_SILENCE, RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.UNKNOWN)
+_STATUSES: dict[WorkflowExecutionStatus | None, RunStatus] = {
+    WorkflowExecutionStatus.RUNNING: "running",
+    WorkflowExecutionStatus.COMPLETED: "completed",
+    WorkflowExecutionStatus.FAILED: "failed",
+    WorkflowExecutionStatus.TERMINATED: "failed",
+}
+
+
+class Unanswered(UsageError):
+    """The server or the workers did not answer, but may yet."""
+
+
+class RemoteRun:
+    def __init__(self, client: Client, run_id: str) -> None:
+        self.id = run_id
+        self._client = client
+        self._handle = client.get_workflow_handle(WORKFLOW_ID_PREFIX + well_formed(run_id))
+
+    async def start(self, run: Run, task_queue: str, title: str | None) -> None:
+        for _ in range(_SECONDS_FOR_A_WORKER_TO_APPEAR * 10):
+            if await self.has_workers(task_queue):
+                break
+            await asyncio.sleep(0.1)
+        else:
+            raise UsageError(f"{no_worker(task_queue)} Nothing has run.")
+        reuse = WorkflowIDReusePolicy
+        if await self._try_to_start(run, task_queue, title, reuse.REJECT_DUPLICATE):
+            return
+        # A run that its workers turned away never began, so its id is still free.
+        is_free = (await self.describe())[1] and (await self.ending())["status"] == "rejected"
+        if not (
+            is_free and await self._try_to_start(run, task_queue, title, reuse.ALLOW_DUPLICATE_FAILED_ONLY)
+        ):
+            raise UsageError(f"There is already a run `{self.id}`. Resume it, or choose another id.")
+
+    async def has_workers(self, task_queue: str) -> bool:
+        """Temporal remembers a worker for some minutes after its death."""
+        request = DescribeTaskQueueRequest(
+            namespace=self._client.namespace,
+            task_queue=TaskQueue(name=task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        with explained(self._client):
+            reply = await self._client.workflow_service.describe_task_queue(request, timeout=_PATIENCE)
+        return bool(reply.pollers)
+
+    async def definition(self) -> Run:
+        with explained(self._client, self.id):
+            async for event in self._handle.fetch_history_events(page_size=1, rpc_timeout=_PATIENCE):
+                started = event.workflow_execution_started_event_attributes
+                if started.workflow_type.name == messages.WORKFLOW:
+                    start: Start = (await self._client.data_converter.decode(started.input.payloads))[0]
+                    return start["run"]
+                break
+        raise UsageError(f"The workflow `{self._handle.id}` is not a run of pacc.")
+
+    async def describe(self) -> tuple[datetime, bool]:
+        """When the run began, and whether it has ended."""
+        with explained(self._client, self.id):
+            found = await self._handle.describe(rpc_timeout=_PATIENCE)
+            memo = await found.memo()
+        still_open = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+        return _began(memo, found.start_time), found.status not in still_open
+
+    async def ending(self) -> Ending:
+        """Waits for it."""
+        try:
+            with explained(self._client, self.id):
+                ending: Ending = await self._handle.result()
+                return ending
+        except WorkflowFailureError as error:
+            cause = error.cause
+        if isinstance(cause, exceptions.ApplicationError) and cause.details:
+            return cast(Ending, cause.details[0])
+        if isinstance(cause, exceptions.CancelledError):
+            return Ending(status="cancelled", fault=None, log=None)
+        message = f"Temporal ended the run: {shorten(str(cause), 300).rstrip('.')}."
+        if "exceeds limit" in message:
+            message += " Give the client and every worker the same `--temporal-store`."
+        return Ending(status="failed", fault=("terminated", message), log=None)
+
+    async def read_log(self, since: int) -> Page:
+        with explained(self._client, self.id):
+            try:
+                page: Page = await self._handle.query(messages.READ_LOG, since, rpc_timeout=_PATIENCE)
+                return page
+            except WorkflowQueryFailedError as error:
+                raise Unanswered(f"The worker cannot read the run `{self.id}`: {error.message}") from None
+            except RPCError as error:
+                if error.status not in _SILENCE:
+                    raise
+            task_queue = (await self._handle.describe(rpc_timeout=_PATIENCE)).task_queue
+        raise Unanswered(no_worker(task_queue))
+
+    async def decide(self, call: str, outcome: Parcel) -> None:
+        with explained(self._client), self._while_open():
+            await self._handle.signal(messages.DECIDE, args=[call, outcome], rpc_timeout=_PATIENCE)
+
+    async def cancel(self) -> None:
+        with explained(self._client), self._while_open():
+            await self._handle.cancel(rpc_timeout=_PATIENCE)
+
+    async def _try_to_start(
+        self, run: Run, task_queue: str, title: str | None, reuse: WorkflowIDReusePolicy
+    ) -> bool:
+        try:
+            with explained(self._client):
+                await self._client.start_workflow(
+                    messages.WORKFLOW,
+                    Start(run=run),
+                    id=self._handle.id,
+                    task_queue=task_queue,
+                    id_reuse_policy=reuse,
+                    # It outlives continue-as-new, as a workflow's start time does not.
+                    memo={"title": title and shorten(title, 200), "began": datetime.now(UTC).isoformat()},
+                    rpc_timeout=_PATIENCE,
+                )
+        except exceptions.WorkflowAlreadyStartedError:
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def _while_open(self) -> Iterator[None]:
+        """What is sent to a run that has just ended is dropped, and the caller sees that in its log."""
+        try:
+            yield
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+
+
+async def list_runs(client: Client) -> list[RunSummary]:
+    """Newest first. Temporal does not list what a run waits for, so one that waits is `running`."""
+    found: dict[str, RunSummary] = {}
+    query = f"WorkflowType = '{messages.WORKFLOW}' AND ExecutionStatus != 'ContinuedAsNew'"
+    with explained(client):
+        async for each in client.list_workflows(query, rpc_timeout=_PATIENCE):
+            memo, run_id = await each.memo(), each.id.removeprefix(WORKFLOW_ID_PREFIX)
+            status = _STATUSES.get(each.status, "interrupted")
+            found.setdefault(
+                run_id, RunSummary(run_id, status, _began(memo, each.start_time), memo.get("title"))
+            )
+    return sorted(found.values(), key=lambda summary: summary.created, reverse=True)
+
+
+def _began(memo: Json, default: datetime) -> datetime:
+    return datetime.fromisoformat(memo["began"]) if "began" in memo else default
+
+
+def no_worker(task_queue: str) -> str:
+    return f"No worker answers on the task queue `{task_queue}`. Start one with `pacc worker`."
+
+
+@contextlib.contextmanager
+def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        server, reason = client.service_client.config.target_host, shorten(error.message, 300).rstrip(".")
+        if error.status == RPCStatusCode.NOT_FOUND and run_id is not None and "amespace" not in reason:
+            raise UsageError(
+                f"There is no run `{run_id}` in the namespace `{client.namespace}` of Temporal at {server}."
+            ) from None
+        if error.status in _PASSING:
+            raise Unanswered(f"The Temporal server at {server} does not answer: {reason}.") from None
+        raise UsageError(f"The Temporal server at {server} refused a request: {reason}.") from None

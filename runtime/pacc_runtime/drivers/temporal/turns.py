@@ -1,0 +1,163 @@
+"""A turn: the machine is given the newest outcomes, and the workflow is told what to start.
+
+Turns are local activities. Workflow code has to yield every two seconds, while one expression may take longer than
+that; and a history then replays without the machine, whatever has changed in it. A worker keeps a run's machine
+between turns. Any other worker builds it again from the log.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from pacc_runtime.drivers.admission import Admission, Work
+from pacc_runtime.drivers.temporal.calls import spell_command
+from pacc_runtime.drivers.temporal.feeding import Feeder
+from pacc_runtime.drivers.temporal.messages import Call, Logged, Parcel, Past, State, Turn, TurnRequest
+from pacc_runtime.drivers.temporal.parcels import Parcels, TooLarge, without_value
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command
+from pacc_runtime.machine.machine import Machine
+from pacc_runtime.values import Json
+
+# Temporal allows a workflow 2,000 pending activities.
+MAX_IN_FLIGHT = 500
+# A turn may pass this by one parcel. All that a workflow does at once has to fit a message of 4 MiB.
+_BYTES_PER_TURN = 256 << 10
+_BYTES_PER_ITEM = 400
+_SECONDS_PER_TURN = 2.0
+_MAX_KEPT_MACHINES = 200
+
+
+class Turns:
+    """One worker's machines. Turns of different runs may be taken on different threads."""
+
+    def __init__(self, open_machine: Callable[[str, Json], Machine], parcels: Parcels) -> None:
+        self._open_machine = open_machine
+        self._parcels = parcels
+        # By run, least recently used first.
+        self._kept: dict[str, tuple[str, _Dispatcher]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, request: TurnRequest) -> Turn | None:
+        """None if the ticket's machine is not here.
+
+        A ticket is good once. Temporal may discard a turn, and the machine is then ahead of the log.
+        """
+        run_id = request["run_id"]
+        with self._lock:
+            ticket, dispatcher = self._kept.pop(run_id, (None, None))
+        if past := request.get("past"):
+            machine = self._open_machine(run_id, self._parcels.unpack(past["header"]))
+            dispatcher = _Dispatcher(machine, self._parcels, past)
+        elif dispatcher is None or ticket != request["ticket"]:
+            return None
+        turn = dispatcher.turn(request)
+        if turn["state"] not in ("completed", "failed"):
+            with self._lock:
+                self._kept[run_id] = turn["ticket"], dispatcher
+                if len(self._kept) > _MAX_KEPT_MACHINES:
+                    del self._kept[next(iter(self._kept))]
+        return turn
+
+    def seal(self, entries: list[Logged]) -> Parcel | None:
+        """None if they need a store, and there is none."""
+        try:
+            return self._parcels.compress(entries, store_above=0)
+        except TooLarge:
+            return None
+
+
+class _Dispatcher:
+    def __init__(self, machine: Machine, parcels: Parcels, past: Past) -> None:
+        self._parcels = parcels
+        self._feeder = Feeder(machine, parcels, self._on_issue)
+        self._feeder.backlog += self._feeder.unseal(entries for _, entries in past["segments"])
+        self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
+        # The work of each is None until the machine has caught up.
+        self._in_flight: dict[str, Work | None] = dict.fromkeys(past["in_flight"])
+        self._admission = Admission(self._limit)
+        self._issued: deque[Command] = deque()
+        self._backing_off: dict[str, CallTool] = {}
+        self._spent: str | None = None
+        # Whether the fields above are to be derived afresh from what the machine waits for.
+        self._is_stale = True
+
+    def turn(self, request: TurnRequest) -> Turn:
+        for entry in map(Logged._make, request["entries"]):
+            self._feeder.backlog.append(entry)
+            if not entry.is_decision and (work := self._in_flight.pop(entry.call, None)):
+                self._admission.release(work)
+        for call in request["due"]:
+            if command := self._backing_off.pop(call, None):
+                self._admission.add(command)
+        self._is_stale |= request["spent"] != self._spent
+        self._spent = request["spent"]
+        turn = Turn(ticket=os.urandom(6).hex(), state="more", calls=[], back_offs={}, outcomes={})
+        if not self._feeder.feed(_SECONDS_PER_TURN):
+            turn["state"] = "more" if self._feeder.backlog else "computing"
+            turn["advances"] = self._feeder.machine.advances
+        elif self._dispatch(turn, request["may_start"]) and not turn["outcomes"]:
+            turn["state"] = self._state()
+        return turn
+
+    def _on_issue(self, command: Command) -> None:
+        if not self._is_stale:
+            self._issued.append(command)
+
+    def _dispatch(self, turn: Turn, may_start: bool) -> bool:
+        """Returns whether the turn had room for everything."""
+        if self._is_stale:
+            self._refresh()
+        room = _BYTES_PER_TURN
+        while self._issued and room > 0:
+            command = self._issued.popleft()
+            if isinstance(command, AskPerson):
+                continue
+            if self._spent is not None and not _is_cleanup(command):
+                turn["outcomes"][command.id] = without_value("spent", self._spent)
+                room -= _BYTES_PER_ITEM
+            elif isinstance(command, CallTool) and command.delay:
+                self._backing_off[command.id] = command
+                turn["back_offs"][command.id] = command.delay
+                room -= _BYTES_PER_ITEM
+            else:
+                self._admission.add(command)
+        while may_start and room > 0 and (work := self._admission.take()) is not None:
+            room -= _BYTES_PER_ITEM + self._start(work, turn)
+        return room > 0
+
+    def _start(self, work: Work, turn: Turn) -> int:
+        """Returns the bytes that it takes."""
+        self._in_flight[work.id] = work
+        try:
+            command = self._parcels.pack(spell_command(work))
+        except TooLarge as error:
+            turn["outcomes"][work.id] = without_value("refused", f"Its input {error}")
+            return 0
+        if isinstance(work, CallTool):
+            turn["calls"].append(Call(work.id, work.tool.name, work.tool.repeatable, work.cleanup, command))
+        else:
+            tool = None if isinstance(work, CallModel) else work.tool
+            turn["calls"].append(Call(work.id, tool, True, _is_cleanup(work), command))
+        return len(command)
+
+    def _refresh(self) -> None:
+        self._admission, self._is_stale = Admission(self._limit), False
+        self._issued.clear()
+        self._backing_off.clear()
+        for command in self._feeder.machine.pending():
+            if command.id in self._in_flight and not isinstance(command, AskPerson):
+                self._admission.add(command)
+                self._in_flight[command.id] = self._admission.take()
+            else:
+                self._issued.append(command)
+
+    def _state(self) -> State:
+        machine = self._feeder.machine
+        if machine.finished:
+            return "completed" if machine.result().status == "completed" else "failed"
+        return "waiting" if not self._in_flight and self._feeder.waits_for_people() else "running"
+
+
+def _is_cleanup(work: Work) -> bool:
+    return not isinstance(work, CallModel) and work.cleanup
