@@ -15,6 +15,7 @@ from pacc.lowering.plans import lower_plan
 from pacc.lowering.steps import Options
 from pacc.model import Plan
 from pacc.syntax.reading import read_plan
+from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.listing import listing
 from pacc_runtime.ir.program import Ir
@@ -83,6 +84,8 @@ def compile(plan: PlanSource | Program, *, tools: Tools = None) -> Program:
 
 
 def compile_named(plan: PlanSource, name: str | None, tools: Tools) -> Program:
+    if isinstance(plan, str) and len(plan.split()) == 1 and plan.endswith((".plan", ".json")):
+        raise UsageError(f"A string is a plan's text. To name a file, pass `pathlib.Path({plan!r})`.")
     read, report = read_plan(plan, name)
     catalogue = catalogue_of(tools)
     return Program(compile_read(read, report, catalogue.specs), catalogue)

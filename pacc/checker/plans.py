@@ -8,7 +8,7 @@ from pacc.checker.operations import check_operation
 from pacc.checker.scope import Binding, Scope
 from pacc.checker.steps import StepChecker
 from pacc.checker.types import list_of, mismatch, record, union
-from pacc.checker.values import bind_condition, bind_value
+from pacc.checker.values import bind_condition, bind_value, mentions
 from pacc.diagnostics import Report
 from pacc.model import ABSENT, Action, Op, Plan, Validation
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source
@@ -51,7 +51,8 @@ def check_plan(
     block = StepChecker(tools, names, report).check_block(declared, last_is_used=not has_output)
     report.step = None
     output = bind_value(plan.output, plan.at.child("output"), scope, report) if has_output else None
-    failing = Scope(scope, {"failure": Binding("failure", FAILURE_SOURCE, _failure_type())})
+    failing = Scope(scope, {"failure": Binding("failure", FAILURE_SOURCE, failure_type())})
+    _warn_of_hidden_failure(plan, scope, report)
     return CheckedPlan(
         name=plan.name,
         description=plan.description,
@@ -110,7 +111,16 @@ def _check_epilogues(
     return tuple(epilogues)
 
 
-def _failure_type() -> Schema:
+def _warn_of_hidden_failure(plan: Plan, scope: Scope, report: Report) -> None:
+    if "failure" not in scope:
+        return
+    for name, at in mentions([action.args for action in plan.on_failure], scope):
+        if name == "failure":
+            message = "In `on_failure`, `failure` is what went wrong, and not the plan's own `failure`."
+            report.warning("duplicate-name", f"{message} Rename that to reach it.", at)
+
+
+def failure_type() -> Schema:
     text: Schema = {"type": "string"}
     error = record({"code": text, "message": text, "step": {}, "path": {}, "line": {}, "column": {}})
     call = record({"step": text, "tool": text, "args": {"type": "object"}, "result": {}})

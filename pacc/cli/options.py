@@ -6,11 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
+from pacc.catalogue import DEFAULT_PACKS, load_tools
 from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, current_config, is_configurable
 from pacc.cli.console import Console
-from pacc.diagnostics import PlanError
+from pacc.diagnostics import Diagnostic, PlanError
 from pacc.program import Program, compile_named, parts_of
 from pacc.running.options import DEFAULT_JOURNAL
 from pacc_runtime.limits import MAX_SOURCE_BYTES
@@ -90,7 +92,10 @@ def plan_source(plan: str) -> tuple[Path | bytes, str]:
 
 def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
     """A plan that could exceed the policy of `pacc.toml` is rejected too."""
-    program = compile_named(*plan_source(plan), tools or None)
+    try:
+        program = compile_named(*plan_source(plan), tools or None)
+    except PlanError as error:
+        raise PlanError(map(_naming_pack, error.diagnostics), error.warnings, error.source) from None
     policy = current_config().policy
     if policy.max_calls or policy.max_model_calls is not None:
         from pacc.running.work import PlanWork
@@ -102,3 +107,12 @@ def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
         if faults := policy_faults(work, policy.max_calls, policy.max_model_calls):
             raise PlanError(faults, compiled.warnings, compiled.source)
     return program
+
+
+def _naming_pack(diagnostic: Diagnostic) -> Diagnostic:
+    """Naming any tools drops the default packs, which is easy to forget."""
+    if diagnostic.code == "unknown-tool":
+        for pack in (*DEFAULT_PACKS, "data"):
+            if any(f"no tool `{name}`." in diagnostic.message for name in load_tools([pack]).specs):
+                return attrs.evolve(diagnostic, message=f"{diagnostic.message} `--tools {pack}` adds it.")
+    return diagnostic

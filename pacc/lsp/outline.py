@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 import attrs
 
 from pacc.checker.names import Names
-from pacc.checker.plans import _failure_type
+from pacc.checker.plans import failure_type
 from pacc.checker.scope import Binding, Scope
 from pacc.checker.steps import StepChecker
 from pacc.checker.types import item_type, member, record, union
@@ -118,7 +118,7 @@ class Outline:
                 tool = self.tools.get(called(node.children[1]) or "")
                 yield Name("$", "built-in", tool.output_schema if tool else {}, None, "The tool's result.")
             case "action" if node.children[0] == "on_failure":
-                yield Name("failure", "built-in", _failure_type(), None, "The errors, and the calls made.")
+                yield Name("failure", "built-in", failure_type(), None, "The errors, and the calls made.")
             case "arrow":
                 yield from _parameters(node.children[0], self._callback_types(trail[: depth + 1], outer))
 

@@ -7,8 +7,9 @@ from urllib.parse import quote, unquote_to_bytes
 
 import attrs
 
-from pacc.running.work import Work, dump_work, load_work
+from pacc.running.work import PlanWork, Work, dump_work, load_work
 from pacc_runtime.errors import JournalError
+from pacc_runtime.events import RunStarted
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import Budget, Machine
@@ -37,6 +38,10 @@ class Header:
 
     def machine(self) -> Machine:
         return Machine(self.work.job(self.inputs, Embedding()), self.budget)
+
+    def started(self, *, resumed: bool) -> RunStarted:
+        steps = len(self.work.ir.steps) if isinstance(self.work, PlanWork) else None
+        return RunStarted(self.run_id, self.title, resumed, steps)
 
     def present(self, result: Result) -> Result:
         """The result as the caller gets it, sharing no value with the program or the inputs."""

@@ -122,7 +122,12 @@ def _slip(parse: Parse) -> ExpressionError | None:
     """The habits of other languages."""
     word, offset = found(parse), parse.stuck_at
     between_steps = parse.accepts("STEP")
-    if between_steps and starts_line(parse) and (match := _NAME_AND_MARK.match(parse.text, offset)):
+    opens_block = bool(parse.tokens) and parse.tokens[-1] == "{"
+    if (
+        between_steps
+        and (opens_block or starts_line(parse))
+        and (match := _NAME_AND_MARK.match(parse.text, offset))
+    ):
         name = shorten(match[1], 40)
         example = f"step {name} = ..." if match[2] == "=" else f"step result = {name}(...)"
         return ExpressionError(f"A step starts with the word `step`, as in `{example}`.", offset)

@@ -67,3 +67,18 @@ def test_a_misspelled_command_gets_a_suggestion(cli):
     done = cli("chek", "p.plan")
     assert done.status == 2
     assert "`check`" in done.err
+
+
+def test_a_tool_of_a_pack_that_is_not_loaded_names_the_pack(cli):
+    plan = cli.write("p.plan", 'step a = read_file(path: "x")')
+    assert "`--tools files` adds it." in cli("check", plan, "--tools", "math").err
+
+
+def test_an_optional_chain_without_a_default_is_a_warning(cli):
+    plan = cli.write("p.plan", "step r = repeat 2 { step n = add(a: previous?.n, b: 1) } until n > 1")
+    assert [warning["code"] for warning in cli.json("check", plan)["warnings"]] == ["may-be-undefined"]
+
+
+def test_a_bare_call_in_a_block_is_told_to_be_a_step(cli):
+    plan = cli.write("p.plan", "step all = for x in [1] { add(a: x, b: 1) }")
+    assert "`step result = add(...)`" in cli("check", plan).err

@@ -188,3 +188,14 @@ def test_a_plan_without_generate_never_imports_openai(cli):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout == "42\n"
     assert "click" in imported and "openai" not in imported
+
+
+def test_length_counts_alike_in_references_expressions_and_templates(cli):
+    plan = cli.write("p.plan", 'step s = "a😀"\noutput [s.length, s.length + 0, t"{{ s.length }}"]')
+    assert cli.json("run", plan)["output"] == [3, 3, "3"]
+
+
+def test_the_environment_turns_logging_on(cli, monkeypatch, caplog):
+    monkeypatch.setenv("PACC_LOG", "info")
+    done = cli("run", cli.write("p.plan", "step total = add(a: 1, b: 2)"), "--quiet")
+    assert "total" in done.err + caplog.text

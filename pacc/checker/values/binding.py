@@ -125,6 +125,11 @@ class Binder:
                 return object_term({name: self._node(field, text_at) for name, field in fields.items()}, at)
         if (found := as_path(node, self._scope)) is not None:
             return self._read(*found, at)
+        if _is_optional_chain(node):
+            message = (
+                "`?.` can make this `undefined`, which fails the step. Add a default, such as `?? null`."
+            )
+            self._report.warning("may-be-undefined", message, at)
         return self._script(node, text_at)
 
     def _script(self, node: Node, text_at: Place) -> Term:
@@ -185,6 +190,14 @@ class Binder:
 
 def may_look_like_reference(text: str) -> bool:
     return "{" in text or text.startswith("$")
+
+
+def _is_optional_chain(node: Node) -> bool:
+    while isinstance(node, tree.Member | tree.Index | tree.Invocation):
+        if not isinstance(node, tree.Invocation) and node.optional:
+            return True
+        node = node.callee if isinstance(node, tree.Invocation) else node.target
+    return False
 
 
 def _plain_fields(node: tree.ObjectLiteral) -> dict[str, Node] | None:

@@ -167,6 +167,10 @@ class Meter:
                     return target.field(key)
                 except KeyError:
                     pass
+            elif key == "length" and isinstance(target, str) and not target.isascii():
+                # As `.length` counts everywhere else in a plan. The `length` filter counts characters.
+                self.left -= len(target) >> 6
+                return len(target.encode("utf-16-le")) // 2
             elif key == "length" and isinstance(target, list | str):
                 return len(target)
             elif type(target) is Group and key in ("grouper", "list"):
