@@ -4,12 +4,16 @@ from collections.abc import Callable
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.ir.nodes import GRADES, Block, ForEach, Fork, Repeat, Switch, item_source, previous_source
+from pacc_runtime.limits import MAX_VALUE_SIZE
 from pacc_runtime.machine.commands import Failed
 from pacc_runtime.machine.evaluation import evaluate, evaluate_boolean, is_truthy
 from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
+from pacc_runtime.machine.sizes import too_large
 from pacc_runtime.values import Json, kind_of, preview
 
 _MAX_CAUGHT_MESSAGES = 10
+# Nested loops multiply their `concurrency`. With this many items open in a run, each loop goes one item at a time.
+_MAX_OPEN_ITEMS = 10_000
 
 
 def begin_fork(activation: Activation, node: Fork) -> None:
@@ -24,9 +28,9 @@ def begin_fork(activation: Activation, node: Fork) -> None:
     worst_caught = GRADES.index(node.catch)
 
     def end(frame: Frame) -> None:
-        value = _result(activation, frame)
+        value = _result(activation, frame, lambda value: frame.sizes.bounded({"ok": True, "value": value}))
         if not frame.failures:
-            activation.complete({"ok": True, "value": value})
+            activation.complete(value)
         elif all(GRADES.index(failure.grade) <= worst_caught for failure in frame.failures):
             activation.complete({"ok": False, "error": _summary(frame.failures)})
         else:
@@ -58,14 +62,17 @@ class ForEachLoop:
         self._items = items
         self._results: list[Json] = [None] * len(items)
         self._failures: list[Failure] = []
-        self._next = self._running = 0
+        self._next = self._running = self._size = 0
         self._stopped = False
         self._continue()
 
     def _continue(self) -> None:
-        node = self._node
+        node, execution = self._node, self._activation.frame.execution
         self._activation.progress(self._next - self._running, len(self._items))
         while self._running < node.concurrency and self._next < len(self._items) and not self._stopped:
+            if self._running and execution.open_items >= _MAX_OPEN_ITEMS:
+                break
+            execution.open_items += 1
             values = {item_source(node.id): self._items[self._next]}
             _start(self._activation, node.body, self._end_item, self._next, values)
             self._next += 1
@@ -75,7 +82,12 @@ class ForEachLoop:
 
     def _end_item(self, frame: Frame) -> None:
         assert frame.index is not None
-        self._results[frame.index] = _result(self._activation, frame)
+        value = _result(self._activation, frame)
+        self._size += frame.sizes.as_item(value)
+        # Past the limit the loop will fail, so its values need no memory. Its items still run, whatever the timing.
+        if self._size <= MAX_VALUE_SIZE:
+            self._results[frame.index] = value
+        frame.execution.open_items -= 1
         self._running -= 1
         self._failures += frame.failures
         # With items side by side, stopping at a failure would let timing choose which of them run.
@@ -88,6 +100,8 @@ class ForEachLoop:
             self._activation.pass_on(self._failures)
             return
         try:
+            if self._size > MAX_VALUE_SIZE:
+                raise too_large()
             self._activation.complete(self._activation.frame.sizes.bounded(self._results))
         except EvaluationError as error:
             self._activation.fail_with(error)
@@ -152,11 +166,11 @@ def _start(
     Frame(owner.frame.execution, block, on_end, owner=owner, index=index, values=values).start()
 
 
-def _result(owner: Activation, frame: Frame) -> Json:
+def _result(owner: Activation, frame: Frame, wrap: Callable[[Json], Json] = lambda value: value) -> Json:
     """The value of a frame that has ended, unless it has failures afterwards."""
     if not frame.failures:
         try:
-            return evaluate(frame.block.result, frame)
+            return wrap(evaluate(frame.block.result, frame))
         except EvaluationError as error:
             frame.failures.append(Failure(owner.fault(error.code, str(error)), "harmless", owner.order))
     return None

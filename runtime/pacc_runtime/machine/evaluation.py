@@ -85,8 +85,13 @@ def _follow(read: Read, value: Json) -> Json:
             value = len(value)
         elif type(value) is str and key == "length":
             value = _utf16_length(value)
-        elif type(value) is str and type(key) is int and 0 <= key < len(value):
-            value = value[key]
+        elif (
+            type(value) is str
+            and type(key) is int
+            and key >= 0
+            and (character := _utf16_character(value, key))
+        ):
+            value = character
         else:
             raise EvaluationError(
                 _absence(read.name + path_text(read.path[:taken]), value, key), "unknown-field"
@@ -97,6 +102,13 @@ def _follow(read: Read, value: Json) -> Json:
 def _utf16_length(text: str) -> int:
     # As JavaScript counts, so that `s.length` is the same number inside and outside an expression.
     return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+
+
+def _utf16_character(text: str, index: int) -> str:
+    """Empty past the end, and for half of a surrogate pair."""
+    if text.isascii():
+        return text[index : index + 1]
+    return text.encode("utf-16-le")[2 * index : 2 * index + 2].decode("utf-16-le", "ignore")
 
 
 def _absence(owner: str, value: Json, key: str | int) -> str:

@@ -12,22 +12,38 @@ _CONTAINER_SIZE = 80
 # Smaller values are quicker to measure again than to remember.
 _REMEMBERED_SIZE = 1024
 _MAX_REMEMBERED = 4096
+_MAX_REMEMBERED_SIZE = 4 * MAX_VALUE_SIZE
+
+
+def too_large() -> EvaluationError:
+    return EvaluationError(f"The value would be larger than {MAX_VALUE_SIZE >> 20} MB.", "limit")
 
 
 class Sizes:
     def __init__(self) -> None:
         # Each entry holds its value, so that no other object can take its id.
         self._known: dict[int, tuple[int, int, Json]] = {}
+        self._known_size = 0
 
     def bounded(self, container: Json) -> Json:
-        if len(self._known) > _MAX_REMEMBERED:
-            self._known.clear()
+        self._trim()
         size, depth = self._measure(container)
         if size > MAX_VALUE_SIZE:
-            raise EvaluationError(f"The value would be larger than {MAX_VALUE_SIZE >> 20} MB.", "limit")
+            raise too_large()
         if depth > MAX_VALUE_DEPTH:
             raise EvaluationError(f"The value would be nested more than {MAX_VALUE_DEPTH} deep.", "limit")
         return container
+
+    def as_item(self, value: Json) -> int:
+        """What a value adds to the size of a list."""
+        self._trim()
+        return self._measure([value])[0] - _CONTAINER_SIZE
+
+    def _trim(self) -> None:
+        """Entries keep their values alive, so they are dropped once they could amount to much."""
+        if len(self._known) > _MAX_REMEMBERED or self._known_size > _MAX_REMEMBERED_SIZE:
+            self._known.clear()
+            self._known_size = 0
 
     def _measure(self, container: Json) -> tuple[int, int]:
         if known := self._known.get(id(container)):
@@ -49,4 +65,5 @@ class Sizes:
                 size += item.bit_length() >> 2
         if size >= _REMEMBERED_SIZE:
             self._known[id(container)] = size, depth + 1, container
+            self._known_size += size
         return size, depth + 1
