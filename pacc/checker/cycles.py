@@ -58,10 +58,11 @@ def _report_cycle(cycle: list[DeclaredStep], report: Report) -> None:
 
 def _report_crossing(user: DeclaredStep, pulled: DeclaredStep, guard: DeclaredStep, report: Report) -> None:
     report.step = user.id
-    path = " -> ".join(dict.fromkeys([user.id, pulled.id])) + f" -> {guard.id}"
+    path = f"{user.id} -> {pulled.id} -> {guard.id}"
+    advice = "" if user is guard else f", or `{user.id}` below `{pulled.id}`"
     report.error(
         "cycle",
         f"`{user.id}` needs `{pulled.id}`, which would pull that step above the `require` of `{guard.id}` that "
-        f"guards it: {path}. Write `{pulled.id}` above `{guard.id}`, or `{user.id}` below `{pulled.id}`.",
+        f"guards it: {path}. Write `{pulled.id}` above `{guard.id}`{advice}.",
         user.needs[pulled.position],
     )

@@ -1,6 +1,6 @@
 """Checks an operation: its tool, its arguments, and what a model is to write."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import attrs
 
@@ -11,7 +11,8 @@ from pacc.checker.values import bind_arguments, bind_value
 from pacc.diagnostics import Report
 from pacc.model import Generate, Op
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand
-from pacc_runtime.schemas import arguments_schema, parameters, schema_problem
+from pacc_runtime.schemas import arguments_schema, normalise_schema, parameters, schema_problem
+from pacc_runtime.schemas.structure import TYPE_NAMES
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.lenient import ReadError, read_json
 from pacc_runtime.text.places import Place
@@ -19,6 +20,19 @@ from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, Schema
 
 _TEXT: Schema = {"type": "string"}
+_ONLY_IN_SCHEMAS = frozenset(
+    {
+        "enum",
+        "anyOf",
+        "oneOf",
+        "allOf",
+        "$defs",
+        "additionalProperties",
+        "minLength",
+        "maxLength",
+        "prefixItems",
+    }
+)
 
 
 def find_tool(name: str, tools: Mapping[str, ToolSpec], at: Place, report: Report) -> ToolSpec | None:
@@ -35,9 +49,8 @@ def check_operation(
     if op.tool is None:
         assert op.generate is not None and generation is not None
         generation = _for_value(op.generate, generation, report)
-        return Operation(None, NULL, generation, op.at), generation.schemas[
-            0
-        ] if generation.schemas else _TEXT
+        value_type = generation.schemas[0] if generation.schemas else _TEXT
+        return Operation(None, NULL, generation, op.at), value_type
     tool = find_tool(op.tool, tools, op.at.child("tool"), report)
     if tool is None:
         bind_value(op.args, op.at.child("args"), scope, report)
@@ -61,7 +74,7 @@ def _check_prompt(generate: Generate, scope: Scope, report: Report) -> Generatio
 
 
 def _for_value(generate: Generate, generation: Generation, report: Report) -> Generation:
-    schema, example = _shape(generate, report)
+    schema, example = _shape(generate, (), report)
     if schema is None and example is not None:
         schema = {"type": "object", "properties": {key: {} for key in example}, "required": list(example)}
     return attrs.evolve(generation, schemas=() if schema in (None, _TEXT) else (schema,), example=example)
@@ -75,14 +88,16 @@ def _check_generated_call(
         report.error("invalid-plan", message, op.at.child("args"))
         return Operation(tool, NULL, None, op.at)
     accepted = parameters(tool.input_schema)
-    schema, example = _shape(generate, report)
+    schema, example = _shape(generate, accepted.types, report)
     asked = _asked_for(generate, schema, example, tool, report)
     arguments = bind_arguments(op.args, op.at, tool, scope, report, supplied=asked)
     fixed = _keys(arguments)
     written = tuple(name for name in asked if name not in fixed)
     if not written and accepted.extra is None:
-        message = f"Every argument of `{tool.name}` is fixed, so no model is asked."
-        report.warning("nothing-to-generate", message, generate.at)
+        # Where the plan asks only for arguments that do not exist, that has been reported.
+        if asked or not accepted.types:
+            message = f"Every argument of `{tool.name}` is fixed, so no model is asked."
+            report.warning("nothing-to-generate", message, generate.at)
         return Operation(tool, arguments, None, op.at)
     schemas = [arguments_schema(tool.input_schema, written) if written else {"type": "object"}]
     if schema is not None and written:
@@ -122,7 +137,9 @@ def _asked_for(
     return known
 
 
-def _shape(generate: Generate, report: Report) -> tuple[Schema | None, dict[str, Json] | None]:
+def _shape(
+    generate: Generate, arguments: Container[str], report: Report
+) -> tuple[Schema | None, dict[str, Json] | None]:
     """The schema and the example that a `generate` gives. `output_schema` can be either."""
     schema, example, at = generate.schema, generate.output_schema, generate.at.child("output_schema")
     if isinstance(example, str):
@@ -136,27 +153,30 @@ def _shape(generate: Generate, report: Report) -> tuple[Schema | None, dict[str,
     if not isinstance(example, dict | None):
         report.error("invalid-plan", "`output_schema` must be an example object, or a JSON Schema.", at)
         example = None
-    if example is not None and _is_schema(example):
+    if example is not None and _is_schema(example, arguments):
         if schema is not None:
             report.error("invalid-plan", "Give one schema, in `schema` or in `output_schema`.", at)
         schema, example = example, None
-    if schema is not None and (problem := schema_problem(schema)):
+    if schema is not None and (problem := schema_problem(schema := normalise_schema(schema))):
         at = at if generate.schema is None else generate.at.child("schema")
         report.error("invalid-plan", f"This schema cannot be used. {problem}", at)
         schema = {}
     return schema, example or None
 
 
-def _is_schema(shape: dict[str, Json]) -> bool:
-    if "$schema" in shape or shape == {"type": "object"}:
+def _is_schema(shape: dict[str, Json], arguments: Container[str]) -> bool:
+    """An example can have keys such as `type` and `items` too, so a schema needs more than those to be one."""
+    if "$schema" in shape:
         return True
-    if shape.get("type") == "array":
-        return isinstance(shape.get("items"), dict)
-    properties = shape.get("properties")
-    has_schemas = isinstance(properties, dict) and all(
-        isinstance(p, dict | bool) for p in properties.values()
-    )
-    return has_schemas and shape.get("type") == "object"
+    schema = normalise_schema(shape)
+    kind, fields = schema.get("type"), schema.get("properties")
+    if isinstance(fields, dict) and all(isinstance(field, dict | bool) for field in fields.values()):
+        return kind == "object" or (kind is None and isinstance(shape.get("required"), list))
+    if kind == "array" and isinstance(schema.get("items"), dict):
+        return True
+    if all(key in arguments for key in shape) or schema_problem(schema):
+        return False
+    return not _ONLY_IN_SCHEMAS.isdisjoint(shape) or any(shape == {"type": name} for name in TYPE_NAMES)
 
 
 def _keys(arguments: Operand) -> tuple[str, ...]:
