@@ -5,6 +5,7 @@ The last plan wins, whole or not: falling back to an earlier draft would run wha
 
 import re
 
+from pacc.diagnostics import PlanError, Report
 from pacc.syntax import keys
 from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.text.faults import ReadError
@@ -27,6 +28,11 @@ _OPENINGS = (
     rf"""for\s++{_NAME}\s++in\s[^\r\n{{]*+\{{|repeat\s++\d++\s*+\{{|task\s++["']""",
 )
 _OPENING = re.compile(rf"(?:\s|\#[^\r\n]*+)*+(?:{'|'.join(_OPENINGS)})")
+# Prose can start like this too, so these count only where the whole text then parses.
+_LOOSE_OPENING = re.compile(
+    r"(?:\s|\#[^\r\n]*+)*+"
+    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|output|try(?!\s*+[\[{]))\b"
+)
 # How far into a fence its first statement is looked for.
 _OPENING_LENGTH = 4096
 # Steps over strings and comments, where a fence or a tag is only text.
@@ -68,7 +74,9 @@ class _PlanScanner(ReplyScanner):
         self.plan_texts: list[range] = []
 
     def first_position(self) -> int:
-        return self._plan_text(0, 0) if _OPENING.match(self.text) else super().first_position()
+        if _OPENING.match(self.text) or (_LOOSE_OPENING.match(self.text) and _parses_as_steps(self.text)):
+            return self._plan_text(0, 0)
+        return super().first_position()
 
     def visit(self, landmark: re.Match[str]) -> int:
         if landmark.lastgroup != "step":
@@ -112,6 +120,16 @@ class _PlanScanner(ReplyScanner):
             self.readings.pop()
         self.plan_texts.append(range(start, end))
         return end
+
+
+def _parses_as_steps(text: str) -> bool:
+    from pacc.syntax.plan_recovery import parse_statements
+
+    try:
+        statements, whole = parse_statements(text, 0, Report())
+    except PlanError:
+        return False
+    return whole and any(statement.data == "step" for statement in statements)
 
 
 def _is_plan(text: str, reading: Reading) -> bool:

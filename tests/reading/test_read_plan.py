@@ -154,3 +154,24 @@ def test_any_input_gives_a_plan_or_located_errors(content):
         errors = error.diagnostics
         assert errors
     assert all(error.line >= 1 for error in errors)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'step = generate "Write." context {steps: [{id: "a"}]}',
+        "# Why.\nstep = 1",
+        "try do { step = 1 }",
+        "if true { step = 1 }",
+        "parallel [f(), g()]",
+        "require ready",
+        "input n\nstep = n",
+    ],
+)
+def test_a_text_that_is_a_whole_plan_needs_no_file_name(text):
+    assert read_plan(text)[0] == read_plan(text, "a.plan")[0]
+
+
+@pytest.mark.parametrize("words", ["try", "output", "do this:", "plan", "if you like,"])
+def test_prose_may_start_with_a_keyword(words):
+    assert read_plan(f"{words} {GOOD}")[0].to_dict() == WIRE
