@@ -1,0 +1,77 @@
+"""A journal is cut after each of its events, as a crash would leave it, and every cut is resumed."""
+
+import tempfile
+from pathlib import Path
+
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import pacc
+from pacc.events import CallStarted
+from pacc.running.records import inspect_run
+from pacc.testing import plans, sample_tools
+from pacc_runtime.journal.journal import Journal
+from support.properties import essence, examples, model
+
+
+@pacc.tool(name="bank.pay")
+def pay(amount: int) -> dict:
+    return {"amount": amount}
+
+
+# Few enough that most plans pay.
+TOOLS = [pay, sample_tools.store, sample_tools.halve]
+
+
+def store_cuts(journal, history):
+    with Journal(journal) as opened:
+        for length in range(1, len(history.entries) + 1):
+            log = opened.begin(f"cut-{length}", None, history.header)
+            # `begin` has stored the first.
+            for entry in history.entries[1:length]:
+                log.append(entry)
+            log.commit()
+            log.release(finished=False)
+
+
+def resume_truthfully(run_id, journal, happened):
+    """`happened` has the result of each payment that the bank made. Returns the result, and the payments started."""
+    started = []
+
+    def note(event):
+        if isinstance(event, CallStarted) and event.name == "bank.pay":
+            started.append(event.id.partition("~")[0])
+
+    while (result := pacc.resume(run_id, tools=TOOLS, journal=journal, model=model(), on_event=note)).waiting:
+        for waiting in result.waiting:
+            assert waiting.reason == "unknown-outcome"
+            call = waiting.call.removesuffix(":outcome")
+            answer = {"result": happened[call]} if call in happened else {"retry": True}
+            pacc.resolve(run_id, waiting.call, journal=journal, **answer)
+    return result, started
+
+
+@examples(12)
+@given(plans(tools=TOOLS, max_steps=4), st.randoms(use_true_random=True))
+def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
+    assume("bank.pay" in str(plan))
+    with tempfile.TemporaryDirectory() as folder:
+        journal = Path(folder, "runs.db")
+        whole = pacc.run(plan, tools=TOOLS, journal=journal, run_id="whole", model=model())
+        assume(whole.usage.tool_calls <= 15)
+        with Journal(journal) as opened:
+            history = opened.history("whole")
+        store_cuts(journal, history)
+        payments = [call for call in inspect_run("whole", journal).calls if call.name == "bank.pay"]
+        paid = {call.id: call.result for call in payments}
+        for length in range(1, len(history.entries) + 1):
+            kinds = {entry.call: entry.kind for entry in history.entries[:length]}
+            # A payment with an intent and no outcome may have reached the bank, or not.
+            happened = {
+                call: value
+                for call, value in paid.items()
+                if kinds.get(call) == "returned" or (kinds.get(call) == "intent" and chance.random() < 0.5)
+            }
+            result, started = resume_truthfully(f"cut-{length}", journal, happened)
+            assert sorted([*happened, *started]) == sorted(paid)
+            assert essence(result) == essence(whole)
