@@ -182,8 +182,8 @@ class PlanMaker:
         make = self._make
         items, name = make.pick((INTEGERS, STRINGS)), f"item{site.depth}"
         step: Object = {"for": name, "in": make.value(items, site.scope)}
-        if make.one_in(5):
-            step["max"] = 3 + make.below(2)
+        if make.one_in(3):
+            step["max"] = 4 - make.below(3)
         if make.one_in(2):
             step["concurrency"] = 1 + make.below(3)
         body = self._inner_block(site.inside(*reachable(name, items["items"])))
