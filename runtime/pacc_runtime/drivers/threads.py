@@ -51,7 +51,7 @@ async def run_in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         def report(ending: _Ending) -> None:
             # The loop may have closed by now.
             with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(lambda: ended.done() or ended.set_result(ending))
+                loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result(ending))
 
         _start((lambda: context.run(function, *arguments), report))
         returned, error = await ended
