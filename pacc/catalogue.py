@@ -123,7 +123,7 @@ class _Gathering:
         if isinstance(source, str) and source in PACKS:
             if source not in self._packs:
                 self._packs.add(source)
-                self._take(load_pack(source, self._config.packs.get(source)))
+                self._take(load_pack(source, self._config.packs.get(source, {})))
         elif (
             isinstance(source, str)
             and is_module_name(source)

@@ -27,17 +27,14 @@ class Loaded:
     files: tuple[Path, ...] = ()
 
 
-def load_pack(name: str, settings: Mapping[str, Any] | None) -> Loaded:
+def load_pack(name: str, settings: Mapping[str, Any]) -> Loaded:
     module = importlib.import_module(f"pacc_tools.{name}")
     if name not in PACKS_WITH_SETTINGS:
         return Loaded(_tools_in(module, name), name)
     try:
-        return Loaded(module.tools(settings or {}), name)
+        return Loaded(module.tools(settings), name)
     except ValueError as error:
-        fault = "is missing" if settings is None else "cannot be used"
-        raise UsageError(
-            f"The `{name}` pack is set up by the `[{name}]` table of `pacc.toml`, which {fault}. {error}"
-        ) from None
+        raise UsageError(f"Cannot load the `{name}` pack. {error}") from None
 
 
 def load_named_module(name: str) -> Loaded:

@@ -20,7 +20,8 @@ def _options(name: str, table: Table) -> dict[str, Any]:
     for key, value in table.values.items():
         if key not in _KINDS and isinstance(value, dict):
             table.fail(key, f'is not an option. A name with a dot needs quotes: `"{name}.{key}"`.')
-    options = table.checked(_KINDS)
+    # A JSON null counts as absent. As an option it would lift a server's timeout.
+    options = {key: value for key, value in table.checked(_KINDS).items() if value is not None}
     for option, value in options.items():
         try:
             check_options(name, {option: value})

@@ -34,7 +34,10 @@ _URL = Kind(
     "an http or https URL with no login in it",
     lambda value: isinstance(value, str) and is_http_url(value) and "@" not in urlsplit(value).netloc,
 )
-_MODEL_NAME = Kind("a model's name in quotes", lambda value: NAME.holds(value) and value.isprintable())
+_MODEL_NAME = Kind(
+    "a model's name in quotes, with no invisible characters",
+    lambda value: NAME.holds(value) and value.isprintable(),
+)
 _SINGLE = {
     "model": _MODEL_NAME,
     "base_url": _URL,
@@ -85,6 +88,7 @@ _TEMPORAL = {
 _POLICY = {"max_model_calls": count(0), "max_calls": TABLE}
 
 _SYNTAX_HINTS = (
+    (r"^\s*```", "Remove the code fence around it."),
     ("[“”‘’]", 'The line has curly quotes: use straight ones, `"`.'),
     ("[\xa0\u2000-\u200b\u3000]", "The line has a special space character: use a plain space."),
     (r'"[^"]*\\', "Write a path with backslashes in single quotes, as in `'C:\\tools'`."),

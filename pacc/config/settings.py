@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 
-from pacc_runtime.models.openai_model import OpenAIModel
-
 if TYPE_CHECKING:
     from pacc.config.servers import ServerEntry
     from pacc.running.options import RunOptions
@@ -58,6 +56,8 @@ class Config:
 
         A named model with a server of its own keeps it, unless it is the default one and `base_url` is given.
         """
+        from pacc_runtime.models.openai_model import OpenAIModel
+
         model = model or _variable("PACC_MODEL") or self.model
         shared_url = base_url or _variable("OPENAI_BASE_URL") or self.base_url
         models = {}

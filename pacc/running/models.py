@@ -2,15 +2,24 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from pacc_runtime.errors import ModelError, UsageError
-from pacc_runtime.models.openai_model import OpenAIModel
 from pacc_runtime.models.protocol import Model
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json
 
+if TYPE_CHECKING:
+    from pacc_runtime.models.openai_model import OpenAIModel
+
 ModelSource: TypeAlias = str | Model
+
+
+def _adapter() -> "type[OpenAIModel]":
+    """Imported on first use, since most runs have no model."""
+    from pacc_runtime.models.openai_model import OpenAIModel
+
+    return OpenAIModel
 
 
 class Models:
@@ -44,10 +53,13 @@ class Models:
     def settings(self) -> dict[str, Json]:
         """What a journal keeps. A model of the user's own class cannot be kept, and is passed to `resume` again."""
         named = {
-            name: model.settings() for name, model in self._named.items() if isinstance(model, OpenAIModel)
+            name: model.settings() for name, model in self._named.items() if isinstance(model, _adapter())
         }
+        default = self._default
         return {
-            "default": self._default.settings() if isinstance(self._default, OpenAIModel) else None,
+            "default": default.settings()
+            if default is not None and isinstance(default, _adapter())
+            else None,
             "named": named,
         }
 
@@ -98,7 +110,7 @@ class Models:
 
     def _make(self, source: ModelSource) -> Model:
         if isinstance(source, str):
-            self._made.append(OpenAIModel(source, base_url=self._base_url))
+            self._made.append(_adapter()(source, base_url=self._base_url))
             return self._made[-1]
         if not isinstance(source, Model):
             kind = type(source).__name__
@@ -109,5 +121,5 @@ class Models:
 
     def _adopt(self, settings: dict[str, Json], *, moves: bool) -> Model:
         moved = {"base_url": self._base_url} if moves and self._base_url else {}
-        self._made.append(OpenAIModel.from_settings(settings | moved))
+        self._made.append(_adapter().from_settings(settings | moved))
         return self._made[-1]

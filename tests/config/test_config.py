@@ -59,6 +59,7 @@ def names(listing):
         ("[policy.max_calls]\na = -1", "`policy.max_calls.a` must be a whole number"),
         ("\nmodel = “a”", "line 2, column 9). The line has curly quotes"),
         ('workdir = "C:\\Users"', "single quotes"),
+        ("```toml\n```", "code fence"),
         ("model = small", "Text needs quotes"),
         ("model = 'é'".encode("cp1252"), "save the file as UTF-8"),
     ],
@@ -166,7 +167,7 @@ def test_a_missing_file_is_refused_and_a_broken_one_does_not_stop_formatting(cli
 
 @pytest.mark.parametrize("pack", ["http", "shell"])
 def test_a_pack_without_its_settings_says_what_to_configure(cli, pack):
-    assert f"the `[{pack}]` table of `pacc.toml`, which is missing" in cli("tools", "--tools", pack).err
+    assert f"`[{pack}]`" in cli("tools", "--tools", pack).err
 
 
 def models_for(config, **flags):
