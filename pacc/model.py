@@ -86,9 +86,11 @@ def _tuple(items: Iterable[Any] | None) -> tuple[Any, ...]:
 
 
 def _optional_tuple(items: Iterable[Any] | None) -> tuple[Any, ...] | None:
+    if items is None:
+        return None
     if isinstance(items, str | Mapping):
         raise TypeError(f"Expected a list, but got {items!r}.")
-    return None if items is None else tuple(items)
+    return tuple(items)
 
 
 def _condition(condition: Value) -> Value:

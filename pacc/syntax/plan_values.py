@@ -83,6 +83,8 @@ class ValueReader:
         self._computed_values += 1
         if kind == "TAGGED":
             return _tagged(syntax)
+        if kind == "NAME" and _is_plain_name(syntax):
+            return {"$ref": str(syntax)}, Place(start_of(syntax))
         node = self._expression(syntax)
         wire = {"$expr": self._source(syntax)}
         if isinstance(node, tree.Name | tree.Declared | tree.Member | tree.Index):
@@ -161,15 +163,15 @@ class ValueReader:
 
 
 def _scalar(syntax: Syntax) -> Located | None:
-    kind, offset = kind_of(syntax), start_of(syntax)
+    kind = kind_of(syntax)
     if kind == "STRING":
         return located_string(syntax)
     if kind == "NUMBER":
-        return read_number(syntax, offset), Place(offset)
+        return read_number(syntax, start_of(syntax)), Place(start_of(syntax))
     if kind == "NAME" and syntax in CONSTANTS:
-        return CONSTANTS[str(syntax)], Place(offset)
+        return CONSTANTS[str(syntax)], Place(start_of(syntax))
     if kind == "unary" and syntax.children[0] == "-" and kind_of(number := syntax.children[1]) == "NUMBER":
-        return -read_number(number, start_of(number)), Place(offset)
+        return -read_number(number, start_of(number)), Place(start_of(syntax))
     return None
 
 
@@ -178,6 +180,11 @@ def _tagged(token: Syntax) -> Located:
     key, quote = _FORM_OF_TAG[tag], start_of(token) + len(tag)
     inner = Place(quote, quoted=True)
     return {key: read_string(token[len(tag) :], quote)}, Place(quote, children={key: inner}, quoted=True)
+
+
+def _is_plain_name(token: Syntax) -> bool:
+    """Whether it means the same whatever the plan declares."""
+    return bool(token.isascii() and token.isidentifier()) and str(token) not in BUILT_IN_NAMES
 
 
 def _is_plain_list(brackets: Syntax) -> bool:

@@ -7,7 +7,9 @@ from typing import NoReturn
 from pacc.diagnostics import Report
 from pacc.model import Plan
 from pacc.syntax.decoder import decode_json_plan, decode_plan
+from pacc.syntax.oversize import refuse_too_many_json_steps, refuse_too_many_steps
 from pacc.syntax.wire import TOO_LARGE
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_DEPTH, MAX_SOURCE_BYTES
 from pacc_runtime.text.decoding import EncodingError, decode_bytes
@@ -32,8 +34,14 @@ def read_plan(
     if isinstance(plan, os.PathLike):
         name = name or os.fsdecode(plan)
         plan = _read_file(Path(plan))
+    with collector_paused():
+        return _read(plan, name)
+
+
+def _read(plan: Plan | dict[str, Json] | list[Json] | str | bytes, name: str | None) -> tuple[Plan, Report]:
     if not isinstance(plan, str | bytes):
         report = Report()
+        refuse_too_many_steps(plan, NOWHERE, report)
         return decode_plan(plan, NOWHERE, report), report
     source = _source(plan, name or _UNNAMED)
     report = Report(source)
@@ -79,6 +87,7 @@ def _is_too_large(content: str | bytes) -> bool:
 def _choose(source: Source, report: Report) -> Reading | range:
     text = source.text
     first = skip_trivia(text, 0)
+    refuse_too_many_json_steps(text, first, report)
     if not text.startswith(("{", "["), first):
         if source.name.lower().endswith(".plan"):
             return range(len(text))

@@ -49,7 +49,7 @@ class _Converter:
             return value
         if value is None or value is True or value is False:
             return value
-        if type(value) is not int and isinstance(value, _CONTAINERS):
+        if type(value) is dict or (type(value) is not int and isinstance(value, _CONTAINERS)):
             return self._container(value)
         return self._scalar(value)
 
@@ -63,13 +63,17 @@ class _Converter:
         elif depth < MAX_DEPTH:
             deepest_outside, self.deepest = self.deepest, depth + 1
             self.entered.add(identity)
-            wire = self._items(value) if isinstance(value, list | tuple) else self._members(_mapping(value))
+            if isinstance(value, (list, tuple)):
+                wire = self._items(value)
+            else:
+                wire = self._members(value if type(value) is dict else _mapping(value))
             self.entered.remove(identity)
             height, self.deepest = self.deepest - depth, deepest_outside
             self.done[identity] = value, wire, self.size - size_before, height
         else:
             height = 1
-        self.deepest = max(self.deepest, depth + height)
+        if depth + height > self.deepest:
+            self.deepest = depth + height
         if self.deepest > MAX_DEPTH:
             self._stop(
                 f"The plan is nested more than {MAX_DEPTH} deep, counting the brackets of its JSON form."
@@ -89,7 +93,10 @@ class _Converter:
     def _members(self, members: Mapping[object, object]) -> dict[str, Json]:
         wire = {}
         for key, item in members.items():
-            if not isinstance(key, str):
+            if type(key) is str and type(item) is str and key.isascii() and item.isascii():
+                self.size += 4 + len(key) + len(item)
+                wire[key] = item
+            elif not isinstance(key, str):
                 self._refuse(f"has a key of type `{type(key).__name__}`, but JSON keys are text")
             elif (name := self.convert(key)) is not None:
                 self.path.append(name)
