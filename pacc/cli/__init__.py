@@ -1,5 +1,16 @@
 """The `pacc` command."""
 
-from pacc.cli.app import main
+import gc
+from typing import NoReturn
 
 __all__ = ["main"]
+
+
+def main() -> NoReturn:
+    # Our modules live as long as the process, so the collector need not walk them: not now, and not at exit.
+    gc.disable()
+    from pacc.cli import app
+
+    gc.freeze()
+    gc.enable()
+    app.main()

@@ -121,7 +121,7 @@ def _build(text: str, start: int, max_depth: int) -> Reading | None:
     values: Json = []
     places: Json = []
     key, key_offset, expected = "", 0, _ITEM
-    for match in tokens.TOKEN.finditer(text, start):
+    for match in tokens.token_pattern().finditer(text, start):
         kind = match.lastindex or 0
         token, offset, last = match[kind], match.start(kind), match[0][-1:]
         if kind == CLOSER:

@@ -65,7 +65,7 @@ class _Survey:
         return self.position
 
     def _next(self) -> None:
-        match = tokens.TOKEN.match(self.text, self.position)
+        match = tokens.token_pattern().match(self.text, self.position)
         assert match is not None and match.lastindex is not None
         kind = match.lastindex
         token, offset = match[kind], match.start(kind)

@@ -1,9 +1,10 @@
 """The tokens of lenient JSON, and the values of its scalars.
 
-TOKEN matches at every offset and never backtracks into a run, so a scan is linear. A token takes the `,` or
+The token pattern matches at every offset and never backtracks into a run, so a scan is linear. A token takes the `,` or
 `:` that follows it, which halves the matches; its last character tells which.
 """
 
+import functools
 import math
 import re
 
@@ -22,8 +23,7 @@ _TRIVIA = rf"{_SPACE}(?:(?://[^\r\n]*+|\#[^\r\n]*+|/\*(?:.*?\*/|.*+)){_SPACE})*+
 TRIVIA = re.compile(_TRIVIA, re.DOTALL)
 
 PLAIN_STRING, CLOSER, INTEGER, STRING, BARE, CURLY, OPENER, BOUNDARY, OPEN_STRING, OTHER, END = range(1, 12)
-TOKEN = re.compile(
-    rf"""{_TRIVIA}(?:
+_TOKEN = rf"""{_TRIVIA}(?:
         (?:
             ("(?!"")[^"\\\r\ud800-\udfff]*+")
           | ([\]}}])
@@ -34,9 +34,7 @@ TOKEN = re.compile(
           | ([{CURLY_QUOTES}][^{CURLY_QUOTES}"\r\n]*+[{CURLY_QUOTES}"]?)
         )(?:{_TRIVIA}[,:])?
       | ([\[{{]) | ({FENCE}|{THINK_END}) | (["'].*+) | (.) | (\Z)
-    )""",
-    re.DOTALL | re.VERBOSE,
-)
+    )"""
 CLOSER_OF = {"[": "]", "{": "}"}
 LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 
@@ -51,6 +49,12 @@ _ESCAPE = re.compile(
 )
 _ESCAPED = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
 _HALF_CHARACTER = "This string holds half of a surrogate pair, which is no character. Write both halves."
+
+
+@functools.cache
+def token_pattern() -> re.Pattern[str]:
+    """Compiled on first use: that takes milliseconds, and a `.plan` has no need of it."""
+    return re.compile(_TOKEN, re.DOTALL | re.VERBOSE)
 
 
 def string_value(token: str, offset: int) -> str:
