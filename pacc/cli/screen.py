@@ -53,6 +53,8 @@ class Screen:
             )
             self._terminal = os.dup(2)
             self._redirect(writing)
+        except termios.error as error:
+            raise OSError(*error.args) from error
         finally:
             os.close(reading)
             os.close(writing)

@@ -99,7 +99,7 @@ class _Reader:
                 return "order"
             return "earlier-step" if effect == "write" or form == "task" else "earlier-write"
 
-        tried = "try " if core.id.endswith(".try") else ""
+        tried = "try " if _is_tried(node) else ""
         return Part(
             id=node.id,
             label=label,
@@ -132,11 +132,12 @@ def _named(step: Step) -> Iterator[str]:
 
 def _core(node: Node) -> Node:
     """The node that does a step's work, inside a `try` or in front of an agent's verdict on it."""
-    while isinstance(node, nodes.Fork) and node.body.nodes:
-        if not (first := node.body.nodes[0]).id.endswith((".try", ".work")):
-            break
-        node = first
-    return node
+    inside = node.body.nodes if isinstance(node, nodes.Fork) else ()
+    return inside[0] if inside and inside[0].id == f"{node.id}.try" else node
+
+
+def _is_tried(node: Node) -> bool:
+    return isinstance(node, nodes.Fork) and node.catch is not None
 
 
 def _form(core: Node) -> Form:
@@ -164,8 +165,10 @@ def _guards(node: Node) -> bool:
     core = _core(node)
     if _form(core) == "require":
         return True
-    inner = (inner for block in blocks_of(node) for inner in block.nodes if inner.label is not None)
-    return any(_core(step) is step and _guards(step) for step in inner)
+    if _is_tried(node):
+        return False
+    inner = (inner for block in blocks_of(core) for inner in block.nodes if inner.label is not None)
+    return any(not _is_tried(step) and _guards(step) for step in inner)
 
 
 def _blocks(core: Node, form: Form, step: Step | None) -> list[tuple[str, Block, Sequence[Step] | None]]:

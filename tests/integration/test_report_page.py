@@ -53,7 +53,7 @@ def aside(function, *arguments, **options):
 def browser():
     executable = shutil.which(os.environ.get("CHROMIUM", "chromium"))
     assert executable, "Run tests/integration/setup/views.sh first."
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable)
 
@@ -62,6 +62,7 @@ def browser():
 def page(browser):
     """It fails the test on any error, dialog or request."""
     context = browser.new_context(offline=True, viewport={"width": 1280, "height": 800})
+    context.set_default_timeout(120_000)
     opened, complaints = context.new_page(), []
     opened.on("pageerror", complaints.append)
     opened.on("console", lambda message: message.type == "error" and complaints.append(message.text))

@@ -90,6 +90,13 @@ def test_an_agents_versions_are_compared(report):
     assert {call["box"] for call in content["calls"]} == {None, "v1/a", "v1/b", "v2/a", "v2/b"}
 
 
+def test_a_verdict_on_a_step_is_no_part_of_what_it_does(report):
+    plan, verdict = "step a = read()\nstep b = try read(value: a)", {"is_valid": True, "score": 1}
+    agent = pacc.Agent(tools=TOOLS, model=ScriptedModel(lambda _: verdict), plan=plan, verify="steps")
+    agent.run("Go.", journal=JOURNAL, run_id="r")
+    assert [each["does"] for each in report()["versions"][0]["steps"]] == ["read()", "try read()"]
+
+
 @pytest.mark.parametrize(
     ("run", "output", "words"),
     [("other", "r.html", "other"), ("r", JOURNAL, "is the journal itself"), ("r", ".pacc", "Cannot write")],

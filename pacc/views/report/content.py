@@ -27,7 +27,11 @@ def content_of(record: RunRecord, trace: Trace) -> dict[str, Json]:
         name: step.output for name, step in result.steps.items() if step.status == "completed" and drawn
     }
     room = room_for_each(2 * len(calls) + len(values))
-    description = header.work.ir.description if isinstance(header.work, PlanWork) else None
+    if isinstance(header.work, PlanWork):
+        description, inputs = header.work.ir.description, header.inputs
+    else:
+        # An agent's goal is the page's title.
+        description, inputs = None, header.inputs.get("inputs", {})
     default_model = (header.models.get("default") or {}).get("name") or "model"
     return {
         "run": summary.run_id,
@@ -38,7 +42,7 @@ def content_of(record: RunRecord, trace: Trace) -> dict[str, Json]:
         "seconds": timeline.seconds,
         "pauses": timeline.pauses,
         "usage": result.to_dict()["usage"],
-        "inputs": clipped(header.inputs, room_for_each(1)) if header.inputs else None,
+        "inputs": clipped(inputs, room_for_each(1)) if inputs else None,
         "output": clipped(result.output, room_for_each(1)) if result.status == "completed" else None,
         "values": [[name, clipped(value, room)] for name, value in values.items()],
         "notices": _notices(record),

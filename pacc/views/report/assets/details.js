@@ -66,7 +66,7 @@ function describeVerdict({ version, subject, step, passed, score, reasoning, iss
   const author = version > run.versions.length ? "the fallback" : `version ${version}`;
   const opinion = `${passed ? "passed" : "failed"}, score ${score}`;
   return titled(
-    `Verdict on the ${subject}${step ? ` ${step}` : ""} of ${author}`,
+    `Verdict on ${step ? `step ${step}` : `the ${subject}`} of ${author}`,
     make("p", {}, make("span", { class: `pill ${passed ? "completed" : "failed"}` }, opinion), " ", reasoning),
     bullets([...issues.map((text) => `Issue: ${text}`), ...suggestions.map((text) => `Suggestion: ${text}`)]),
   );
