@@ -7,7 +7,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 PORT ?= 8080
 
-.PHONY: help demo test test-integration lint local-model
+.PHONY: help demo test test-integration lint bench local-model
 # Two installs into one environment would collide.
 .NOTPARALLEL:
 
@@ -16,6 +16,7 @@ help:
 	@echo "make test              Run the tests."
 	@echo "make test-integration  Install real servers and a small model, and test against them."
 	@echo "make lint              Check style, types and imports."
+	@echo "make bench             Measure pacc beside its peers. For some rows: make bench ROWS=\"memory skew\""
 	@echo "make local-model       Serve the small model on 127.0.0.1:$(PORT)."
 
 demo: .venv/runtime-installed
@@ -33,6 +34,10 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/runtime-installed
+	@PYTHON=$(BIN)/python bash tests/integration/setup/peers.sh
+	@PYTHONPATH=benchmarks $(BIN)/python -m speed $(ROWS)
 
 local-model: | $(BIN)/pip
 	@PYTHON=$(BIN)/python bash tests/integration/setup/local_model.sh

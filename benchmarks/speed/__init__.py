@@ -1,0 +1,1 @@
+"""pacc and its peers, side by side. Run it with `make bench`."""

@@ -1,0 +1,146 @@
+"""The rows that set pacc beside its peers."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from speed.processes import BENCHMARKS, PEERS_PYTHON, MeasurementError, ask, execute
+from speed.report import Section, Verdict
+from speed.workloads import critical_path
+
+_NAMES = {"langgraph": "LangGraph", "pydantic_graph": "pydantic-graph", "dbos": "DBOS"}
+_IN_MEMORY = ("pacc", "langgraph", "dask", "pydantic_graph")
+_DURABLE = ("pacc", "langgraph", "dbos")
+_STEPS, _CHAINS, _BUILT_STEPS = 1000, 8, 100
+_REPEATS = 3
+_COLD_REPEATS = 9
+_QUICK_SIZE = 3
+_HEADING = ("Workload", "Engine", "Formulation", "CPU ms", "CPU range", "Wall ms")
+
+Sample = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Measured:
+    workload: str
+    engine: str
+    way: str
+    samples: list[Sample]
+
+    def __getitem__(self, clock: str) -> float:
+        return median(sample[clock] for sample in self.samples)
+
+    def row(self) -> tuple[str, ...]:
+        cpus = [sample["cpu"] * 1000 for sample in self.samples]
+        figures = f"{median(cpus):,.1f}", f"{min(cpus):,.0f}–{max(cpus):,.0f}", f"{self['wall'] * 1000:,.1f}"
+        return self.workload, _NAMES.get(self.engine, self.engine), self.way, *figures
+
+
+def _compare(
+    workload: str, engines: Iterable[str], size: int, quick: bool, clock: str = "cpu"
+) -> dict[str, Measured]:
+    """Each engine in its best way. They take turns, so that a busy moment is not charged to one of them."""
+    size = _QUICK_SIZE if quick else size
+    results = {}
+    for engine in engines:
+        # All in one process, which only has to tell the ways apart.
+        tried = ask(engine, "probe", engine, workload, size)
+        way = min(tried, key=lambda name: tried[name][clock])
+        results[engine] = Measured(workload, engine, way, [tried[way]] if quick else [])
+    for _ in range(0 if quick else _REPEATS):
+        for engine, measured in results.items():
+            measured.samples.append(ask(engine, "probe", engine, workload, size, measured.way)[measured.way])
+    return results
+
+
+def in_memory(quick: bool) -> Section:
+    section = Section(f"{_STEPS:,} steps in memory", [_HEADING])
+    for workload in ("chain", "fan-out"):
+        results = _compare(workload, _IN_MEMORY, _STEPS, quick)
+        section.rows.extend(measured.row() for measured in results.values())
+        for peer, least in (("langgraph", 10), ("dask", 1), ("pydantic_graph", 1)):
+            section.verdicts.append(
+                _lighter(f"CPU in memory, {workload}", results["pacc"], results[peer], least)
+            )
+    return section
+
+
+def durable(quick: bool) -> Section:
+    section = Section(f"{_STEPS:,} durable writes", [_HEADING])
+    for workload in ("chain", "fan-out"):
+        results = _compare(f"durable-{workload}", _DURABLE, _STEPS, quick)
+        section.rows.extend(measured.row() for measured in results.values())
+        best = min(results["langgraph"], results["dbos"], key=lambda measured: measured["cpu"])
+        section.verdicts.append(_lighter(f"CPU with the journal, {workload}", results["pacc"], best, 5))
+    return section
+
+
+def _lighter(measure: str, ours: Measured, peer: Measured, least: int) -> Verdict:
+    name, ratio = _NAMES.get(peer.engine, peer.engine), peer["cpu"] / ours["cpu"]
+    target = f"{least}x less than {name}" if least > 1 else f"Less than {name}"
+    figure = f"{ratio:.1f}x less" if ratio >= 1 else f"{1 / ratio:.1f}x more"
+    return Verdict(measure, target, figure, ratio >= least)
+
+
+def skew(quick: bool) -> Section:
+    section = Section("A skewed graph", [(*_HEADING, "Over the critical path")])
+    path = critical_path(_QUICK_SIZE if quick else _CHAINS)
+    for workload, engines, where in (
+        ("skew", _IN_MEMORY, "in memory"),
+        ("durable-skew", _DURABLE, "journaled"),
+    ):
+        results = _compare(workload, engines, _CHAINS, quick, "wall")
+        section.rows.extend((*each.row(), f"{each['wall'] / path:.3f}") for each in results.values())
+        ratio = results["pacc"]["wall"] / path
+        measure = f"Makespan over critical path, {where}"
+        section.verdicts.append(Verdict(measure, "At most 1.05", f"{ratio:.3f}", ratio <= 1.05))
+    return section
+
+
+def kinds(quick: bool) -> Section:
+    section = Section(f"{_STEPS:,} steps with conditions, templates or sync tools", [_HEADING])
+    for workload in ("conditions", "templates", "sync-chain", "sync-fan-out"):
+        results = _compare(workload, ("pacc", "langgraph"), _STEPS, quick)
+        section.rows.extend(measured.row() for measured in results.values())
+    return section
+
+
+def build(quick: bool) -> Section:
+    ways = (("langgraph", "nodes"), ("pacc", "JSON"), ("pacc", ".plan"))
+    peer, *ours = results = [Measured("build", engine, way, []) for engine, way in ways]
+    for _ in range(1 if quick else _COLD_REPEATS):
+        for each in results:
+            each.samples.append(
+                ask(each.engine, "probe", each.engine, "build", _BUILT_STEPS, each.way)[each.way]
+            )
+    verdicts = [_lighter(f"Compiling {_BUILT_STEPS} steps, {each.way}", each, peer, 1) for each in ours]
+    return Section(f"Compiling {_BUILT_STEPS} steps", [_HEADING, *(each.row() for each in results)], verdicts)
+
+
+def start_up(quick: bool) -> Section:
+    folder = BENCHMARKS / "speed" / "first_result"
+    run = (Path(sys.executable).with_name("pacc"), "run", "--tools", folder / "tools.py")
+    commands = {
+        ("langgraph", "nodes"): (PEERS_PYTHON, folder / "three_nodes.py"),
+        ("pacc", "JSON"): (*run, folder / "three.json"),
+        ("pacc", ".plan"): (*run, folder / "three.plan"),
+    }
+    peer, *ours = results = [Measured("three steps", engine, way, []) for engine, way in commands]
+    # The first round fills the caches of bytecode and of files.
+    for round_number in range(1 + (1 if quick else _COLD_REPEATS)):
+        for each in results:
+            output, seconds = execute(commands[each.engine, each.way])
+            if output.strip() != "3":
+                raise MeasurementError(f"Three steps on {each.engine} gave {output!r}.")
+            each.samples.extend([seconds] if round_number else [])
+    rows = [(*each.row(), f"{each['first'] * 1000:,.1f}") for each in results]
+    section = Section("A whole process", [(*_HEADING, "First result ms"), *rows])
+    for each in ours:
+        share = each["wall"] / peer["first"]
+        target = "A third of LangGraph's time to a first result"
+        section.verdicts.append(
+            Verdict(f"`pacc run`, {each.way}", target, f"{share:.2f} of it", share <= 1 / 3)
+        )
+    return section

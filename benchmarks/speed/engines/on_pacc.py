@@ -1,0 +1,106 @@
+"""pacc, through its public API, with every check on. Each call is a step of its own."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pacc
+from speed.workloads import Run, number_after, sleep_at
+
+JOURNAL = "runs.db"
+
+
+async def add_one(x: int) -> int:
+    return x + 1
+
+
+def add_one_sync(x: int) -> int:
+    return x + 1
+
+
+async def add_three(x: int) -> int:
+    return x + 3
+
+
+async def nap(x: int, seconds: float) -> int:
+    await asyncio.sleep(seconds)
+    return x + 1
+
+
+async def read_sentence(text: str) -> int:
+    return number_after(text)
+
+
+def tools(effect: str = "pure", *, sync: bool = False) -> list[Any]:
+    others = [pacc.tool(effect=effect)(function) for function in (add_three, nap, read_sentence)]
+    return [pacc.tool(name="add_one", effect=effect)(add_one_sync if sync else add_one), *others]
+
+
+def _linked(size: int, body: str) -> str:
+    return "".join(f"step s{i} = {body.replace('LAST', f's{i - 1}' if i else '0')}\n" for i in range(size))
+
+
+def chain(size: int) -> str:
+    return _linked(size, "add_one(x: LAST)")
+
+
+def chain_json(size: int) -> str:
+    steps = [
+        {"id": f"s{i}", "operations": [{"tool": "add_one", "args": {"x": {"$ref": f"s{i - 1}"} if i else 0}}]}
+        for i in range(size)
+    ]
+    return json.dumps({"steps": steps})
+
+
+def _fan_out(size: int) -> str:
+    steps = "".join(f"step s{i} after none = add_one(x: {i})\n" for i in range(size))
+    return f"{steps}output [{', '.join(f's{i}' for i in range(size))}]"
+
+
+def _skew(size: int) -> str:
+    steps = "".join(
+        f"step s{c}_{p} after none = nap(x: {f's{c}_{p - 1}' if p else 0}, seconds: {sleep_at(c, p)})\n"
+        for c in range(size)
+        for p in range(size)
+    )
+    return f"{steps}output [{', '.join(f's{c}_{size - 1}' for c in range(size))}]"
+
+
+def _conditions(size: int) -> str:
+    return _linked(size, "if LAST % 2 == 0 { step = add_one(x: LAST) } else { step = add_three(x: LAST) }")
+
+
+def _templates(size: int) -> str:
+    return _linked(size, """read_sentence(text: t"Step of {{ LAST }} items is {{ 'done' | upper }}.")""")
+
+
+def _running(plan: Callable[[int], str], size: int, *, durable: bool = False, sync: bool = False) -> Run:
+    program = pacc.compile(plan(size), tools=tools("write" if durable else "pure", sync=sync))
+    return lambda: pacc.run(program, journal=JOURNAL if durable else None).output
+
+
+def _building(plan: Callable[[int], str], size: int) -> Run:
+    text, offered = plan(size), tools()
+
+    def build() -> Run:
+        program = pacc.compile(text, tools=offered)
+        return lambda: pacc.run(program).output
+
+    return build
+
+
+FORMULATIONS = {
+    "chain": {"steps": partial(_running, chain)},
+    "fan-out": {"steps": partial(_running, _fan_out)},
+    "skew": {"steps": partial(_running, _skew)},
+    "conditions": {"steps": partial(_running, _conditions)},
+    "templates": {"steps": partial(_running, _templates)},
+    "sync-chain": {"steps": partial(_running, chain, sync=True)},
+    "sync-fan-out": {"steps": partial(_running, _fan_out, sync=True)},
+    "durable-chain": {"steps": partial(_running, chain, durable=True)},
+    "durable-fan-out": {"steps": partial(_running, _fan_out, durable=True)},
+    "durable-skew": {"steps": partial(_running, _skew, durable=True)},
+    "build": {"JSON": partial(_building, chain_json), ".plan": partial(_building, chain)},
+}

@@ -1,0 +1,37 @@
+"""The benchmarks still run, and every engine still gets every result right. Nothing here judges speed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def python(*arguments):
+    environment = os.environ | {"PYTHONPATH": str(BENCHMARKS)}
+    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+
+
+def test_every_row_runs_on_every_engine():
+    done = python("-m", "speed", "--quick")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("\n## ") == done.stderr.count("Measuring") == 8
+    for engine in ("pacc", "LangGraph", "dask", "pydantic-graph", "DBOS"):
+        assert f"| {engine} |" in done.stdout
+
+
+def test_a_wrong_result_ends_the_measurement():
+    done = python(
+        "-c",
+        "from speed import probe; from speed.engines import on_pacc;"
+        "on_pacc.FORMULATIONS['chain']['steps'] = lambda size: lambda: size - 1;"
+        "probe._measure('pacc', 'chain', '5')",
+    )
+    assert (done.returncode, done.stderr) == (1, "Wrong result: chain on pacc (steps) gave 4.\n")
+
+
+def test_an_unknown_row_is_refused():
+    done = python("-m", "speed", "memroy")
+    assert done.returncode == 2
+    assert "There is no row `memroy`" in done.stderr
