@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, contextmanager
 import anyio.lowlevel
 
 from pacc.running.session import Session
-from pacc_runtime.drivers.threads import DaemonExecutor
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
+from pacc_runtime.threads import DaemonExecutor
 
 
 def refuse_running_loop(name: str) -> None:

@@ -16,7 +16,7 @@ from pacc.temporal.settings import Temporal, task_queue_of
 from pacc_runtime.drivers.admission import DEFAULT_MAX_IN_FLIGHT
 from pacc_runtime.drivers.temporal.remote import RemoteRun
 from pacc_runtime.drivers.temporal.worker import serve
-from pacc_runtime.drivers.threads import DaemonExecutor
+from pacc_runtime.threads import DaemonExecutor
 
 Notify = Callable[[str], object]
 

@@ -14,11 +14,11 @@ from pacc_runtime.drivers.temporal.messages import Run
 from pacc_runtime.drivers.temporal.mirror import Mirror
 from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, TooLarge
 from pacc_runtime.drivers.temporal.remote import RemoteRun
-from pacc_runtime.drivers.threads import asyncio_task, run_in_thread
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import RunEnded, RunStarted
+from pacc_runtime.events import RunEnded
 from pacc_runtime.machine.commands import AskPerson, Outcome
 from pacc_runtime.result import Result
+from pacc_runtime.threads import asyncio_task, run_in_thread
 
 DEFAULT_GRACE = 10.0
 
@@ -50,6 +50,9 @@ class TemporalSession:
         stopping = asyncio.create_task(self._stopped.wait())
         try:
             await asyncio.wait([following, stopping], return_when=asyncio.FIRST_COMPLETED)
+        except BaseException:
+            notify(self.options.get("on_event"), RunEnded(Result(run_id=self.run_id, status="cancelled")))
+            raise
         finally:
             following.cancel()
             stopping.cancel()
@@ -85,7 +88,7 @@ class TemporalSession:
         if not self._is_new:
             await follower.patiently(follower.catch_up)
         if observer := self.options.get("on_event"):
-            notify(observer, RunStarted(self.run_id, self.header.title, resumed=not self._is_new))
+            notify(observer, self.header.started(resumed=not self._is_new))
             if follower.ending is None:
                 follower.mirror.report_to(observer)
         if follower.ending is None:

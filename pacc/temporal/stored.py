@@ -14,12 +14,12 @@ from pacc_runtime.drivers.replay import recorded_calls
 from pacc_runtime.drivers.temporal.following import Follower
 from pacc_runtime.drivers.temporal.mirror import Mirror
 from pacc_runtime.drivers.temporal.remote import RemoteRun, list_runs
-from pacc_runtime.drivers.threads import DaemonExecutor
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.suggest import suggestion
+from pacc_runtime.threads import DaemonExecutor
 from pacc_runtime.values import Json
 
 _T = TypeVar("_T")

@@ -1,18 +1,27 @@
 """The nearest valid name, for messages."""
 
-import difflib
+import heapq
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, pairwise
 
 # Comparing costs time per candidate and per character, and a plan chooses both.
 _MAX_CANDIDATES = 2_000
 _MAX_LENGTH = 100
+_SHORTLIST = 60
 _MAX_LISTED = 12
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
+    import difflib
+
     by_folded = {_fold(candidate): candidate for candidate in islice(candidates, _MAX_CANDIDATES)}
-    matches = difflib.get_close_matches(_fold(name), by_folded, n=1, cutoff=0.6)
+    folded = _fold(name)
+    pairs = set(pairwise(folded))
+    # difflib is slow, so it sees only those that share the most pairs of letters.
+    shortlist = heapq.nsmallest(
+        _SHORTLIST, by_folded, key=lambda each: len(pairs.symmetric_difference(pairwise(each)))
+    )
+    matches = difflib.get_close_matches(folded, shortlist, n=1, cutoff=0.6)
     return by_folded[matches[0]] if matches else None
 
 

@@ -12,10 +12,10 @@ import anyio
 import anyio.lowlevel
 import attrs
 
-from pacc_runtime.drivers.threads import asyncio_task, run_in_thread
 from pacc_runtime.errors import ModelError, OutcomeUnknown, ToolError
 from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.models.protocol import Model
+from pacc_runtime.threads import asyncio_task, run_in_thread
 from pacc_runtime.tools.guardrails import function_verdict
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.tools.tool import Tool, ToolContext

@@ -133,6 +133,7 @@ class Journal:
             with self.database.transaction() as connection:
                 for table in ("events", "blobs", "decisions", "runs"):
                     connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+                connection.execute("DELETE FROM plans WHERE run_id = ?", (run_id,))
             deleted = True
         finally:
             lock.release(for_good=deleted)

@@ -90,7 +90,7 @@ def attempt_call(call: ToolCall) -> Routine[Json]:
         else:
             safe = outcome.kind == "refused" or tool.repeatable
             if not safe or retries == tool.retries:
-                tries = f" after {attempt} attempts" if attempt > 1 else ""
+                tries = f" after {retries + 1} attempts" if retries else ""
                 message = f"`{tool.name}` failed{tries}: {outcome.message}"
                 raise Failed("tool-failed", message, "harmless" if safe else "failure")
             delay = min(_FIRST_BACK_OFF * 2 ** min(retries, 20), _LONGEST_BACK_OFF)

@@ -146,10 +146,9 @@ def _call_with_json(function: Callable[..., Any], arguments: Json, context: Tool
 
 
 async def _call_through_wrapper(call: Callable[[], object]) -> object:
-    import anyio.to_thread
+    from pacc_runtime.threads import run_in_thread
 
-    # In a list, since trio refuses a thread's function that returns a coroutine.
-    [returned] = await anyio.to_thread.run_sync(lambda: [call()], abandon_on_cancel=True)
+    returned = await run_in_thread(call)
     return await returned if inspect.isawaitable(returned) else returned
 
 

@@ -1,0 +1,88 @@
+"""The README, the tutorial and the Conductor page do what they say, and the manual's links lead somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pacc
+from pacc.testing import ScriptedModel
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    ROOT / "README.md",
+    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("spec/*.md"),
+    *ROOT.glob("examples/**/README.md"),
+]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def follow(page, folder):
+    """Save each block under the file name last mentioned, and run each command. In output, `...` is anything."""
+    text, commands = page.read_text(encoding="utf-8"), 0
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for block in BLOCK.finditer(text):
+        if block[1] in ("python", "plan") and (
+            names := re.findall(r"`(\w+\.(?:py|plan))`", text[: block.start()])
+        ):
+            (folder / names[-1]).write_text(block[2], encoding="utf-8")
+        if block[1] == "console":
+            for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block[2], re.MULTILINE):
+                streams = {
+                    "stdin": subprocess.DEVNULL,
+                    "stdout": subprocess.PIPE,
+                    "stderr": subprocess.STDOUT,
+                }
+                done = subprocess.run(command, shell=True, cwd=folder, env=environment, text=True, **streams)
+                pattern = ".*".join(re.escape(part.strip("\n")) for part in expected.split("..."))
+                assert re.fullmatch(pattern, done.stdout.strip("\n"), re.DOTALL), (
+                    f"$ {command}\n{done.stdout}"
+                )
+                assert "Traceback" not in done.stdout
+                commands += 1
+    return commands
+
+
+def test_the_tutorial(tmp_path):
+    assert follow(ROOT / "docs/tutorial.md", tmp_path) == 12
+    assert "receipt-8" in (tmp_path / "demo.html").read_text(encoding="utf-8")
+
+
+def test_the_readmes_plan(tmp_path):
+    plan = next(
+        code
+        for kind, code in BLOCK.findall((ROOT / "README.md").read_text(encoding="utf-8"))
+        if kind == "plan"
+    )
+    (tmp_path / "inbox").mkdir()
+    (tmp_path / "inbox/1.txt").write_text("I was charged twice.")
+    model = ScriptedModel([{"team": "billing", "summary": "A double charge."}])
+    result = pacc.run(plan, model=model, workdir=tmp_path)
+    assert (result.status, result.warnings) == ("completed", ())
+    assert (tmp_path / "billing.md").read_text() == "- A double charge.\n"
+
+
+def test_the_conductor_plan(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("Bees.")
+    names = {"model": ScriptedModel([{"path": "intro.md", "content": "All about the bees."}])}
+    exec(BLOCK.search((ROOT / "docs/conductor.md").read_text(encoding="utf-8"))[2], names)
+    assert (names["result"].status, names["result"].output) == ("completed", "intro.md")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose):
+        path, _, anchor = target.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ], target
