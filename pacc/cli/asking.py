@@ -10,7 +10,7 @@ from pacc.agent.definition import AgentOptions, Definition
 from pacc.agent.launching import prepare_agent
 from pacc.agent.results import AgentResult
 from pacc.cli import options
-from pacc.cli.configuring import current_config
+from pacc.cli.configuring import current_policy
 from pacc.cli.console import Console
 from pacc.cli.engine import engine_options
 from pacc.cli.inputs import read_inputs
@@ -107,7 +107,7 @@ def ask_command(
     watcher, settings = watched(console, given)
     if save_plan is not None:
         settings["on_event"] = _saving(console, save_plan, settings.get("on_event"))
-    with begin(prepare_agent(definition, goal, inputs, settings, _policy()), settings) as session:
+    with begin(prepare_agent(definition, goal, inputs, settings, _policy(definition)), settings) as session:
         return finish(console, session, watcher)
 
 
@@ -133,9 +133,8 @@ def _call(text: str, flag: str) -> Json:
     return plan.to_dict()["steps"][0]["operations"][0]
 
 
-def _policy() -> Json:
-    policy = current_config().policy
-    if not policy.max_calls and policy.max_model_calls is None:
+def _policy(definition: Definition) -> Json:
+    if (policy := current_policy(definition.catalogue)) is None:
         return None
     return {"max_calls": dict(policy.max_calls), "max_model_calls": policy.max_model_calls}
 

@@ -4,9 +4,10 @@ import click
 
 from pacc.cli import options
 from pacc.cli.console import Console
-from pacc.cli.results import counted, show_diagnostics
+from pacc.cli.results import show_diagnostics
 from pacc.program import catalogue_of, parts_of
 from pacc.running.launch import as_fault
+from pacc.views.wording import counted
 from pacc_runtime.tools.signature_text import signature_text
 from pacc_runtime.tools.spec import ToolSpec
 

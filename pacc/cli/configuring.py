@@ -12,8 +12,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from pacc.catalogue import Catalogue
 from pacc.config import Config, find_config, load_config
+from pacc.config.settings import Policy
 from pacc.tool_sources import SETTINGS_OF, TOOLS_OF
+from pacc_runtime.errors import UsageError
+from pacc_runtime.suggest import suggestion
 
 _PATH, _LOADED = "pacc.config.path", "pacc.config"
 _CONFIGURABLE = {"tools", "journal", "workdir", "model", "engine", "temporal_address"}
@@ -57,6 +61,26 @@ def current_config() -> Config:
         meta[_LOADED] = find_config() if meta.get(_PATH) is None else load_config(meta[_PATH])
     config: Config = meta[_LOADED]
     return config
+
+
+def current_policy(catalogue: Catalogue) -> Policy | None:
+    """None if it limits nothing. A misspelt tool in it would limit nothing either, so that never passes silently."""
+    context, policy = click.get_current_context(), current_config().policy
+    if not policy.max_calls and policy.max_model_calls is None:
+        return None
+    from pacc.running.work_tools import runnable
+
+    known = runnable(catalogue).tools
+    for name in policy.max_calls:
+        if name not in known:
+            message = (
+                f"`[policy.max_calls]` names `{name}`, which is not among the tools.{suggestion(name, known)}"
+            )
+            # With `--tools`, the policy may well speak of tools that were left out.
+            if not context.params.get("tools"):
+                raise UsageError(message)
+            context.obj.note(f"warning: {message}", "yellow")
+    return policy
 
 
 def configure(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:

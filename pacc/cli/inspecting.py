@@ -12,9 +12,10 @@ import click
 from pacc.cli import options
 from pacc.cli.console import Console, table
 from pacc.cli.engine import engine_options, note_engine, take_engine
-from pacc.cli.results import counted, describe_waiting, show_faults, show_result
+from pacc.cli.results import describe_waiting, show_faults, show_result
 from pacc.running import stored
 from pacc.running.records import CallRecord
+from pacc.views.wording import counted
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunSummary
 from pacc_runtime.values import Json, preview, shorten

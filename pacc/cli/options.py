@@ -10,7 +10,7 @@ import attrs
 import click
 
 from pacc.catalogue import DEFAULT_PACKS, load_tools
-from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, current_config, is_configurable
+from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, current_policy, is_configurable
 from pacc.cli.console import Console
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.program import Program, compile_named, parts_of
@@ -96,13 +96,12 @@ def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
         program = compile_named(*plan_source(plan), tools or None)
     except PlanError as error:
         raise PlanError(map(_naming_pack, error.diagnostics), error.warnings, error.source) from None
-    policy = current_config().policy
-    if policy.max_calls or policy.max_model_calls is not None:
+    compiled, catalogue = parts_of(program)
+    if policy := current_policy(catalogue):
         from pacc.running.work import PlanWork
         from pacc.running.work_tools import nested_in
         from pacc.views.policy import policy_faults
 
-        compiled, catalogue = parts_of(program)
         work = PlanWork(compiled.ir, nested_in(catalogue, compiled.ir.tools))
         if faults := policy_faults(work, policy.max_calls, policy.max_model_calls):
             raise PlanError(faults, compiled.warnings, compiled.source)

@@ -9,9 +9,9 @@ import click
 from pacc.agent.store import PlanStore, StoredPlan
 from pacc.cli import options
 from pacc.cli.console import Console, table
-from pacc.cli.results import counted
 from pacc.syntax.printer import print_plan
 from pacc.syntax.reading import read_plan
+from pacc.views.wording import counted
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import Journal
 from pacc_runtime.suggest import suggestion

@@ -8,6 +8,7 @@ from pacc.cli.console import Console
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.running.launch import as_fault
 from pacc.running.options import DEFAULT_JOURNAL
+from pacc.views.wording import counted
 from pacc_runtime.result import Fault, Result, Waiting
 from pacc_runtime.text.places import Source
 from pacc_runtime.values import preview
@@ -69,20 +70,13 @@ def describe_waiting(waiting: Waiting, run_id: str, journal: str) -> str:
         choices = [f"{command('resolve')} --result JSON | --retry | --fail"]
     else:
         choices = [command("approve"), command("deny")]
-    lines = [
-        f"waiting[{waiting.reason}]: {waiting.message}",
-        f"{waiting.tool} {preview(waiting.args, 1000)}",
-        *choices,
-    ]
-    return "\n  ".join(lines)
+    # The message of `ask --confirm` explains the plan, which is its arguments.
+    call = [] if waiting.call.endswith(":confirm") else [f"{waiting.tool} {preview(waiting.args, 1000)}"]
+    return "\n  ".join([f"waiting[{waiting.reason}]: {waiting.message}", *call, *choices])
 
 
 def command_line(*words: str, journal: str) -> str:
     return shlex.join(["pacc", *words, *(() if journal == DEFAULT_JOURNAL else ("--journal", journal))])
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def _closing_line(result: Result, journal: str) -> str:

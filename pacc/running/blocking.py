@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import anyio.lowlevel
 
@@ -15,11 +15,12 @@ from pacc_runtime.threads import DaemonExecutor
 
 
 def refuse_running_loop(name: str) -> None:
-    try:
-        anyio.lowlevel.current_token()
-    except RuntimeError:
-        return
-    raise UsageError(f"`{name}` would block the event loop that is running. Use `await {name}_async(...)`.")
+    for find_loop in (asyncio.get_running_loop, anyio.lowlevel.current_token):
+        with suppress(RuntimeError):
+            find_loop()
+            raise UsageError(
+                f"`{name}` would block the event loop that is running. Use `await {name}_async(...)`."
+            )
 
 
 def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) -> tuple[Result, list[int]]:

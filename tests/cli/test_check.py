@@ -82,3 +82,11 @@ def test_an_optional_chain_without_a_default_is_a_warning(cli):
 def test_a_bare_call_in_a_block_is_told_to_be_a_step(cli):
     plan = cli.write("p.plan", "step all = for x in [1] { add(a: x, b: 1) }")
     assert "`step result = add(...)`" in cli("check", plan).err
+
+
+def test_a_misspelt_tool_in_the_policy_does_not_pass_silently(cli):
+    cli.write("pacc.toml", "[policy.max_calls]\nmultipy = 1\n")
+    plan = cli.write("p.plan", "step a = multiply(a: 1, b: 2)")
+    refused, warned = cli("check", plan), cli("check", plan, "--tools", "math")
+    assert (refused.status, warned.status) == (2, 0)
+    assert all("Did you mean `multiply`?" in done.err for done in (refused, warned))
