@@ -149,7 +149,7 @@ def test_a_failure_inside_fails_the_calling_step(cli):
     tools = ["math", cli.write("bad.plan", "step a = divide(a: 1, b: 0)")]
     (error,) = pacc.run("step n = 1\nstep x = bad()\noutput [n, x]", tools=tools).errors
     assert (error.step, error.line) == ("x", 2)
-    assert "`bad` failed: `divide` failed" in error.message
+    assert "`bad` failed: In `a`: `divide` failed" in error.message
 
 
 def chain(cli, levels, names):
