@@ -33,7 +33,7 @@ class _Absent(enum.Enum):
 ABSENT = _Absent.ABSENT
 
 
-@attrs.frozen
+@attrs.frozen(init=False, repr=False, eq=False)
 class _Part:
     at: Place = attrs.field(default=NOWHERE, eq=False, repr=False, kw_only=True)
 

@@ -10,11 +10,11 @@ from pacc.catalogue import DEFAULT_PACKS, Catalogue, ToolSource, load_tools
 from pacc.checker.checked import CheckedPlan
 from pacc.checker.plans import check_plan
 from pacc.diagnostics import Diagnostic, Report
-from pacc.flow import Flow
 from pacc.lowering.plans import lower_plan
 from pacc.lowering.steps import Options
 from pacc.model import Plan
 from pacc.syntax.reading import read_plan
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.listing import listing
@@ -91,6 +91,7 @@ def compile_named(plan: PlanSource, name: str | None, tools: Tools) -> Program:
     return Program(compile_read(read, report, catalogue.specs), catalogue)
 
 
+@collector_paused()
 def compile_read(
     plan: Plan,
     report: Report,
@@ -104,6 +105,8 @@ def compile_read(
     options = options or Options()
     checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
     if any(tool.guarded for tool in tools.values()):
+        from pacc.flow import Flow
+
         flow = Flow(checked, untrusted)
         flow.check(report)
         options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())

@@ -50,7 +50,8 @@ def save_tables() -> None:
 
 
 def _restore_number_keys(members: dict[str, Any]) -> dict[Any, Any]:
-    return {int(key) if key.isdigit() else key: value for key, value in members.items()}
+    is_numbered = next(iter(members), "").isdigit()
+    return {int(key): value for key, value in members.items()} if is_numbered else members
 
 
 if __name__ == "__main__":

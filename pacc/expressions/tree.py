@@ -14,7 +14,7 @@ class ExpressionError(Exception):
         self.code = code
 
 
-@attrs.frozen
+@attrs.frozen(init=False, repr=False, eq=False)
 class _Located:
     offset: int = attrs.field(default=0, eq=False, kw_only=True)
 

@@ -20,7 +20,7 @@ def refuse_too_many_steps(plan: object, at: Place, report: Report) -> None:
 
 
 def refuse_too_many_json_steps(text: str, start: int, report: Report) -> None:
-    """The standard library's reader keeps no places, and is ten times as fast as ours."""
+    """The standard library's reader keeps no places, and is many times as fast as ours."""
     if (
         len(text) < MAX_STEPS
         or sum(text.count(f'"{form}"') for form in keys.FORMS if form != "steps") <= MAX_STEPS

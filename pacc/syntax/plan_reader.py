@@ -1,11 +1,12 @@
 """Reads `.plan` text into the JSON form of its plan, and the place of every part of that."""
 
+from contextlib import suppress
+
 from pacc.diagnostics import Report
-from pacc.expressions.grammar import Syntax, kind_of, start_of
+from pacc.expressions.grammar import Parse, Syntax, kind_of, start_of
 from pacc.expressions.spelling import read_name
 from pacc.expressions.tree import ExpressionError
 from pacc.syntax.plan_operations import OperationReader, PositionalArgument
-from pacc.syntax.plan_recovery import parse_statements
 from pacc.syntax.plan_types import TypeReader
 from pacc.syntax.plan_values import Located, Members, ValueReader, located_list, located_string
 from pacc_runtime.limits import MAX_DEPTH
@@ -14,6 +15,8 @@ from pacc_runtime.values import Json, shorten
 
 # A block takes two levels of the JSON form.
 _MAX_BLOCK_DEPTH = MAX_DEPTH // 2
+# Up to this length, parsing a text twice costs about as much as loading the recovery from mistakes.
+_SHORT = 2_000
 _KEY_ORDER = ("name", "description", "inputs", "steps", "validation", "on_success", "on_failure", "output")
 
 
@@ -25,12 +28,22 @@ def read_plan_syntax(
     Raises PlanError, with every mistake, if the text cannot be read. Something given twice is only reported.
     """
     text = source.text[:end]
-    statements, whole = parse_statements(text, start, report)
+    statements, whole = _parse(text, start, report)
     reader = _PlanReader(text, start_of(statements[0]) if statements else start, report)
     plan = reader.read(statements)
     if not whole or reader.failed:
         raise report.rejection()
     return plan
+
+
+def _parse(text: str, start: int, report: Report) -> tuple[list[Syntax], bool]:
+    if len(text) <= _SHORT and text.isascii():
+        with suppress(ExpressionError):
+            if (plan := Parse("plan", text, start).run()) is not None:
+                return plan.children, True
+    from pacc.syntax.plan_recovery import parse_statements
+
+    return parse_statements(text, start, report)
 
 
 class _PlanReader:
