@@ -1,5 +1,6 @@
 """`pacc run` and `pacc resume`."""
 
+import os
 from typing import Any, cast
 
 import click
@@ -68,7 +69,12 @@ def watched(console: Console, given: dict[str, Any]) -> tuple[Watcher, RunOption
     """A run's options, with the console's view of it and its way to ask."""
     watcher = Watcher(console, quiet=given.pop("quiet"))
     engine = take_engine(given)
-    settings = given | {"engine": engine, "on_event": watcher.observer, "approver": watcher.approver}
+    observer = watcher.observer
+    if os.environ.get("PACC_LOG") or os.environ.get("PACC_OTEL"):
+        from pacc.telemetry import combine, from_environment
+
+        observer = combine(observer, from_environment())
+    settings = given | {"engine": engine, "on_event": observer, "approver": watcher.approver}
     check_options(settings, RunOptions.__annotations__)
     return watcher, cast(RunOptions, settings)
 

@@ -22,7 +22,7 @@ from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporting import notify
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import RunEnded, RunStarted
+from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import Journal
 from pacc_runtime.journal.run_log import RunLog
@@ -86,9 +86,12 @@ class LocalSession:
             live = attrs.evolve(live, grace=grace)
         performer = Performer(available.tools, launch.models, around)
         self._driver = LiveDriver(self.machine, performer, live, self.log, self.history)
-        notify(live.observer, RunStarted(header.run_id, header.title, resumed=self.history is not None))
+        notify(live.observer, header.started(resumed=self.history is not None))
         try:
             result = header.present(await self._driver.run())
+        except BaseException:
+            notify(live.observer, RunEnded(Result(run_id=header.run_id, status="cancelled")))
+            raise
         finally:
             with anyio.CancelScope(shield=True):
                 await launch.models.aclose()

@@ -29,7 +29,7 @@ async def work(engine: Temporal, catalogue: Catalogue, options: WorkerOptions, n
     client = await connect(engine)
     # It fails in plain words if the namespace or the key is wrong.
     await RemoteRun(client, "").has_workers(task_queue)
-    notify(
+    greeting = (
         f"Serving {len(catalogue.tools)} tools on the task queue `{task_queue}`, in the namespace "
         f"`{client.namespace}` of {client.service_client.config.target_host}."
     )
@@ -42,6 +42,7 @@ async def work(engine: Temporal, catalogue: Catalogue, options: WorkerOptions, n
             parcels,
             max_in_flight=options.get("max_in_flight") or DEFAULT_MAX_IN_FLIGHT,
             grace=DEFAULT_GRACE if grace is None else grace,
+            on_ready=lambda: notify(greeting),
         )
     finally:
         await host.aclose()

@@ -12,7 +12,7 @@ from pacc_runtime.drivers.reporting import notify
 from pacc_runtime.drivers.temporal.following import Follower
 from pacc_runtime.drivers.temporal.messages import Run
 from pacc_runtime.drivers.temporal.mirror import Mirror
-from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, TooLarge
+from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.remote import RemoteRun
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import RunEnded
@@ -57,8 +57,13 @@ class TemporalSession:
             following.cancel()
             stopping.cancel()
             await asyncio.wait([following, stopping])
-        if not following.cancelled():
-            following.result()
+        try:
+            if not following.cancelled():
+                following.result()
+        except StoreError as error:
+            raise StoreError(
+                f"{error} The run itself is not affected, and `resume` follows it again."
+            ) from None
         result = self.header.present(follower.result())
         notify(self.options.get("on_event"), RunEnded(result))
         return result

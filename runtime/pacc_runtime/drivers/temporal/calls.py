@@ -94,6 +94,11 @@ class Calls:
             if outcome.kind == "raised" and activity.is_cancelled():
                 raise asyncio.CancelledError
             return await self._pack(outcome), round(started, 3)
+        except asyncio.CancelledError:
+            # As a failure that the SDK expects, so that the worker's log gets no traceback.
+            raise ApplicationError(
+                "The call was cut short.", category=ApplicationErrorCategory.BENIGN
+            ) from None
         finally:
             del self._running[id(request)]
 

@@ -53,7 +53,7 @@ class Follower:
         if not watching.cancelled():
             watching.result()
         if not ending.cancelled():
-            await self._end(ending.result())
+            await self.patiently(lambda: self._end(ending.result()))
 
     async def decide(self, call: str, decision: Outcome) -> None:
         try:
@@ -148,4 +148,4 @@ class Follower:
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            _log.warning("%s The run is kept, and goes on as soon as it can.", message)
+            _log.warning("%s The run is kept meanwhile.", message)

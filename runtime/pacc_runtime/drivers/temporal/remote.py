@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import cast
@@ -23,7 +24,7 @@ from pacc_runtime.values import Json, shorten, well_formed
 WORKFLOW_ID_PREFIX = "pacc-"
 
 _PATIENCE = timedelta(seconds=15)
-_SECONDS_FOR_A_WORKER_TO_APPEAR = 3
+_SECONDS_FOR_A_WORKER_TO_APPEAR = 5
 _SILENCE = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
 _PASSING = (*_SILENCE, RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.UNKNOWN)
 _STATUSES: dict[WorkflowExecutionStatus | None, RunStatus] = {
@@ -45,12 +46,8 @@ class RemoteRun:
         self._handle = client.get_workflow_handle(WORKFLOW_ID_PREFIX + well_formed(run_id))
 
     async def start(self, run: Run, task_queue: str, title: str | None) -> None:
-        for _ in range(_SECONDS_FOR_A_WORKER_TO_APPEAR * 10):
-            if await self.has_workers(task_queue):
-                break
-            await asyncio.sleep(0.1)
-        else:
-            raise UsageError(f"{no_worker(task_queue)} Nothing has run.")
+        for queue in dict.fromkeys((task_queue, *run["routes"].values())):
+            await self._need_workers(queue)
         reuse = WorkflowIDReusePolicy
         if await self._try_to_start(run, task_queue, title, reuse.REJECT_DUPLICATE):
             return
@@ -128,6 +125,13 @@ class RemoteRun:
         with explained(self._client), self._while_open():
             await self._handle.cancel(rpc_timeout=_PATIENCE)
 
+    async def _need_workers(self, task_queue: str) -> None:
+        deadline = time.monotonic() + _SECONDS_FOR_A_WORKER_TO_APPEAR
+        while not await self.has_workers(task_queue):
+            if time.monotonic() > deadline:
+                raise UsageError(f"{no_worker(task_queue)} Nothing has run.")
+            await asyncio.sleep(0.1)
+
     async def _try_to_start(
         self, run: Run, task_queue: str, title: str | None, reuse: WorkflowIDReusePolicy
     ) -> bool:
@@ -145,6 +149,8 @@ class RemoteRun:
                 )
         except exceptions.WorkflowAlreadyStartedError:
             return False
+        except Unanswered as error:
+            raise Unanswered(f"{error} The run `{self.id}` may have begun: look with `pacc show`.") from None
         return True
 
     @contextlib.contextmanager

@@ -23,7 +23,14 @@ _STICKINESS = timedelta(seconds=3)
 
 
 async def serve(
-    client: Client, task_queue: str, host: Host, parcels: Parcels, *, max_in_flight: int, grace: float
+    client: Client,
+    task_queue: str,
+    host: Host,
+    parcels: Parcels,
+    *,
+    max_in_flight: int,
+    grace: float,
+    on_ready: Callable[[], object],
 ) -> None:
     """Work until cancelled. Calls in flight then get `grace` seconds to finish."""
     calls = Calls(host, parcels)
@@ -40,6 +47,10 @@ async def serve(
     )
     beating, working = asyncio.create_task(calls.keep_beating()), asyncio.create_task(worker.run())
     try:
+        while not (worker.is_running or working.done()):
+            await asyncio.sleep(0.01)
+        if worker.is_running:
+            on_ready()
         await asyncio.shield(working)
     except asyncio.CancelledError:
         await worker.shutdown()

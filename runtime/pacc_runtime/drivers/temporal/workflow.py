@@ -5,14 +5,13 @@ activities or timers that it starts needs `workflow.patched`.
 """
 
 import asyncio
-import contextlib
-from collections.abc import Callable
 from datetime import timedelta
 
 from temporalio import exceptions, workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from pacc_runtime.drivers.temporal import messages
+from pacc_runtime.drivers.temporal.clock import MOMENT, Clock, wait_until
 from pacc_runtime.drivers.temporal.flights import NO_TIME_LIMIT, ONE_ATTEMPT, Flights, reason_of
 from pacc_runtime.drivers.temporal.log import Log
 from pacc_runtime.drivers.temporal.messages import (
@@ -30,11 +29,9 @@ from pacc_runtime.values import Json
 # Temporal ends a workflow at 51,200 events or 50 MiB, and refuses an input of 2 MiB.
 _MAX_EVENTS, _MAX_HISTORY_BYTES, _MAX_CARRIED_BYTES = 40_000, 32 << 20, 1700 << 10
 _EVENTS_BETWEEN_RENEWALS = 4_000
-_WAIT_FOR_WORKER = timedelta(seconds=10)
+_WAIT_FOR_WORKER = timedelta(seconds=3)
 _SECONDS_AFTER_TROUBLE = 5.0
 _SECONDS_TO_WIND_UP = 2.0
-# Any timer ends a workflow task, and so the message that holds its commands.
-_MOMENT = 0.001
 _OUTGROWN = (
     "The run's results have outgrown what Temporal can hold without a shared store. "
     "Give the client and every worker the same `--temporal-store`."
@@ -60,10 +57,7 @@ class RunWorkflow:
         self._fed = 0
         self._back_offs: dict[str, asyncio.Task[None]] = {}
         self._due: list[str] = []
-        self._seconds_used = carried["seconds_used"]
-        # None while the run waits for people alone.
-        self._running_since: float | None = workflow.time()
-        self._spent: str | None = None
+        self._clock = Clock(self._run["timeout"], carried["seconds_used"])
         self._is_cancelled = False
         self._trouble: str | None = None
         self._renewable_from = 0
@@ -98,26 +92,31 @@ class RunWorkflow:
         """None to continue as new."""
         if self._is_new and (refusal := await self._check_workers()):
             return Ending(status="rejected", fault=("usage", refusal), log=None)
-        clock = asyncio.create_task(self._keep_time())
-        try:
-            while not self._is_cancelled:
-                if self._has_outgrown_history():
-                    return await self._abort("failed", ("limit", _OUTGROWN))
-                # Activities do not outlive their execution, so a renewal waits for them.
-                if (
-                    self._should_renew()
-                    and not (self._flights.calls or self._back_offs)
-                    and await self._seal()
-                ):
-                    return None
-                if ending := await self._take_turn():
+        self._clock.start()
+        while not self._is_cancelled:
+            if self._has_outgrown_history():
+                return await self._abort("failed", ("limit", _OUTGROWN))
+            # Activities do not outlive their execution, so a renewal starts none, and waits for the others.
+            is_renewing, was_idle, spent = self._should_renew(), not self._flights.calls, self._clock.spent
+            try:
+                turn = await self._take_turn(may_start=not is_renewing)
+                if ending := await self._ending_after(turn, spent):
                     return ending
-            return await self._abort("cancelled", None)
-        finally:
-            clock.cancel()
+                self._follow(turn)
+                if not (is_renewing and was_idle and not self._back_offs):
+                    await self._wait_for_news(turn, spent)
+                elif await self._seal():
+                    return None
+            except _LocalFailure as error:
+                if self._is_new:
+                    return Ending(status="rejected", fault=("usage", reason_of(error)), log=None)
+                # Calls have been made, so the run is kept until the worker or the store is mended.
+                self._trouble = reason_of(error)
+                await wait_until(lambda: self._is_cancelled, _SECONDS_AFTER_TROUBLE)
+        return await self._abort("cancelled", None)
 
     async def _check_workers(self) -> str | None:
-        """Why the run cannot begin, if a task queue has no worker, or one that lacks something."""
+        """Why the run cannot begin, if a worker of one of its task queues lacks something."""
         needs, routes = self._run["needs"], self._run["routes"]
         for queue in (None, *sorted(set(routes.values()))):
             tools = {name: mark for name, mark in needs["tools"].items() if routes.get(name) == queue}
@@ -132,59 +131,22 @@ class RunWorkflow:
                     schedule_to_close_timeout=_WAIT_FOR_WORKER,
                 )
             except _LocalFailure as error:
-                if isinstance(error.cause, exceptions.TimeoutError):
-                    return (
-                        f"No worker answers on the task queue `{queue}`, to which `{min(tools)}` is routed. "
-                        "Start one with `pacc worker` and that `--temporal-task-queue`."
-                    )
-                return reason_of(error)
+                # Workers that are too busy to be asked still check each call.
+                if not isinstance(error.cause, exceptions.TimeoutError):
+                    return reason_of(error)
         return None
 
-    async def _take_turn(self) -> Ending | None:
-        spent = self._spent
-        try:
-            turn = await self._request_turn()
-        except _LocalFailure as error:
-            if self._is_new:
-                return Ending(status="rejected", fault=("usage", reason_of(error)), log=None)
-            # Calls have been made, so the run is kept until the worker or the store is mended.
-            self._ticket, self._trouble = None, reason_of(error)
-            await _wait(lambda: self._is_cancelled, _SECONDS_AFTER_TROUBLE)
-            return None
-        self._is_new, self._ticket, self._trouble = False, turn["ticket"], None
-        state = turn["state"]
-        if state == "completed" or state == "failed":
-            return Ending(status=state, fault=None, log=self._log.page(0))
-        if state == "computing" and spent and self._seconds_left() < -_SECONDS_TO_WIND_UP:
-            # A plan that computes without making a call has nothing else for the time limit to fail.
-            ending = await self._abort("failed", None)
-            ending["expiry"] = turn["advances"], spent
-            return ending
-        if not self._is_cancelled:
-            self._follow(turn)
-        known = len(self._log.entries) if turn["outcomes"] else self._fed
-        await _wait(
-            lambda: (
-                len(self._log.entries) > known
-                or bool(self._due)
-                or self._spent != spent
-                or self._is_cancelled
-            ),
-            _MOMENT if state in ("more", "computing") else None,
-        )
-        self._set_running(True)
-        return None
-
-    async def _request_turn(self) -> Turn:
-        entries, turn = self._log.entries, None
+    async def _take_turn(self, *, may_start: bool) -> Turn:
+        entries = self._log.entries
+        turn: Turn | None = None
         while turn is None:
             request = TurnRequest(
                 run_id=self._run["id"],
                 ticket=self._ticket,
                 entries=entries[self._fed if self._ticket else 0 :],
                 due=self._due,
-                may_start=not self._should_renew(),
-                spent=self._spent,
+                may_start=may_start,
+                spent=self._clock.spent,
             )
             if self._ticket is None:
                 request["past"] = Past(
@@ -195,7 +157,21 @@ class RunWorkflow:
                 )
             self._ticket, self._fed, self._due = None, len(entries), []
             turn = await _local(messages.TURN, request)
-        return turn  # type: ignore[no-any-return]
+        self._is_new, self._ticket, self._trouble = False, turn["ticket"], None
+        return turn
+
+    async def _ending_after(self, turn: Turn, spent: str | None) -> Ending | None:
+        state = turn["state"]
+        if state == "completed" or state == "failed":
+            return Ending(status=state, fault=None, log=self._log.page(0))
+        if self._is_cancelled:
+            return await self._abort("cancelled", None)
+        if state == "computing" and spent and self._clock.seconds_left() < -_SECONDS_TO_WIND_UP:
+            # A plan that computes without making a call has nothing else for the time limit to fail.
+            ending = await self._abort("failed", None)
+            ending["expiry"] = turn["advances"], spent
+            return ending
+        return None
 
     def _follow(self, turn: Turn) -> None:
         for call in turn["calls"]:
@@ -205,9 +181,18 @@ class RunWorkflow:
                 self._back_offs[call_id] = asyncio.create_task(self._back_off(call_id, seconds))
         now = round(workflow.time(), 3)
         self._log.entries += (Logged(call_id, outcome, now) for call_id, outcome in turn["outcomes"].items())
-        if self._spent is not None:
-            self._flights.give_up(self._spent, even_cleanup=False)
-        self._set_running(turn["state"] != "waiting")
+        if (spent := self._clock.spent) is not None:
+            self._flights.give_up(spent, even_cleanup=False)
+
+    async def _wait_for_news(self, turn: Turn, spent: str | None) -> None:
+        entries, clock = self._log.entries, self._clock
+        known = len(entries) if turn["outcomes"] else self._fed
+        clock.set_running(turn["state"] != "waiting")
+        await wait_until(
+            lambda: len(entries) > known or bool(self._due) or clock.spent != spent or self._is_cancelled,
+            MOMENT if turn["state"] in ("more", "computing") else None,
+        )
+        clock.set_running(True)
 
     async def _back_off(self, call_id: str, seconds: float) -> None:
         await workflow.sleep(seconds)
@@ -216,31 +201,10 @@ class RunWorkflow:
 
     async def _abort(self, status: Json, fault: tuple[str, str] | None) -> Ending:
         calls = self._flights.calls
-        await _wait(lambda: not calls, self._run["grace"] or _MOMENT)
+        await wait_until(lambda: not calls, self._run["grace"] or MOMENT)
         self._flights.give_up("The run was cancelled.", even_cleanup=True)
-        await _wait(lambda: not calls, None)
+        await wait_until(lambda: not calls, None)
         return Ending(status=status, fault=fault, log=self._log.page(0))
-
-    # Time.
-
-    async def _keep_time(self) -> None:
-        if (timeout := self._run["timeout"]) is None:
-            return
-        while (left := self._seconds_left()) > 0:
-            await _wait(lambda: self._running_since is None, max(left, _MOMENT))
-            await _wait(lambda: self._running_since is not None, None)
-        self._spent = f"The run's time limit of {timeout:g} seconds is spent."
-
-    def _set_running(self, is_running: bool) -> None:
-        self._seconds_used = self._seconds_running()
-        self._running_since = workflow.time() if is_running else None
-
-    def _seconds_running(self) -> float:
-        since = self._running_since
-        return self._seconds_used + (0 if since is None else workflow.time() - since)
-
-    def _seconds_left(self) -> float:
-        return (self._run["timeout"] or 0) - self._seconds_running()
 
     # The size of the history.
 
@@ -261,10 +225,7 @@ class RunWorkflow:
     async def _seal(self) -> bool:
         """Returns whether the log can be carried to a new execution. If not, the run goes on in this one."""
         entries = self._log.entries[: self._fed]
-        try:
-            parcel = await _local(messages.SEAL, entries)
-        except _LocalFailure:
-            parcel = None
+        parcel = await _local(messages.SEAL, entries)
         unsealed = sum(len(entry.outcome) + len(entry.call) for entry in self._log.entries[self._fed :])
         carried = len(self._run["header"]) + self._log.sealed_size() + unsealed
         if parcel is None or carried + len(parcel) > _MAX_CARRIED_BYTES:
@@ -277,7 +238,7 @@ class RunWorkflow:
         return Carried(
             segments=self._log.segments,
             entries=self._log.entries,
-            seconds_used=self._seconds_running(),
+            seconds_used=self._clock.seconds_used(),
             # A machine that has not heard of the end of a back-off would wait for it for ever.
             ticket=None if self._due else self._ticket,
         )
@@ -287,9 +248,3 @@ async def _local(name: str, argument: Json) -> Json:
     return await workflow.execute_local_activity(
         name, argument, start_to_close_timeout=NO_TIME_LIMIT, retry_policy=ONE_ATTEMPT
     )
-
-
-async def _wait(condition: Callable[[], bool], seconds: float | None) -> None:
-    if not condition():
-        with contextlib.suppress(TimeoutError):
-            await workflow.wait_condition(condition, timeout=seconds)

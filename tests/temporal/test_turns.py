@@ -1,0 +1,139 @@
+"""Turns, with a stand-in for the workflow and no server."""
+
+import json
+
+import pytest
+
+import pacc
+from pacc.running.header import Header
+from pacc.running.launch import prepare_plan
+from pacc_runtime.drivers.temporal.messages import Logged
+from pacc_runtime.drivers.temporal.parcels import Parcels
+from pacc_runtime.drivers.temporal.turns import MAX_IN_FLIGHT, Turns
+
+
+@pacc.tool(effect="read", retries=1)
+def look(n: int = 0) -> int: ...
+
+
+@pacc.tool(effect="read", concurrency=2)
+def narrow(n: int) -> int: ...
+
+
+@pacc.tool(effect="write", approval=True)
+def pay() -> int: ...
+
+
+class Run:
+    def __init__(self, plan, *, moves=False, max_in_flight=256):
+        launch = prepare_plan(pacc.compile(plan, tools=[look, narrow, pay]), {}, {"journal": "unused"})
+        self.past = {
+            "header": Parcels().pack(launch.header.to_dict()),
+            "segments": [],
+            "max_in_flight": max_in_flight,
+        }
+        self.turns = Turns(lambda run_id, header: Header.from_dict(run_id, header).machine(), Parcels())
+        self.moves = moves
+        self.log, self.in_flight, self.ticket = [], [], None
+
+    def turn(self, *entries, due=(), spent=None, may_start=True):
+        self.log += entries
+        self.in_flight = [
+            call for call in self.in_flight if call not in {e.call for e in entries if not e.is_decision}
+        ]
+        request = {"run_id": "r", "ticket": self.ticket, "due": due, "may_start": may_start, "spent": spent}
+        if self.moves or self.ticket is None:
+            turn = self.turns.take(
+                request | {"entries": self.log, "past": self.past | {"in_flight": self.in_flight}}
+            )
+        else:
+            turn = self.turns.take(request | {"entries": entries})
+        self.ticket = turn["ticket"]
+        self.in_flight += [call.id for call in turn["calls"]]
+        return turn
+
+
+def outcome(call, kind="returned", value=1, **fields):
+    return Logged(call, json.dumps([kind, value, ""]), 0, **fields)
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_each_call_starts_once_within_its_limit_on_whichever_worker(moves):
+    run = Run(f"step = for n in {list(range(7))} concurrency 7 {{ step = narrow(n: n) }}", moves=moves)
+    turn, ended = run.turn(), []
+    while run.in_flight:
+        assert len(run.in_flight) == min(2, 7 - len(ended))
+        ended.append(run.in_flight[-1])
+        turn = run.turn(outcome(ended[-1]))
+
+    assert turn["state"] == "completed"
+    assert len(set(ended)) == len(ended) == 7
+
+
+def test_pending_activities_are_bounded_whatever_the_run_allows():
+    run = Run(
+        f"step = for n in {list(range(900))} max 900 concurrency 900 {{ step = look(n: n) }}",
+        max_in_flight=5000,
+    )
+    while run.turn()["state"] == "more":
+        pass
+
+    assert len(run.in_flight) == MAX_IN_FLIGHT
+
+
+def test_a_ticket_is_good_once():
+    run = Run("step a = look()\nstep b = look(n: a)")
+    run.turn()
+    request = {
+        "run_id": "r",
+        "ticket": run.ticket,
+        "entries": [outcome("a")],
+        "due": [],
+        "may_start": True,
+        "spent": None,
+    }
+
+    assert run.turns.take(request)["calls"][0].id == "b"
+    assert run.turns.take(request) is None
+
+
+def test_a_retry_waits_for_its_back_off_and_nothing_starts_during_a_renewal():
+    run = Run("step a = look()")
+    run.turn()
+
+    backing_off = run.turn(outcome("a", "raised"))
+    held = run.turn(due=["a~2"], may_start=False)
+
+    assert (backing_off["calls"], backing_off["back_offs"], held["calls"]) == ([], {"a~2": 0.1}, [])
+    assert [call.id for call in run.turn()["calls"]] == ["a~2"]
+
+
+def test_once_time_is_up_only_cleanup_starts():
+    run = Run("step a = look()\nstep b = look(n: a)\non_failure narrow(n: 1)")
+    run.turn()
+
+    late = run.turn(outcome("a"), spent="Too late.")
+    cleaning = run.turn(Logged("b", late["outcomes"]["b"], 0), spent="Too late.")
+
+    assert late["calls"] == []
+    assert [(call.tool, call.cleanup) for call in cleaning["calls"]] == [("narrow", True)]
+
+
+@pytest.mark.parametrize(
+    "decision",
+    [
+        outcome("other", "approved", is_decision=True),
+        outcome("a:approval", "returned", is_decision=True),
+        outcome("a:approval", "spent", is_decision=True),
+        Logged("a:approval", "not JSON", 0, is_decision=True),
+        Logged("a:approval", "#digest", 0, is_decision=True),
+    ],
+)
+def test_a_decision_counts_only_if_it_answers_an_open_question(decision):
+    run = Run("step a = pay()")
+    run.turn()
+
+    assert run.turn(decision)["state"] == "waiting"
+    first, second = (outcome("a:approval", kind, is_decision=True) for kind in ("approved", "denied"))
+    assert [call.id for call in run.turn(first, second)["calls"]] == ["a"]
+    assert run.turn(outcome("a", is_decision=True))["state"] == "running"
