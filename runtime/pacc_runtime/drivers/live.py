@@ -23,7 +23,7 @@ from pacc_runtime.drivers.clock import RunClock
 from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.questions import Approver, Questions
 from pacc_runtime.drivers.reporting import Reporter
-from pacc_runtime.drivers.write_ahead import WriteAhead
+from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
 from pacc_runtime.events import Observer
 from pacc_runtime.journal.entries import Entry, History
@@ -145,28 +145,31 @@ class LiveDriver:
         return bool(self._inbox) or self._timed_out is not timed_out
 
     async def _work(self) -> None:
-        ahead, calls = self._ahead, 0
+        ahead, calls, scope = self._ahead, 0, self._workers.cancel_scope
+        # anyio's own functions look for the backend at each call, which costs a tenth of a step.
+        backend = anyio.lowlevel.current_token().backend_class
         while True:
             self._feed()
             if ahead.ready:
                 # A write that began only to be cancelled would have an unknown outcome.
-                await anyio.lowlevel.checkpoint_if_cancelled()
+                if scope.cancel_called or is_write(ahead.ready[0]):
+                    await backend.checkpoint_if_cancelled()
                 work = ahead.ready.popleft()
-                if (ahead.ready or ahead.owes_commit or self._machine.busy) and not self._has_spare:
+                if not self._has_spare and (ahead.ready or ahead.owes_commit or self._machine.busy):
                     self._has_spare = True
                     self._workers.start_soon(self._work_as_spare)
                 seconds = await self._perform(work)
                 calls += 1
                 if seconds > _SECONDS_PER_CHECKPOINT or not calls % _CALLS_PER_CHECKPOINT:
-                    await anyio.lowlevel.checkpoint()
+                    await backend.checkpoint()
             elif ahead.owes_commit and self._error is None:
                 try:
                     await ahead.commit(may_block=self._options.owns_loop and not self._in_flight)
                 except JournalError as error:
                     self._abort(error)
-                await anyio.lowlevel.checkpoint()
+                await backend.checkpoint()
             elif self._machine.busy and not self._stopping:
-                await anyio.lowlevel.checkpoint()
+                await backend.checkpoint()
             else:
                 return
 

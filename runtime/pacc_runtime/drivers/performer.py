@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -51,12 +51,10 @@ class Performer:
         self._models = models
         self._surroundings = surroundings
 
-    async def perform(self, command: CallTool | CallModel | CheckGuardrail) -> Outcome:
-        if not isinstance(command, CallTool) or (timeout := command.tool.timeout) is None:
-            return await self._attempt(command)
-        with anyio.move_on_after(timeout):
-            return await self._attempt(command)
-        return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")
+    def perform(self, command: CallTool | CallModel | CheckGuardrail) -> Coroutine[Any, Any, Outcome]:
+        if not isinstance(command, CallTool) or command.tool.timeout is None:
+            return self._attempt(command)
+        return self._attempt_within(command.tool.timeout, command)
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a user's function, sync or async."""
@@ -65,10 +63,15 @@ class Performer:
         returned = await run_in_thread(function, *arguments)
         return await returned if inspect.isawaitable(returned) else returned
 
+    async def _attempt_within(self, timeout: float, command: CallTool) -> Outcome:
+        with anyio.move_on_after(timeout):
+            return await self._attempt(command)
+        return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")
+
     async def _attempt(self, command: CallTool | CallModel | CheckGuardrail) -> Outcome:
         try:
             if isinstance(command, CallTool):
-                return await self._call_tool(command)
+                return Outcome("returned", to_result(await self._start_tool(command)))
             if isinstance(command, CheckGuardrail):
                 return Outcome("returned", await self._check(command))
             reply = await self._models[command.request.model].complete(command.request)
@@ -84,13 +87,13 @@ class Performer:
             _log.debug("The call %s raised.", command.id, exc_info=True)
             return _outcome_of(error)
 
-    async def _call_tool(self, command: CallTool) -> Outcome:
+    def _start_tool(self, command: CallTool) -> Any:
+        """Returns what to await."""
         tool = self._tools[command.tool.name]
         context = self._context(command) if tool.takes_context else None
         if tool.is_async:
-            running: Any = tool.invoke(command.arguments, context)
-            return Outcome("returned", to_result(await running))
-        return Outcome("returned", to_result(await self.call(tool.invoke, command.arguments, context)))
+            return tool.invoke(command.arguments, context)
+        return self.call(tool.invoke, command.arguments, context)
 
     async def _check(self, command: CheckGuardrail) -> Json:
         tool = self._tools[command.tool]

@@ -29,7 +29,7 @@ class WriteAhead:
 
     def add(self, work: Work) -> None:
         log = self.log
-        if log is not None and _is_write(work):
+        if log is not None and is_write(work):
             log.append(Entry("intent", time.time(), work.id))
             self._needed = log.appended
         if log is None or log.stored >= self._needed:
@@ -40,13 +40,13 @@ class WriteAhead:
     def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
         if (log := self.log) is not None:
             log.append(Entry(outcome.kind, time.time(), command.id, outcome.value, outcome.message, started))
-            if _is_write(command) or type(command) is AskPerson:
+            if is_write(command) or type(command) is AskPerson:
                 self._needed = log.appended
 
     def withdraw(self) -> None:
         """Give up the calls that have not started, so that a resume does not take them for lost."""
         for work in (*self.ready, *(work for _, work in self._held)):
-            if self.log is not None and _is_write(work):
+            if self.log is not None and is_write(work):
                 self.log.append(Entry("withdrawn", time.time(), work.id))
         self.ready.clear()
         self._held.clear()
@@ -76,5 +76,5 @@ class WriteAhead:
             self.ready.append(self._held.popleft()[1])
 
 
-def _is_write(command: Command) -> bool:
+def is_write(command: Command) -> bool:
     return type(command) is CallTool and command.tool.effect == "write"

@@ -46,7 +46,7 @@ class Site(Protocol):
     def warn(self, code: str, message: str) -> None: ...
 
 
-@attrs.frozen
+@attrs.define
 class ToolCall:
     id: str
     tool: ToolSpec
@@ -62,8 +62,11 @@ class ToolCall:
 
 
 def call_tool(call: ToolCall) -> Routine[Json]:
-    if call.tool.approval:
-        yield from seek_approval(call.question("approval", f"`{call.tool.name}` needs approval."))
+    return _once_approved(call) if call.tool.approval else attempt_call(call)
+
+
+def _once_approved(call: ToolCall) -> Routine[Json]:
+    yield from seek_approval(call.question("approval", f"`{call.tool.name}` needs approval."))
     return (yield from attempt_call(call))
 
 

@@ -1,6 +1,7 @@
 """What the machine asks a driver to do, and what the driver answers.
 
 A command's id comes from its node, its loop indices and its attempt, so it is the same under any timing.
+None is ever changed. The classes that every step makes are not frozen only because that makes them slow to create.
 """
 
 from collections.abc import Generator
@@ -15,7 +16,7 @@ from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, copy_value
 
 
-@attrs.frozen
+@attrs.define
 class CallTool:
     """One attempt at a call."""
 
@@ -94,7 +95,7 @@ Command: TypeAlias = CallTool | CallModel | CheckGuardrail | AskPerson
 OutcomeKind: TypeAlias = Literal["returned", "refused", "raised", "unknown", "spent", "approved", "denied"]
 
 
-@attrs.frozen
+@attrs.define
 class Outcome:
     kind: OutcomeKind
     value: Json = None

@@ -1,5 +1,6 @@
 """Computes operands. References are followed here, in Python, so that values arrive unchanged."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from pacc_runtime.errors import EvaluationError
@@ -33,18 +34,29 @@ def evaluate(operand: Operand, environment: Environment) -> Json:
         value = environment.lookup(operand.source)
         return _follow(operand, value) if operand.path else value
     if type(operand) is ObjectOf:
-        fields = {key: evaluate(field, environment) for key, field in operand.fields.items()}
+        # A comprehension would make `environment` a cell, which every call of this function would pay for.
+        fields = {}
+        for key, field in operand.fields.items():
+            fields[key] = evaluate(field, environment)
         return environment.sizes.bounded(fields)
     if type(operand) is ListOf:
-        return environment.sizes.bounded([evaluate(item, environment) for item in operand.items])
+        return environment.sizes.bounded(evaluate_all(operand.items, environment))
     if type(operand) is Script:
         return _run_script(operand, environment, truthiness=False)
     assert isinstance(operand, Text)
+    return _render(operand, environment)
+
+
+def evaluate_all(operands: Iterable[Operand], environment: Environment) -> list[Json]:
+    return [evaluate(operand, environment) for operand in operands]
+
+
+def _render(text: Text, environment: Environment) -> str:
     # Imported on first use, like the script sandbox: most plans need only one of them, or neither.
     from pacc_runtime.sandbox.templates import render_template
 
-    variables = {name: evaluate(read, environment) for name, read in operand.variables.items()}
-    return render_template(operand.template, variables)
+    variables = {name: evaluate(read, environment) for name, read in text.variables.items()}
+    return render_template(text.template, variables)
 
 
 def evaluate_boolean(operand: Operand, environment: Environment) -> bool:
@@ -68,7 +80,7 @@ def is_truthy(operand: Operand, environment: Environment) -> bool:
 def _run_script(script: Script, environment: Environment, *, truthiness: bool) -> Json:
     from pacc_runtime.sandbox.scripts import evaluate_script, script_is_truthy
 
-    values = [evaluate(read, environment) for read in script.variables.values()]
+    values = evaluate_all(script.variables.values(), environment)
     try:
         return (script_is_truthy if truthiness else evaluate_script)(script.code, values)
     except EvaluationError as error:

@@ -11,7 +11,7 @@ from pacc_runtime.ir.program import Ir
 from pacc_runtime.machine import calls, control
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import AskPerson, CheckGuardrail, Failed, Routine
-from pacc_runtime.machine.evaluation import evaluate
+from pacc_runtime.machine.evaluation import evaluate, evaluate_all
 from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
 from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
 from pacc_runtime.machine.machine import Activity, Machine
@@ -108,12 +108,9 @@ class Execution:
             case nodes.Call():
                 self.machine.step(self._call(activation, node), activation, None)
             case nodes.Join():
-                collected = (
-                    [frame.values[awaited] for awaited in node.after] if node.mode == "collect" else None
-                )
-                activation.complete(collected and self.sizes.bounded(collected))
+                activation.complete(_collected(node, frame))
             case nodes.Inline():
-                activation.complete(FUNCTIONS[node.function](*(evaluate(o, frame) for o in node.operands)))
+                activation.complete(FUNCTIONS[node.function](*evaluate_all(node.operands, frame)))
             case nodes.Switch():
                 control.begin_switch(activation, node)
             case nodes.Fork():
@@ -195,6 +192,11 @@ class _RunBlock(Activity):
     def begin(self, machine: Machine, resume: Callable[[Any], None]) -> None:
         self.execution.machine = machine
         self.execution.start_block(self.block, self.values, resume)
+
+
+def _collected(join: nodes.Join, frame: Frame) -> Json:
+    values = [frame.values[awaited] for awaited in join.after] if join.mode == "collect" else None
+    return values and frame.sizes.bounded(values)
 
 
 def _message(value: Json) -> str:

@@ -6,6 +6,7 @@ which is why a live run, a resume, a replay and a Temporal workflow can all driv
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import attrs
@@ -166,7 +167,7 @@ class Machine:
             listener.fail(failure)
             return
         if isinstance(request, Activity):
-            request.begin(self, lambda value: self.later(self.step, routine, listener, value))
+            request.begin(self, partial(self.later, self.step, routine, listener))
         elif spent := self._charge(request):
             self.later(self.step, routine, listener, Outcome("spent", message=spent))
         else:

@@ -26,7 +26,8 @@ class Sizes:
         self._known_size = 0
 
     def bounded(self, container: Json) -> Json:
-        self._trim()
+        if self._known:
+            self._trim()
         size, depth = self._measure(container)
         if size > MAX_VALUE_SIZE:
             raise too_large()
@@ -46,12 +47,13 @@ class Sizes:
             self._known_size = 0
 
     def _measure(self, container: Json) -> tuple[int, int]:
-        if known := self._known.get(id(container)):
+        if self._known and (known := self._known.get(id(container))):
             return known[0], known[1]
         size, depth = _CONTAINER_SIZE + _SCALAR_SIZE * len(container), 0
         items = container
         if type(container) is dict:
-            size += sum(map(len, container))
+            for key in container:
+                size += len(key)
             items = container.values()
         for item in items:
             kind = type(item)
