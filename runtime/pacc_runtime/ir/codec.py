@@ -7,6 +7,7 @@ added, with a default, but never renamed, removed or given another default witho
 from collections.abc import Callable
 from typing import Any
 
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Node, fields_of
@@ -21,6 +22,7 @@ _SECTIONS = ("main", "on_success", "on_failure")
 _OPERAND_FIELDS = {"on", "message", "arguments", "subject", "messages", "items", "until", "carry"}
 
 
+@collector_paused()
 def encode(ir: Ir, *, places: bool = True) -> dict[str, Json]:
     data = {
         "version": VERSION,
@@ -39,6 +41,7 @@ def encode(ir: Ir, *, places: bool = True) -> dict[str, Json]:
     return data
 
 
+@collector_paused()
 def decode(data: dict[str, Json]) -> Ir:
     if data["version"] > VERSION:
         raise JournalError(

@@ -7,7 +7,7 @@ stand in written order, which decides the order of errors and nothing else.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, get_args
 
 import attrs
 
@@ -50,7 +50,7 @@ class Block:
         return Edges([position for position, count in enumerate(waits) if not count], waits, successors)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, init=False, repr=False, eq=False)
 class _Node:
     kind: ClassVar[str]
     id: str
@@ -200,7 +200,7 @@ def previous_source(loop_id: str) -> str:
 def blocks_of(node: Node) -> tuple[Block, ...]:
     if isinstance(node, Switch):
         return (*node.cases.values(), node.default)
-    return (node.body,) if isinstance(node, Fork | ForEach | Repeat) else ()
+    return (node.body,) if isinstance(node, (Fork, ForEach, Repeat)) else ()
 
 
 def walk(block: Block) -> Iterator[Node]:
@@ -213,7 +213,10 @@ def walk(block: Block) -> Iterator[Node]:
             unvisited.extend(reversed(inner.nodes))
 
 
+_DEFAULTS = {kind: [(field.name, field.default) for field in attrs.fields(kind)] for kind in get_args(Node)}
+
+
 def fields_of(node: Node) -> dict[str, Json]:
     """The fields that differ from their defaults."""
-    fields = ((field, getattr(node, field.name)) for field in attrs.fields(type(node)))
-    return {field.name: value for field, value in fields if value != field.default}
+    defaults = _DEFAULTS[type(node)]
+    return {name: value for name, default in defaults if (value := getattr(node, name)) != default}

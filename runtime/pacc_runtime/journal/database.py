@@ -102,6 +102,8 @@ class Database:
                 self.path.chmod(0o600)
         self._enter_wal_mode()
         self.connection.execute("PRAGMA synchronous = FULL")
+        # A short log is soon written over, and syncing a file costs less when it has not grown.
+        self.connection.execute("PRAGMA wal_autocheckpoint = 200")
         if not ready:
             with self.transaction() as connection:
                 # Another process may have been quicker.

@@ -10,6 +10,7 @@ import struct
 import time
 import zlib
 
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.database import Database
 from pacc_runtime.journal.entries import Entry
@@ -38,6 +39,7 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
     connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
+@collector_paused()
 def select_entries(database: Database, run: int) -> list[Entry]:
     """All of a run's entries, or an error: one that went missing could let a write repeat."""
     entries: list[Entry] = []
