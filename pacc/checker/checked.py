@@ -1,6 +1,9 @@
-"""A plan that passed the checker: every name resolved to a node, every value an operand."""
+"""A plan that passed the checker: every name resolved to a node, every value an operand.
 
-from typing import TypeAlias
+Its parts are named tuples, since an attrs class takes five times as long to define, at every start-up.
+"""
+
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -28,61 +31,52 @@ class Generation:
     max_tokens: int | None = None
 
 
-@attrs.frozen
-class Operation:
+class Operation(NamedTuple):
     tool: ToolSpec | None
     arguments: Operand
     generation: Generation | None
     at: Place
 
 
-@attrs.frozen
-class Operations:
+class Operations(NamedTuple):
     operations: tuple[Operation, ...]
     parallel: bool
 
 
-@attrs.frozen
-class Compute:
+class Compute(NamedTuple):
     value: Operand
 
 
-@attrs.frozen
-class Require:
+class Require(NamedTuple):
     condition: Operand
     message: Operand
 
 
-@attrs.frozen
-class Branch:
+class Branch(NamedTuple):
     condition: Operand
     then: "CheckedBlock"
     otherwise: "CheckedBlock"
 
 
-@attrs.frozen
-class Each:
+class Each(NamedTuple):
     items: Operand
     limit: int
     concurrency: int
     body: "CheckedBlock"
 
 
-@attrs.frozen
-class Rounds:
+class Rounds(NamedTuple):
     rounds: int
     until: Operand
     body: "CheckedBlock"
     reads_previous: bool
 
 
-@attrs.frozen
-class Group:
+class Group(NamedTuple):
     body: "CheckedBlock"
 
 
-@attrs.frozen
-class Task:
+class Task(NamedTuple):
     description: str
     tools: tuple[ToolSpec, ...]
     # The steps whose values the model is shown.
@@ -92,8 +86,7 @@ class Task:
 CheckedForm: TypeAlias = Operations | Compute | Require | Branch | Each | Rounds | Group | Task
 
 
-@attrs.frozen(kw_only=True)
-class CheckedStep:
+class CheckedStep(NamedTuple):
     id: str
     node_id: str
     # The node that does the work. It differs from `node_id` where `try` or a judge wraps it.
@@ -110,8 +103,7 @@ class CheckedStep:
     at: Place
 
 
-@attrs.frozen
-class CheckedBlock:
+class CheckedBlock(NamedTuple):
     # As written.
     steps: tuple[CheckedStep, ...]
     # Positions, with each step's needs moved ahead of it.
@@ -119,8 +111,7 @@ class CheckedBlock:
     effect: Effect
 
 
-@attrs.frozen
-class Epilogue:
+class Epilogue(NamedTuple):
     """A validation or an action."""
 
     node_id: str
@@ -129,8 +120,7 @@ class Epilogue:
     condition: Operand | None = None
 
 
-@attrs.frozen(kw_only=True)
-class CheckedPlan:
+class CheckedPlan(NamedTuple):
     name: str | None
     description: str | None
     inputs: dict[str, Schema]

@@ -7,7 +7,6 @@ neither taken nor required.
 import math
 import re
 from collections.abc import Collection, Iterable
-from decimal import Decimal
 
 from pacc.checker.types import forms
 from pacc.checker.types.reading import read_type
@@ -123,5 +122,7 @@ def _unquoted(text: str, taken: set[str]) -> bool | int | float | None:
         return None
     if "number" in taken:
         return float(text)
+    from decimal import Decimal
+
     exact = Decimal(text)
     return int(exact) if exact == int(exact) else None

@@ -3,7 +3,6 @@
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.text.lenient import ReadError
-from pacc_runtime.text.replies import read_reply, reply_text
 from pacc_runtime.values import Json, Schema, as_text, dump, preview, shorten
 
 CUT_OFF = "The reply was cut off at the model's token limit."
@@ -83,12 +82,16 @@ def _briefing(request: Json) -> str:
 
 
 def _read_text(reply: str) -> str:
+    from pacc_runtime.text.replies import reply_text
+
     if not (text := reply_text(reply)).strip():
         raise EvaluationError("The reply is empty.")
     return text
 
 
 def _read_typed(reply: str, schemas: list[Schema], fixed: list[str]) -> Json:
+    from pacc_runtime.text.replies import read_reply
+
     def faults_of(value: Json) -> list[str]:
         return next(filter(None, (schema_faults(schema, value) for schema in schemas)), [])
 

@@ -4,7 +4,6 @@ from pacc_runtime.errors import EvaluationError
 from pacc_runtime.machine.generation import CUT_OFF
 from pacc_runtime.suggest import listed
 from pacc_runtime.text.lenient import ReadError, read_json
-from pacc_runtime.text.replies import reply_text
 from pacc_runtime.values import Json, as_text, shorten
 
 # A real tool's name is never empty.
@@ -34,6 +33,8 @@ def read_turn(
 
     A call has `tool` and `arguments`, or is REFUSED and has an `error`.
     """
+    from pacc_runtime.text.replies import reply_text
+
     if reply["cut_off"]:
         raise EvaluationError(CUT_OFF, "generate-failed")
     if reply["tool_calls"]:
