@@ -10,7 +10,12 @@ from speed.processes import BENCHMARKS, PEERS_PYTHON, MeasurementError, ask, exe
 from speed.report import Section, Verdict
 from speed.workloads import critical_path
 
-_NAMES = {"langgraph": "LangGraph", "pydantic_graph": "pydantic-graph", "dbos": "DBOS"}
+_NAMES = {
+    "langgraph": "LangGraph",
+    "pydantic_graph": "pydantic-graph",
+    "dbos": "DBOS",
+    "sqlite": "Bare SQLite",
+}
 _IN_MEMORY = ("pacc", "langgraph", "dask", "pydantic_graph")
 _DURABLE = ("pacc", "langgraph", "dbos")
 _STEPS, _CHAINS, _BUILT_STEPS = 1000, 8, 100
@@ -32,6 +37,9 @@ class Measured:
     def __getitem__(self, clock: str) -> float:
         return median(sample[clock] for sample in self.samples)
 
+    def sample(self, size: int) -> None:
+        self.samples.append(ask(self.engine, "probe", self.engine, self.workload, size, self.way)[self.way])
+
     def row(self) -> tuple[str, ...]:
         cpus = [sample["cpu"] * 1000 for sample in self.samples]
         figures = f"{median(cpus):,.1f}", f"{min(cpus):,.0f}–{max(cpus):,.0f}", f"{self['wall'] * 1000:,.1f}"
@@ -45,13 +53,14 @@ def _compare(
     size = _QUICK_SIZE if quick else size
     results = {}
     for engine in engines:
-        # All in one process, which only has to tell the ways apart.
+        # All in one process, which only has to tell the ways apart. A lone way's figure counts as a sample.
         tried = ask(engine, "probe", engine, workload, size)
         way = min(tried, key=lambda name: tried[name][clock])
-        results[engine] = Measured(workload, engine, way, [tried[way]] if quick else [])
+        results[engine] = Measured(workload, engine, way, [tried[way]] if quick or len(tried) == 1 else [])
     for _ in range(0 if quick else _REPEATS):
-        for engine, measured in results.items():
-            measured.samples.append(ask(engine, "probe", engine, workload, size, measured.way)[measured.way])
+        for measured in results.values():
+            if len(measured.samples) < _REPEATS:
+                measured.sample(size)
     return results
 
 
@@ -69,8 +78,8 @@ def in_memory(quick: bool) -> Section:
 
 def durable(quick: bool) -> Section:
     section = Section(f"{_STEPS:,} durable writes", [_HEADING])
-    for workload in ("chain", "fan-out"):
-        results = _compare(f"durable-{workload}", _DURABLE, _STEPS, quick)
+    for workload, engines in (("chain", (*_DURABLE, "sqlite")), ("fan-out", _DURABLE)):
+        results = _compare(f"durable-{workload}", engines, _STEPS, quick)
         section.rows.extend(measured.row() for measured in results.values())
         best = min(results["langgraph"], results["dbos"], key=lambda measured: measured["cpu"])
         section.verdicts.append(_lighter(f"CPU with the journal, {workload}", results["pacc"], best, 5))
@@ -112,9 +121,7 @@ def build(quick: bool) -> Section:
     peer, *ours = results = [Measured("build", engine, way, []) for engine, way in ways]
     for _ in range(1 if quick else _COLD_REPEATS):
         for each in results:
-            each.samples.append(
-                ask(each.engine, "probe", each.engine, "build", _BUILT_STEPS, each.way)[each.way]
-            )
+            each.sample(_BUILT_STEPS)
     verdicts = [_lighter(f"Compiling {_BUILT_STEPS} steps, {each.way}", each, peer, 1) for each in ours]
     return Section(f"Compiling {_BUILT_STEPS} steps", [_HEADING, *(each.row() for each in results)], verdicts)
 

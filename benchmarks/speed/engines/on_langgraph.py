@@ -206,7 +206,7 @@ FORMULATIONS = {
     "templates": _ways({"loop": _SENTENCES}, 0),
     "sync-chain": _ways(_CHAINS, 0, syncs=[True]),
     "sync-fan-out": _ways(_FAN_OUTS, [], syncs=[True]),
-    # With a node per step, each checkpoint lists every node, which takes quadratic time.
+    # A node per step is left out: with checkpoints, it takes far more CPU than the loop does.
     "durable-chain": _ways({"loop": _loop, "tasks": _tasks_in_turn}, 0, durable=True),
     "durable-fan-out": _ways(_FAN_OUTS, [], durable=True),
     "durable-skew": _skew_ways(durable=True),
