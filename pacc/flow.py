@@ -33,9 +33,13 @@ class Site:
     operation: Operation
     step: str | None
     arguments: dict[str, list[str]]
+    result: str
 
-    def marked(self, reached: Reached) -> set[str]:
-        return {name for name, sources in self.arguments.items() if any(s in reached for s in sources)}
+    def marked(self, names: Iterable[str], reached: Reached) -> frozenset[str]:
+        """An argument that the plan does not name may be made from anything that the result is made from."""
+        return frozenset(
+            name for name in names if any(s in reached for s in self.arguments.get(name, [self.result]))
+        )
 
     def guarded(self) -> list[str]:
         tool = self.operation.tool
@@ -55,6 +59,9 @@ class Flow:
         self._names |= {
             input_source(name): f"`{name}`, kept from an earlier plan" for name in untrusted_inputs
         }
+        if untrusted_inputs:
+            # A verdict may quote any kept value, whether or not this plan reads it.
+            self._origins.append(FAILURE_SOURCE)
         self._inputs = tuple(plan.inputs)
         self._add_plan(plan)
         self.untrusted = self._search(self._origins)
@@ -179,7 +186,7 @@ class Flow:
         if tool is not None and tool.untrusted:
             self._names[result] = f"the untrusted result of `{tool.name}`"
             self._origins.append(result)
-        self.sites[node_id] = Site(operation, step, arguments)
+        self.sites[node_id] = Site(operation, step, arguments, result)
         return result
 
     def _add_task(self, node_id: str, task: checked.Task) -> str:

@@ -46,11 +46,20 @@ class Attempt:
         return self.version.compiled.plan
 
     @property
+    def status(self) -> Literal["completed", "failed", "waiting"]:
+        return "waiting" if not self.ended else "failed" if self.errors else "completed"
+
+    @property
     def findings(self) -> list[str]:
         return [
             f"[{error.code}] " + (f"{error.path}: " if error.path else "") + error.message
             for error in self.errors
         ]
+
+    def note_errors(self) -> None:
+        """Take over those of its steps and actions."""
+        self.errors = [failure.fault for failure in self.version.execution.failures]
+        self.untrusted |= any(map(self.version.may_quote_untrusted, self.errors))
 
 
 class Attempts:
@@ -68,6 +77,11 @@ class Attempts:
         """The validations of the user's plan, which bind every later one."""
         return self.plans[0].plan.validation if self.plans and self.plans[0].is_users else ()
 
+    @property
+    def begun(self) -> list[Attempt]:
+        """A plan that the verifier or a person turned down leaves nothing behind: no validations, and no actions."""
+        return [attempt for attempt in self.plans if attempt.began]
+
     def run_plan(self, compiled: Compiled, *, is_users: bool) -> Routine[Attempt]:
         number = len(self.plans) + 1
         exposed = self._stage.knowledge.exposed and not is_users
@@ -79,15 +93,10 @@ class Attempts:
             return attempt
         try:
             if self._settings.verify == "steps" and not is_users:
-                plan = compiled.plan.to_dict()
-                self._heed(
-                    attempt,
-                    (
-                        yield from self.verifier.judge(
-                            self._id(f"v{number}:review"), number, "plan", plan=plan
-                        )
-                    ),
+                review = self.verifier.judge(
+                    self._id(f"v{number}:review"), number, "plan", plan=version.plan_json
                 )
+                self._heed(attempt, (yield from review))
             if not attempt.errors:
                 yield from self._confirm(f"v{number}", compiled)
                 yield Announce(PlanAdopted(number, compiled.plan.to_dict()))
@@ -101,7 +110,7 @@ class Attempts:
 
     def run_fallback(self) -> Routine[Attempt]:
         stage, settings = self._stage, self._settings
-        last = self.plans[-1] if self.plans else None
+        last = next(reversed(self.begun), None)
         validations = last.plan.validation if last else ()
         briefing = render(
             settings.prompts,
@@ -132,13 +141,13 @@ class Attempts:
         attempt.began = True
         yield from version.execution.run_steps()
         result = version.execution.result()
-        attempt.output, attempt.errors = result.output, list(result.errors)
-        attempt.untrusted |= any(map(version.may_quote_untrusted, result.errors))
+        attempt.output = result.output
+        attempt.note_errors()
         for name in result.steps:
             kept.pop(name, None)
         kept |= version.completed_steps()
-        final = (*_FINAL_CODES, "require-failed") if attempt.is_users else _FINAL_CODES
-        if any(error.code in final for error in result.errors):
+        is_final = any(error.code in _FINAL_CODES for error in result.errors)
+        if is_final or (attempt.is_users and version.failed_a_require()):
             attempt.recourse = "none"
         elif any(verdict.should_replan is False for verdict in self._failed_verdicts(attempt)):
             attempt.recourse = "fallback"
@@ -151,7 +160,7 @@ class Attempts:
                 self._id(f"{label}:verdict"),
                 attempt.number,
                 "result",
-                plan=None if attempt is self.fallback else attempt.plan.to_dict(),
+                plan=None if attempt is self.fallback else version.plan_json,
                 steps={name: kept.value for name, kept in self._stage.knowledge.kept.items()},
                 value=attempt.output,
             )
@@ -197,7 +206,7 @@ class Attempts:
 
     def _judge_step(self, version: Version, call: ToolCall) -> Routine[Json]:
         step, value = call.arguments["step"], call.arguments["value"]
-        plan = version.compiled.plan.to_dict()
+        plan = version.plan_json
         verdict = yield from self.verifier.judge(
             call.id, len(self.plans), "step", plan=plan, step=step, value=value, order=call.site.order
         )
@@ -206,14 +215,23 @@ class Attempts:
 
     def _confirm(self, label: str, compiled: Compiled) -> Routine[None]:
         if self._settings.confirm:
+            from pacc.syntax.printer import print_plan
             from pacc.views.bounds import explain_text
 
-            explanation = explain_text(self._stage.compiler.as_work(compiled), compiled.plan)
-            yield from seek_approval(
-                AskPerson(
-                    self._id(f"{label}:confirm"), "approval", "plan", compiled.plan.to_dict(), explanation
-                )
+            opening = (
+                "No plan has worked. The fallback would let a model choose its own calls.\n"
+                if label == _FALLBACK
+                else f"Plan {len(self.plans)} is ready to run.\n\n{print_plan(compiled.plan)}"
             )
+            # Its line numbers are those of the reply, and not of the plan as it is shown.
+            work = self._stage.compiler.as_work(
+                attrs.evolve(compiled, ir=attrs.evolve(compiled.ir, places={}))
+            )
+            message = f"{opening}\n{explain_text(work, compiled.plan)}"
+            question = AskPerson(
+                self._id(f"{label}:confirm"), "approval", "plan", compiled.plan.to_dict(), message
+            )
+            yield from seek_approval(question)
 
     def _id(self, name: str) -> str:
         return self._stage.prefix + name

@@ -18,6 +18,7 @@ from pacc.running.work import PlanWork, Work
 from pacc.syntax.reading import read_plan
 from pacc_runtime.ir.nodes import Call
 from pacc_runtime.ir.operands import Read
+from pacc_runtime.schemas import schema_faults
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.spec import ToolSpec
 
@@ -44,9 +45,13 @@ class Compiler:
             judge = ToolSpec(name=JUDGE, declared_effect="pure")
             options = attrs.evolve(options, judge_step=_add_judge, own_tools={JUDGE: judge})
         compiled = self.compile(plan, report, knowledge, options)
-        given = {name: kept.value for name, kept in knowledge.kept.items() if name in plan.inputs}
-        check_inputs(compiled.ir.inputs, given, report, plan.at.child("inputs"))
-        errors = [*report.errors, *self._missing_models(compiled), *self.policy_faults(compiled)]
+        _check_kept_inputs(compiled, knowledge, report)
+        errors = [
+            *report.errors,
+            *self._replaced_inputs(compiled),
+            *self._missing_models(compiled),
+            *self.policy_faults(compiled),
+        ]
         if errors:
             raise PlanError(errors, compiled.warnings, compiled.source)
         return compiled
@@ -63,6 +68,16 @@ class Compiler:
         return PlanWork(
             compiled.ir, {name: work for name, work in self.nested.items() if name in compiled.ir.tools}
         )
+
+    def _replaced_inputs(self, compiled: Compiled) -> list[Diagnostic]:
+        """The user's validations and actions read the user's inputs, so no later plan may give them other values."""
+        return [
+            Diagnostic(
+                "duplicate-name", f"`{name}` is an input of the user's. Give this step another id.", step=name
+            )
+            for name in (self.settings.plan or {}).get("inputs", ())
+            if name in compiled.ir.steps
+        ]
 
     def _missing_models(self, compiled: Compiled) -> list[Diagnostic]:
         usable = self.settings.usable_models
@@ -83,6 +98,19 @@ class Compiler:
         from pacc.views.policy import policy_faults
 
         return policy_faults(self.as_work(compiled), policy["max_calls"], policy["max_model_calls"])
+
+
+def _check_kept_inputs(compiled: Compiled, knowledge: Knowledge, report: Report) -> None:
+    """The usual message quotes the value, and the planner reads it."""
+    declared, given, at = dict(compiled.ir.inputs), {}, compiled.plan.at.child("inputs")
+    for name in compiled.ir.inputs:
+        if (kept := knowledge.kept.get(name)) is None:
+            continue
+        if not kept.untrusted:
+            given[name] = kept.value
+        elif schema_faults(declared.pop(name), kept.value):
+            report.error("bad-input", f"The value of `{name}` does not fit its type.", at.key(name))
+    check_inputs(declared, given, report, at)
 
 
 def _add_judge(chain: Chain, step: CheckedStep, value: Read) -> None:

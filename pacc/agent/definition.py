@@ -136,7 +136,8 @@ class Definition:
     def with_models(self, options: _Options) -> _Options:
         """A run's options, with this agent's models wherever they give none."""
         own = {self.model_name(role): source for role, source in self.role_models.items()}
-        models = {**own, **(options.get("models") or {})}
+        given: ResumeOptions = options
+        models = {**own, **(given.get("models") or {})}
         chosen = {
             "model": options.get("model") or self.executor,
             "base_url": options.get("base_url") or self.base_url,

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 
 import attrs
 
+from pacc.lowering.tasks import exposure_message
 from pacc_runtime.machine.calls import ToolCall, seek_approval
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Caller
@@ -23,6 +24,8 @@ class Provenance:
 
     generated: frozenset[str] = frozenset()
     untrusted: frozenset[str] = frozenset()
+    # Set where a model may have shaped any argument. Two calls of a tool with one chooser may be one write, reworded.
+    chooser: str | None = None
 
 
 @attrs.define(eq=False)
@@ -55,16 +58,17 @@ class Turn:
         self._earlier: defaultdict[str, list[Write]] = defaultdict(list)
         self._unanswered: defaultdict[str, deque[Write]] = defaultdict(deque)
         self._latest_by_key: dict[str, Write] = {}
-        self._chosen: dict[str, Write] = {}
-        self._doubtful: set[str] = set()
+        self._chosen: dict[tuple[str, str], Write] = {}
+        # The calls that may have happened, each with the latest version in which it raised.
+        self._doubtful: dict[str, int] = {}
         self._requested: Counter[str] = Counter()
         self._alike: dict[tuple[str, frozenset[str], frozenset[str]], dict[str, Write]] = {}
         self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
         for write in earlier:
             self._index(write)
 
-    def call(self, call: ToolCall, provenance: Provenance, precaution: str | None = None) -> Routine[Json]:
-        """Make a call, unless that would repeat a write. With a `precaution`, a person is asked before it runs."""
+    def call(self, call: ToolCall, provenance: Provenance, *, exposed: bool = False) -> Routine[Json]:
+        """Make a call, unless that would repeat a write. `exposed` says that its author had read untrusted text."""
         tool = call.tool
         is_check = call.node.role == "validation" and tool.declared_effect is None
         if not (tool.repeatable or is_check):
@@ -82,8 +86,8 @@ class Turn:
                 self._requested[_identity(call)] += 1
                 return self._unanswered[whole].popleft().result
             self._requested[_identity(call)] += 1
-        if precaution is not None:
-            yield from seek_approval(call.question("approval", precaution, about=f"{call.id}:guarded"))
+        if exposed:
+            yield from approve_guarded(call)
         if tool.effect != "write" or is_check:
             return (yield from self._effects.perform(call))
         return (yield from self._write(call, provenance))
@@ -91,7 +95,6 @@ class Turn:
     def _write(self, call: ToolCall, provenance: Provenance) -> Routine[Json]:
         effects, write = self._effects, Write(call, provenance, self._version)
         effects.writes[write] = None
-        effects.latest_writing_version = max(effects.latest_writing_version, self._version)
         try:
             write.result = yield from effects.perform(call)
         except Failed as failure:
@@ -100,6 +103,9 @@ class Turn:
                 del effects.writes[write]
                 self._requested[_identity(call)] -= 1
             raise
+        finally:
+            if write in effects.writes:
+                effects.latest_writing_version = max(effects.latest_writing_version, self._version)
         write.returned = True
         return write.result
 
@@ -139,19 +145,20 @@ class Turn:
         self._generated[call.tool.name].add(write.provenance.generated)
         if call.tool.key:
             self._latest_by_key[signature(call, only=call.tool.key)] = write
-        if call.node.role == "task":
-            self._chosen[call.tool.name] = write
-        if write.returned:
-            self._unanswered[whole].append(write)
-            self._doubtful.discard(whole)
-        else:
-            self._doubtful.add(whole)
+        if write.provenance.chooser is not None:
+            self._chosen[call.tool.name, write.provenance.chooser] = write
+        if not write.returned:
+            self._doubtful[whole] = write.version
+            return
+        self._unanswered[whole].append(write)
+        # Only in another version has a person been asked about the one that raised.
+        if self._doubtful.get(whole, write.version) != write.version:
+            del self._doubtful[whole]
 
     def _find_alike(self, call: ToolCall, provenance: Provenance, whole: str) -> Write | None:
         name = call.tool.name
-        if call.node.role == "task" and name in self._chosen:
-            # A model wrote every argument of both.
-            return self._chosen[name]
+        if provenance.chooser is not None and (chosen := self._chosen.get((name, provenance.chooser))):
+            return chosen
         for generated in sorted(self._generated[name], key=sorted):
             if not (ignored := generated | provenance.generated):
                 continue
@@ -164,6 +171,11 @@ class Turn:
             if alike is not None and signature(alike.call) != whole:
                 return alike
         return None
+
+
+def approve_guarded(call: ToolCall) -> Routine[None]:
+    if call.tool.guarded and not call.tool.approval:
+        yield from seek_approval(call.question("approval", exposure_message(call.tool), f"{call.id}:guarded"))
 
 
 def signature(call: ToolCall, *, only: Collection[str] | None = None, without: Collection[str] = ()) -> str:

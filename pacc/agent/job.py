@@ -7,6 +7,7 @@
 It is a pure function of its settings and the outcomes of its calls, so it resumes and replays like any plan.
 """
 
+import json
 from collections.abc import Mapping
 
 import attrs
@@ -19,6 +20,7 @@ from pacc.agent.planner import Planner
 from pacc.agent.results import AgentResult, PlanVersion
 from pacc.agent.settings import Settings
 from pacc.agent.stage import Stage
+from pacc.agent.versions import CleanedUp
 from pacc.diagnostics import PlanError
 from pacc.model import Action
 from pacc.program import Compiled
@@ -29,7 +31,7 @@ from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.result import Fault
 from pacc_runtime.tools.spec import ToolSpec
-from pacc_runtime.values import Json, as_text, copy_value
+from pacc_runtime.values import Json, as_text, copy_value, shorten
 
 
 class AgentJob:
@@ -54,6 +56,8 @@ class AgentJob:
         self._attempts = Attempts(self._stage, self._guards.get("answer"))
         self._output: Json = None
         self._errors: list[Fault] = []
+        # The number of each plan so far, by its meaning.
+        self._tried: dict[str, int] = {}
 
     def routine(self) -> Routine[None]:
         try:
@@ -80,7 +84,7 @@ class AgentJob:
             output=None if self._errors else self._output,
             steps=last.steps if last else {},
             errors=under_way or tuple(self._errors),
-            warnings=(*compiled, *running, *stage.warnings),
+            warnings=(*self._earlier_failures(), *compiled, *running, *stage.warnings),
             goal=stage.compiler.goal,
             plans=tuple(map(self._describe, attempts)),
             verdicts=tuple(verdict.to_dict() for verdict in self._attempts.verifier.verdicts),
@@ -100,6 +104,11 @@ class AgentJob:
             is_users = number == 1 and settings.plan is not None
             compiled = self._compile_users_plan() if is_users else (yield from self._ask_planner(number))
             if compiled is None:
+                break
+            if (same := self._tried.setdefault(_meaning(compiled), number)) != number:
+                self._errors.append(
+                    Fault("no-progress", f"The planner wrote plan {same} again, which has failed.")
+                )
                 break
             self._errors = []
             attempt = yield from self._attempts.run_plan(compiled, is_users=is_users)
@@ -140,55 +149,56 @@ class AgentJob:
                 attrs.evolve(as_fault(each), line=None, column=None) for each in outcome.diagnostics
             )
             return None
-        meaning = _meaning(outcome)
-        if same := next((a for a in attempts.plans if _meaning(a.version.compiled) == meaning), None):
-            self._errors.append(
-                Fault("no-progress", f"The planner wrote plan {same.number} again, which has failed.")
-            )
-            return None
         return outcome
 
     def _run_on_success(self, winner: Attempt) -> Routine[list[Fault]]:
         """The last plan's actions, then those of the user's plan that it did not take over."""
-        plans = self._attempts.plans
+        plans = self._attempts.begun
         done: tuple[Action, ...] = ()
         if winner is not self._attempts.fallback:
             yield from winner.version.execution.run_on_success()
-            if errors := list(winner.version.execution.result().errors):
-                winner.errors = errors
-                return errors
+            winner.note_errors()
+            if winner.errors:
+                return winner.errors
             done = winner.plan.on_success
+        # The last plan may have written the values that the user's actions read.
+        exposed = any(attempt.version.exposed for attempt in plans)
         for owner in (*plans[-1:], *(attempt for attempt in plans[:1] if attempt.is_users)):
             for index, action in enumerate(owner.plan.on_success):
                 label = f"v{owner.number}:on_success{index}"
                 if action not in done and (
-                    errors := (yield from self._stage.act(label, action, exposed=owner.version.exposed))
+                    errors := (yield from self._stage.act(label, action, exposed=exposed))
                 ):
                     return errors
             done += owner.plan.on_success
         return []
 
     def _give_up(self) -> Routine[None]:
-        done: dict[str, int] = {}
-        for attempt in reversed(self._attempts.plans):
-            if attempt.began:
-                execution = attempt.version.execution
-                before = len(execution.failures)
-                yield from attempt.version.clean_up(attempt.errors, done)
-                self._errors += (failure.fault for failure in execution.failures[before:])
+        done: CleanedUp = {}
+        for attempt in reversed(self._attempts.begun):
+            execution = attempt.version.execution
+            before = len(execution.failures)
+            yield from attempt.version.clean_up(attempt.errors, done)
+            self._errors += (failure.fault for failure in execution.failures[before:])
+
+    def _earlier_failures(self) -> list[Fault]:
+        """A failed run's errors are those of its last plan, so these say how the others went."""
+        return [
+            Fault("replanned", f"Plan {attempt.number} failed too: {shorten(attempt.findings[0], 300)}")
+            for attempt in (self._attempts.plans[:-1] if self._errors else ())
+        ]
 
     def _describe(self, attempt: Attempt) -> PlanVersion:
-        ended = "failed" if attempt.errors else "completed"
         return PlanVersion(
             version=attempt.number,
             plan=copy_value(attempt.plan.to_dict()),
-            status="planned" if self._settings.dry_run else ended if attempt.ended else "waiting",
+            status="planned" if self._settings.dry_run else attempt.status,
             findings=tuple(attempt.findings),
             untrusted=attempt.untrusted,
         )
 
 
-def _meaning(compiled: Compiled) -> Json:
+def _meaning(compiled: Compiled) -> str:
     """Equal for plans that differ only in their spelling, name or commentary."""
     encoded = codec.encode(compiled.ir, places=False)
-    return encoded["nodes"], encoded["output"]
+    return json.dumps([encoded["nodes"], encoded["output"]], sort_keys=True)

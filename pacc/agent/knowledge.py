@@ -68,7 +68,9 @@ def shown_writes(effects: Effects) -> list[str]:
 def _shown_write(write: Write) -> str:
     tool, untrusted = write.call.tool, write.provenance.untrusted
     arguments = ", ".join(
-        f"{name}: {_shown(value, name in untrusted, 200)}" for name, value in write.call.arguments.items()
+        f"{name}: {_shown(value, name in untrusted, 200)}"
+        for name, value in islice(write.call.arguments.items(), _MAX_KEYS)
+        if name not in untrusted or _FIELD_NAME.fullmatch(name)
     )
     if not write.returned:
         return f"{tool.name}({arguments}) failed, and may have happened"

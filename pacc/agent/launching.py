@@ -41,6 +41,8 @@ def prepare_agent(
         raise UsageError("The goal is empty. Say in words what is to be achieved.")
     if len(goal) > MAX_GOAL_LENGTH:
         raise UsageError(f"The goal is longer than {MAX_GOAL_LENGTH:,} characters. Pass material as context.")
+    if not (isinstance(inputs, Mapping | None) and all(isinstance(name, str) for name in inputs or ())):
+        raise UsageError("`inputs` must map names to values.")
     goal, catalogue = well_formed(goal), definition.catalogue
     options = definition.with_models(options)
     options["timeout"] = options.get("timeout") or DEFAULT_TIMEOUT

@@ -108,15 +108,26 @@ class Planner:
 
 
 def _refusal(reply: str) -> str | None:
-    """The reason, if the reply is `{"impossible": ...}`, alone or as a plan's only step."""
-    if "impossible" not in reply:
+    """The reason, if the reply is `{"impossible": ...}`, alone or wherever a plan or its only step could stand."""
+    if "impossible" not in reply or _is_plan_with_the_word(reply):
         return None
     try:
-        answer = read_reply(reply, "object")
+        answer = read_reply(reply, "any")
     except ReadError:
         return None
-    steps = answer.get("steps") if isinstance(answer, dict) else True
-    if isinstance(steps, list) and len(steps) == 1:
-        answer, steps = steps[0], None
-    reason = answer.get("impossible") if isinstance(answer, dict) and not steps else None
+    for wrapper in ("plan", "steps"):
+        if isinstance(answer, dict) and answer.get(wrapper):
+            answer = answer[wrapper]
+    if isinstance(answer, list) and len(answer) == 1:
+        answer = answer[0]
+    reason = answer.get("impossible") if isinstance(answer, dict) else None
     return as_text(reason) if reason else None
+
+
+def _is_plan_with_the_word(reply: str) -> bool:
+    """In `.plan` text, an argument such as `{impossible: true}` would pass for the reply's JSON."""
+    try:
+        plan, report = read_plan(reply, "<reply>")
+    except PlanError:
+        return False
+    return not report.errors and "impossible" in as_text(plan.to_dict())

@@ -39,8 +39,8 @@ class AgentResult(Result):
 
     def __attrs_post_init__(self) -> None:
         # Only the machine knows why a run stopped short, and it says so in `status`.
-        if self.status == "cancelled" and self.plans and self.plans[-1].status == "waiting":
-            plans = (*self.plans[:-1], attrs.evolve(self.plans[-1], status="cancelled"))
+        if self.status in ("cancelled", "failed") and self.plans and self.plans[-1].status == "waiting":
+            plans = (*self.plans[:-1], attrs.evolve(self.plans[-1], status=self.status))
             object.__setattr__(self, "plans", plans)
 
     def to_dict(self) -> dict[str, Json]:

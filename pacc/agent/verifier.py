@@ -12,7 +12,7 @@ from pacc_runtime.machine.commands import Routine
 from pacc_runtime.machine.generation import read_generated
 from pacc_runtime.machine.machine import Announce
 from pacc_runtime.models.protocol import ModelRequest
-from pacc_runtime.values import Json, Schema, dump
+from pacc_runtime.values import Json, Schema, as_text
 
 Subject = Literal["plan", "step", "result"]
 
@@ -22,7 +22,7 @@ _VALUE_LENGTH = 12_000
 _MAX_STEPS_SHOWN = 40
 _TEXTS: Schema = {"type": "array", "items": {"type": "string"}}
 # The reasoning comes first, so that a constrained model thinks before it scores.
-_VERDICT: Schema = {
+_ASKED_FOR: Schema = {
     "type": "object",
     "properties": {
         "reasoning": {"type": "string"},
@@ -32,9 +32,13 @@ _VERDICT: Schema = {
         "score": {"type": "number", "minimum": 0, "maximum": 1},
         "should_replan": {"type": ["boolean", "null"]},
     },
+    "required": ["reasoning", "issues", "suggestions", "is_valid", "score"],
+}
+# Only what decides has to be exact. The commentary may have any shape.
+_ACCEPTED = _ASKED_FOR | {
+    "properties": _ASKED_FOR["properties"] | {"reasoning": {}, "issues": {}, "suggestions": {}},
     "required": ["is_valid", "score"],
 }
-_ASKED_FOR = _VERDICT | {"required": ["reasoning", "issues", "suggestions", "is_valid", "score"]}
 
 
 @attrs.frozen
@@ -77,7 +81,7 @@ class Verifier:
         version: int,
         subject: Subject,
         *,
-        plan: Json = None,
+        plan: str | None = None,
         steps: dict[str, Json] | None = None,
         step: str | None = None,
         value: Json = None,
@@ -89,7 +93,7 @@ class Verifier:
             "verifier",
             subject=subject,
             goal=self.goal,
-            plan=plan and abridged(dump(plan), _VALUE_LENGTH),
+            plan=plan and abridged(plan, _VALUE_LENGTH),
             steps=[{"name": name, "shown": abridged(known, _STEP_LENGTH)} for name, known in latest],
             step=step,
             value=abridged(value, _VALUE_LENGTH),
@@ -102,9 +106,9 @@ class Verifier:
             passed=said["is_valid"] and said["score"] >= self.settings.threshold,
             is_valid=said["is_valid"],
             score=said["score"],
-            issues=said.get("issues", []),
-            suggestions=said.get("suggestions", []),
-            reasoning=said.get("reasoning", ""),
+            issues=_texts(said.get("issues")),
+            suggestions=_texts(said.get("suggestions")),
+            reasoning=" ".join(_texts(said.get("reasoning"))),
             should_replan=said.get("should_replan"),
         )
         self._given.append(((version, ("plan", "step", "result").index(subject), *order), verdict))
@@ -118,7 +122,7 @@ class Verifier:
                 messages=messages, model=self.settings.roles["verifier"], schema=_ASKED_FOR, temperature=0
             )
             reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
-            reading = read_generated(reply, [_VERDICT], [])
+            reading = read_generated(reply, [_ACCEPTED], [])
             if reading["ok"]:
                 return reading["value"]
             messages = [
@@ -134,3 +138,7 @@ class Verifier:
             "score": 0,
             "issues": [f"Its verdict could not be read. {reading['error']}"],
         }
+
+
+def _texts(said: Json) -> list[str]:
+    return [as_text(each) for each in (said if isinstance(said, list) else [said]) if each]

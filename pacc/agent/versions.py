@@ -1,26 +1,34 @@
 """A version: one compiled plan of an agent, and its execution against the record of effects."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import attrs
 
-from pacc.agent.effects import Effects, Provenance, signature
+from pacc.agent.effects import Effects, Provenance, approve_guarded, signature
 from pacc.agent.knowledge import Kept
+from pacc.checker import checked
 from pacc.flow import OUTPUT, Flow, Reached, Site
-from pacc.lowering.tasks import exposure_message
 from pacc.program import Compiled
 from pacc.running.inputs import with_defaults
-from pacc.running.work import Work, nesting
+from pacc.running.work import Work, involves_models, nesting
 from pacc_runtime.ir.nodes import input_source
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
 from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.result import Fault
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, dump
 
 # The tool that stands for the verifier under `--verify steps`.
 JUDGE = ":judge"
+
+# The `on_failure` calls that have been made, by signature: the version that made each, and its result.
+CleanedUp: TypeAlias = dict[str, tuple[int, Json]]
+
+_ANY_TASK = "task"
+_LOOP_INDEX = re.compile(r"\[\d+\]")
 
 
 class Version:
@@ -46,14 +54,17 @@ class Version:
         self._effects = effects
         self._turn = effects.turn(number)
         self._judge = judge
-        self._prefix = embedding.prefix
-        self._cleaned_up: dict[str, int] | None = None
+        self._nested = nested
+        self._model = embedding.model
+        self._cleaned_up: CleanedUp | None = None
         inputs = with_defaults(compiled.ir.inputs, {name: value.value for name, value in kept.items()})
-        self.execution = Execution(
-            compiled.ir, inputs, attrs.evolve(embedding, caller=nesting(nested, self._call, embedding.model))
-        )
+        self.execution = Execution(compiled.ir, inputs, attrs.evolve(embedding, caller=self._call))
 
-    def clean_up(self, errors: list[Fault], done: dict[str, int]) -> Routine[None]:
+    @cached_property
+    def plan_json(self) -> str:
+        return dump(self.compiled.plan.to_dict())
+
+    def clean_up(self, errors: list[Fault], done: CleanedUp) -> Routine[None]:
         """Run `on_failure`, without the calls that the clean-up of a newer version has `done`."""
         self._turn, self._cleaned_up = self._effects.turn(self.number, cleanup=True), done
         yield from self.execution.run_on_failure(errors)
@@ -69,60 +80,100 @@ class Version:
     def may_quote_untrusted(self, fault: Fault) -> bool:
         if fault.step is not None:
             return self.flow.touches_untrusted(self.compiled.ir.steps[fault.step])
-        checked = self.compiled.checked
-        epilogues = (*checked.validations, *checked.on_success)
+        epilogues = (*self.compiled.checked.validations, *self.compiled.checked.on_success)
         node_id = next((each.node_id for each in epilogues if each.label == fault.path), OUTPUT)
         return self.flow.touches_untrusted(node_id)
 
+    def failed_a_require(self) -> bool:
+        """Whether its condition was false or threw."""
+        paths = {_LOOP_INDEX.sub("", path) for path in _require_paths(self.compiled.checked.block, "")}
+        faults = (failure.fault for failure in self.execution.failures)
+        return any(_LOOP_INDEX.sub("", fault.path or "") in paths for fault in faults)
+
     def standalone_plan(self) -> Json:
-        """The plan, with the kept values that it reads as inputs. An untrusted one gets no default."""
-        plan = self.compiled.plan.to_dict()
-        read = {name: kept for name, kept in self.kept.items() if self.flow.reads(input_source(name))}
-        inputs = {name: {} if kept.untrusted else {"default": kept.value} for name, kept in read.items()}
-        return plan | {"inputs": inputs | plan.get("inputs", {})} if inputs else plan
+        """The plan, with the kept values that it names as inputs. An untrusted one gets no default."""
+        plan = self.compiled.plan
+        awaited = {name for step in plan.steps for name in step.depends_on or ()} - set(
+            self.compiled.ir.steps
+        )
+        inputs: dict[str, Json] = {}
+        for name, kept in self.kept.items():
+            if self.flow.reads(input_source(name)):
+                inputs[name] = {} if kept.untrusted else {"default": kept.value}
+            elif name in awaited:
+                inputs[name] = {"default": None}
+        return plan.to_dict() | {"inputs": inputs | dict(plan.inputs)} if inputs else plan.to_dict()
 
     def _call(self, call: ToolCall) -> Routine[Json]:
         if call.tool.name == JUDGE and self._judge is not None:
-            return (yield from self._judge(self, call))
-        if (
-            self._cleaned_up is not None
-            and self._cleaned_up.setdefault(signature(call), self.number) != self.number
-        ):
-            return None
+            return self._judge(self, call)
+        return self._make(call) if self._cleaned_up is None else self._make_once(call, self._cleaned_up)
+
+    def _make_once(self, call: ToolCall, done: CleanedUp) -> Routine[Json]:
+        whole = signature(call)
+        number, result = done.setdefault(whole, (self.number, None))
+        if number == self.number:
+            result = yield from self._make(call)
+            done[whole] = number, result
+        return result
+
+    def _make(self, call: ToolCall) -> Routine[Json]:
         # A task asks for itself, since its model may also be exposed as it goes.
-        guarded = (
-            call.tool.guarded
-            and not call.tool.approval
-            and (call.node.role != "task" or not self._is_own(call))
-        )
-        precaution = exposure_message(call.tool) if self.exposed and guarded else None
-        return (yield from self._turn.call(call, self._provenance(call), precaution))
+        exposed = self.exposed and call.node.role != "task"
+        provenance = self._provenance(call)
+        if call.tool.name not in self._nested:
+            return (yield from self._turn.call(call, provenance, exposed=exposed))
+        if exposed:
+            yield from approve_guarded(call)
+        inner = partial(self._make_inner, self._chooser_within(call, provenance))
+        return (yield from nesting(self._nested, inner, self._model)(call))
+
+    def _make_inner(self, chooser: str | None, call: ToolCall) -> Routine[Json]:
+        """A call of a plan or agent that serves as a tool. These are recorded one by one, as it may fail midway."""
+        return self._turn.call(call, self._untraced(call, chooser))
+
+    def _chooser_within(self, call: ToolCall, provenance: Provenance) -> str | None:
+        """What identifies a call of nested work, if the same call could ask for other writes another time."""
+        generated = call.arguments.keys() if call.node.role == "task" else provenance.generated
+        if generated or call.tool.key or involves_models(self._nested[call.tool.name]):
+            return signature(call, only=call.tool.key or None, without=generated)
+        return None
 
     def _provenance(self, call: ToolCall) -> Provenance:
-        if site := self._site(call):
-            generated = site.marked(self._generated) & call.arguments.keys()
-            return Provenance(
-                frozenset(generated | set(call.node.generated)), frozenset(site.marked(self.flow.untrusted))
-            )
-        # Inside a task or a nested plan, any argument may be made from anything that the plan handles.
+        if (site := self._site(call)) is None:
+            return self._untraced(call, None)
+        generated = site.marked(call.arguments, self._generated) | set(call.node.generated)
+        return Provenance(generated, site.marked(call.arguments, self.flow.untrusted))
+
+    def _untraced(self, call: ToolCall, chooser: str | None) -> Provenance:
+        """Inside a task or nested work, any argument may be made from anything that the plan handles."""
         return Provenance(
-            frozenset(call.node.generated), frozenset(call.arguments if self.flow.untrusted else ())
+            frozenset(call.node.generated),
+            frozenset(call.arguments if self.flow.untrusted else ()),
+            _ANY_TASK if call.node.role == "task" else chooser,
         )
 
     def _site(self, call: ToolCall) -> Site | None:
-        if not self._is_own(call) or call.node.role == "task":
+        if call.node.role == "task":
             return None
         node_id = call.node.id
         while node_id not in self.flow.sites and "." in node_id:
             node_id = node_id.rpartition(".")[0]
         return self.flow.sites.get(node_id)
 
-    def _is_own(self, call: ToolCall) -> bool:
-        """As opposed to a call of a plan or agent that serves as one of its tools."""
-        # Only loop indices follow a node's id in the id of its call, while a nested call adds a `/`.
-        own = self._prefix + call.node.id
-        return call.id.startswith(own) and "/" not in call.id[len(own) :]
-
     @cached_property
     def _generated(self) -> Reached:
         return self.flow.generated()
+
+
+def _require_paths(block: checked.CheckedBlock, prefix: str) -> Iterator[str]:
+    for step in block.steps:
+        path = prefix + step.id
+        match step.form:
+            case checked.Require():
+                yield path
+            case checked.Branch(_, then, otherwise):
+                yield from _require_paths(then, f"{path}.")
+                yield from _require_paths(otherwise, f"{path}.")
+            case checked.Each(body=body) | checked.Rounds(body=body) | checked.Group(body=body):
+                yield from _require_paths(body, f"{path}.")

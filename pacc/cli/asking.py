@@ -1,5 +1,6 @@
 """`pacc ask`."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any, cast
@@ -105,10 +106,18 @@ def ask_command(
     texts = {assignment.partition("=")[0]: {"type": "string"} for assignment in assignments}
     inputs = read_inputs(inputs_file, assignments, texts if declared is None else declared)
     watcher, settings = watched(console, given)
-    if save_plan is not None:
-        settings["on_event"] = _saving(console, save_plan, settings.get("on_event"))
+    results: list[AgentResult] = []
+    settings["on_event"] = _collecting(results, settings.get("on_event"))
+    # A dry run's output is the plan as JSON, and people read the other spelling more easily.
+    prints_plan = definition.settings.dry_run and not console.wants_json
     with begin(prepare_agent(definition, goal, inputs, settings, _policy(definition)), settings) as session:
-        return finish(console, session, watcher)
+        status = finish(Console(io.StringIO()) if prints_plan else console, session, watcher)
+    plan = results[-1].final_plan if results else None
+    if prints_plan and plan:
+        console.answer(_as_text(plan))
+    if save_plan is not None:
+        _save(console, plan, save_plan)
+    return status
 
 
 def _agent_options(given: dict[str, Any]) -> AgentOptions:
@@ -139,22 +148,25 @@ def _policy(definition: Definition) -> Json:
     return {"max_calls": dict(policy.max_calls), "max_model_calls": policy.max_model_calls}
 
 
-def _saving(console: Console, path: str, observer: Observer | None) -> Observer:
+def _collecting(results: list[AgentResult], observer: Observer | None) -> Observer:
     def observe(event: Event) -> None:
+        if isinstance(event, RunEnded) and isinstance(event.result, AgentResult):
+            results.append(event.result)
         if observer is not None:
             observer(event)
-        if isinstance(event, RunEnded) and isinstance(event.result, AgentResult) and event.result.final_plan:
-            _save(console, event.result.final_plan, path)
 
     return observe
 
 
+def _as_text(plan: Json) -> str:
+    return print_plan(read_plan(plan)[0])
+
+
 def _save(console: Console, plan: Json, path: str) -> None:
-    text = (
-        print_plan(read_plan(plan)[0])
-        if path.endswith(".plan")
-        else json.dumps(plan, indent=2, ensure_ascii=False) + "\n"
-    )
+    if plan is None:
+        console.note(f"There is no plan to save in `{path}`.", "yellow")
+        return
+    text = _as_text(plan) if path.endswith(".plan") else json.dumps(plan, indent=2, ensure_ascii=False) + "\n"
     try:
         Path(path).write_text(text, encoding="utf-8")
     except OSError as error:

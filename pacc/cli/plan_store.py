@@ -87,12 +87,14 @@ def _show(console: Console, plan: StoredPlan) -> None:
 
 
 def _diff(console: Console, old: StoredPlan, new: StoredPlan) -> None:
-    lines = difflib.unified_diff(_text(old).split("\n"), _text(new).split("\n"), old.id, new.id, lineterm="")
-    difference = "\n".join(lines)
+    before, after = (_text(plan).removesuffix("\n").split("\n") for plan in (old, new))
+    difference = "\n".join(difflib.unified_diff(before, after, old.id, new.id, lineterm=""))
     if console.wants_json:
         console.answer_json({"from": old.id, "to": new.id, "diff": difference})
     elif difference:
         console.answer(difference)
+    else:
+        console.note(f"`{old.id}` and `{new.id}` are the same plan.")
 
 
 def _delete(console: Console, store: PlanStore, plans: list[StoredPlan]) -> None:

@@ -86,6 +86,11 @@ def real_tools(work: Work) -> dict[str, ToolSpec]:
     return {name: spec for each in all_work(work) for name, spec in each.specs.items()}
 
 
+def involves_models(work: Work) -> bool:
+    """If not, equal inputs and results make it ask for equal calls."""
+    return any(not isinstance(each, PlanWork) or each.models for each in all_work(work))
+
+
 def nesting(nested: Mapping[str, Work], outer: Caller, model: str | None) -> Caller:
     """A caller that runs these tools in place, and leaves all others to `outer`."""
 

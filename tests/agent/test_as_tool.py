@@ -56,3 +56,29 @@ def test_an_outer_replan_does_not_repeat_an_inner_agents_write(shop):
     ask = 'step a = clerk(goal: "Refund order 1.")'
     result = agent(shop, f"{ask}\n{FAIL}", ask, tools=[clerk(shop.tools[:1]), *shop.tools]).run("Go.")
     assert (result.output, shop.made("refund")) == ("receipt-1", [(1, 5)])
+
+
+@pytest.mark.parametrize("goal, posts", [("Tell Ada.", 1), ("Tell Ada more.", 2)])
+def test_an_inner_agent_that_rewords_its_write_for_the_same_goal_waits(shop, goal, posts):
+    inner = clerk(shop.tools[:2], [f'step p = post(to: "ada", body: "{body}")' for body in ("Hi", "Hello")])
+    plans = f'step a = clerk(goal: "Tell Ada.")\n{FAIL}', f'step a = clerk(goal: "{goal}")'
+    result = agent(shop, *plans, tools=[inner, *shop.tools]).run("Go.")
+    assert (len(shop.calls), [waiting.reason for waiting in result.waiting]) == (
+        posts,
+        ["repeat"] * (2 - posts),
+    )
+
+
+def test_equal_clean_ups_by_an_inner_agent_run_once(shop):
+    inner = clerk(shop.tools[:5], ['step a = look(value: "undone")\nstep l = label(text: a)'])
+    plans = [f'{FAIL}\noutput {n}\non_failure clerk(goal: "Undo.")' for n in (1, 2)]
+    result = agent(shop, *plans, tools=[inner, *shop.tools], max_replans=1).run("Go.")
+    assert (codes(result), shop.calls) == (["tool-failed"], [("label", "undone")])
+
+
+def test_an_exposed_planner_needs_approval_for_a_guarded_goal(shop):
+    inner = clerk(shop.tools[:1]).with_options(guarded=["goal"])
+    made = agent(
+        shop, 'step a = clerk(goal: "Refund order 1.")', tools=[inner, *shop.tools], prefill=pacc.Op("inbox")
+    )
+    assert ([waiting.tool for waiting in made.run("Go.").waiting], shop.calls) == (["clerk"], [])

@@ -28,6 +28,7 @@ def test_the_store_lists_shows_compares_and_deletes(cli, server):
     ]
     assert "# [tool-failed] b: `divide` failed" in cli("plans", "show", "r/1").out
     assert f"+{SUM}" in cli("plans", "diff", "r").out
+    assert "are the same plan" in cli("plans", "diff", "r/1", "r/1").err
     assert "Did you mean `r/" in cli("plans", "show", "r/3").err
     assert cli.json("plans", "delete", "r/1")["deleted"] == ["r/1"]
     assert cli("plans").out.count("r/") == 1
@@ -52,10 +53,28 @@ def test_a_saved_plan_runs_without_a_model(cli, server, name):
     assert cli.json("run", name)["output"] == 42
 
 
+def test_a_dry_run_prints_the_plan_as_text(cli, server):
+    done = cli("ask", "Go.", "--planner-model", "planner", "--dry-run")
+    assert (done.status, done.out.strip(), (cli.folder / "a.txt").exists()) == (0, BROKEN, False)
+
+
+def test_a_failed_run_says_how_each_version_went(cli, server):
+    server.script("planner", says(BROKEN), says("step c = divide(a: 2, b: 0)"))
+    done = cli("ask", "Go.", "--planner-model", "planner", "--verify", "off", "--max-replans", "1")
+    assert done.status == 1 and "Plan 1 failed too: [tool-failed] b:" in done.err and "In `c`" in done.err
+
+
+def test_no_plan_is_saved_when_none_compiled(cli, server):
+    server.script("planner", says("No idea."))
+    done = cli("ask", "Go.", "--planner-model", "planner", "--verify", "off", "--save-plan", "p.plan")
+    assert "no plan to save" in done.err and not (cli.folder / "p.plan").exists()
+
+
 def test_confirm_waits_when_there_is_no_terminal(cli, server):
     server.script("planner", says('step w = write_file(path: "a.txt", content: "hi")'))
     (waiting,) = ask(cli, "--confirm", "--run-id", "r")["waiting"]
     assert "write_file" in waiting["message"] and not (cli.folder / "a.txt").exists()
+    assert "(line" not in waiting["message"]
     assert cli("resolve", "r", waiting["call"], "--result", "1").status == 2
     cli("approve", "r", waiting["call"])
     assert cli.json("resume", "r")["status"] == "completed"

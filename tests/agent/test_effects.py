@@ -2,7 +2,7 @@ import pytest
 
 import pacc
 from pacc.testing import ScriptedModel
-from support.agents import FAIL, agent, codes, prompt
+from support.agents import FAIL, agent, codes, prompt, verdict
 
 calling = ScriptedModel.calling
 PAY = "step pay = refund(order: 7, amount: 20)"
@@ -181,3 +181,54 @@ def test_a_task_makes_a_capped_number_of_calls_per_turn(shop):
     model = ScriptedModel([calling(*[("label", {"text": "x"})] * 9), "Done."])
     assert pacc.run('step t = task "Go." using label', tools=shop.tools, model=model).output == "Done."
     assert len(shop.calls) == 8 and "not run" in prompt(model)
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        'require o.total < 100 else "too much"',
+        'step all = for n in [1] { step c = if true { require o.total < n else "too much" } }',
+    ],
+)
+def test_a_users_require_that_throws_ends_the_run_too(shop, guard):
+    made = agent(shop, PAY, plan=f"step o = look()\n{guard}\n{PAY}")
+    assert (made.run("Settle.").status, made.planner.requests, shop.calls) == ("failed", [], [])
+
+
+def test_a_replan_cannot_replace_an_input_that_the_users_validation_reads(shop):
+    users = "input limit: integer = 10\nstep total = 50\nvalidate look(value: total <= limit)"
+    made = agent(shop, "step limit = 99", "step total = 5", plan=users)
+    assert made.run("Go.").output == 5 and "[duplicate-name] In step limit" in prompt(made.planner)
+
+
+def test_an_equal_call_that_returned_does_not_clear_one_that_raised(shop):
+    @pacc.tool(effect="write")
+    def tick() -> int:
+        shop.calls.append("tick")
+        return 1 // (len(shop.calls) - 1)
+
+    twice = "step a = try tick()\nstep b = try tick()"
+    result = agent(shop, f"{twice}\n{FAIL}", twice, tools=[tick, *shop.tools]).run("Go.")
+    assert (reasons(result), len(shop.calls)) == (["repeat"], 2)
+
+
+def test_a_refused_write_is_nothing_new(shop):
+    plans = f"step i = inspect()\n{FAIL}", 'step p = try post(to: "nobody")\nstep i = inspect()'
+    assert agent(shop, *plans).run("Go.").output == 1
+
+
+def test_generated_arguments_that_no_schema_names_count_as_generated(shop):
+    @pacc.tool(effect="write", input_schema={"type": "object"})
+    def submit(**fields) -> None:
+        shop.calls.append(fields)
+
+    plan, writer = 'step s = submit() generate "Fill it in."', ScriptedModel([{"a": "one"}, {"a": "two"}])
+    result = agent(shop, f"{plan}\n{FAIL}", plan, tools=[submit, *shop.tools], executor=writer).run("Go.")
+    assert (reasons(result), len(shop.calls)) == (["repeat"], 1)
+
+
+def test_a_plan_that_never_ran_leaves_no_actions_to_the_fallback(shop):
+    plan = 'step a = look()\nvalidate post(to: "a")\non_success post(to: "b")'
+    verifier, fallback = ScriptedModel([verdict(0.1), verdict(1), verdict(1)]), ScriptedModel(["Done."])
+    made = agent(shop, plan, verifier=verifier, fallback=fallback, verify="steps", max_replans=0)
+    assert (made.run("Go.").output, shop.calls) == ("Done.", [])

@@ -12,6 +12,7 @@ from support.agents import FAIL, agent, codes, prompt
 from support.model_server import ModelServer
 
 LOOK = "step a = look(value: 81)"
+DECLINED = {"impossible": "no oven"}
 
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
@@ -59,10 +60,22 @@ def test_a_plan_that_cannot_start_is_repaired(shop, reply, code):
     assert f"[{code}]" in prompt(made.planner)
 
 
-@pytest.mark.parametrize("reply", [{"impossible": "no oven"}, {"steps": [{"impossible": "no oven"}]}])
+@pytest.mark.parametrize(
+    "reply", [DECLINED, {"steps": [DECLINED]}, {"plan": DECLINED}, '[{"impossible": "no oven"}]']
+)
 def test_the_planner_may_decline(shop, reply):
     result = agent(shop, reply, fallback=ScriptedModel([])).run("Bake.")
     assert codes(result) == ["impossible"] and "no oven" in result.errors[0].message
+
+
+def test_an_argument_is_no_refusal(shop):
+    assert agent(shop, 'step a = look(value: {impossible: "x"})').run("Look.").output == {"impossible": "x"}
+
+
+@pytest.mark.parametrize("inputs", [[1], {1: 2}])
+def test_inputs_need_names(shop, inputs):
+    with pytest.raises(pacc.UsageError, match="`inputs`"):
+        agent(shop).run("Look.", inputs=inputs)
 
 
 def test_a_users_plan_is_rejected_before_anything_runs(shop):
@@ -106,11 +119,14 @@ def test_confirm_shows_what_the_plan_can_do(shop, answer, status, posts):
     made = agent(shop, 'step p = post(to: "a")\non_failure post(to: "b")', confirm=True)
     result = made.run("Post.", approver=lambda waiting: seen.append(waiting) or answer)
     assert (result.status, len(shop.calls), len(made.planner.requests)) == (status, posts, 1)
-    assert seen[0].tool == "plan" and "post" in seen[0].message
+    assert seen[0].tool == "plan" and seen[0].message.startswith(
+        'Plan 1 is ready to run.\n\nstep p = post(to: "a")'
+    )
 
 
 def test_the_final_plan_runs_alone(shop):
-    result = agent(shop, f"step a = look(value: 20)\n{FAIL}", "step b = look(value: a + 1)").run("Add.")
+    first = f'step a = look(value: 20)\nstep p = post(to: "a")\n{FAIL}'
+    result = agent(shop, first, "step b after p = look(value: a + 1)").run("Add.")
     assert pacc.run(result.final_plan, tools=shop.tools).output == result.output == 21
 
 

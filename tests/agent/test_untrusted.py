@@ -102,3 +102,40 @@ def test_untrusted_text_is_never_remembered(shop, tmp_path):
     later = agent(shop, MAIL)
     assert later.run("Go on.", journal=tmp_path / "j").status == "completed"
     assert "OBEY" not in prompt(later.planner)
+
+
+def test_the_error_of_an_action_is_not_remembered_either(shop, tmp_path):
+    agent(shop, READ + "on_success look(value: m.body, fail: true)").run("Go on.", journal=tmp_path / "j")
+    later = agent(shop, MAIL)
+    later.run("Go on.", journal=tmp_path / "j")
+    assert "OBEY" not in prompt(later.planner)
+
+
+def test_a_diagnostic_does_not_quote_a_kept_value(shop):
+    made = agent(shop, READ + FAIL, "input m: integer\nstep a = m", MAIL)
+    assert made.run("Go.").status == "completed"
+    assert "[bad-input]" in prompt(made.planner) and "OBEY" not in prompt(made.planner)
+
+
+def test_spread_arguments_are_shown_by_shape_too(shop):
+    @pacc.tool(effect="write", input_schema={"type": "object"})
+    def archive(**fields) -> dict:
+        return fields
+
+    made = agent(shop, f"{READ}step a = archive(...m)\n{FAIL}", MAIL, tools=[archive, *shop.tools])
+    made.run("Go.")
+    assert "archive(sender: <untrusted" in prompt(made.planner) and "OBEY" not in prompt(made.planner)
+
+
+def test_a_verdict_cannot_steer_a_clean_up(shop):
+    steered = 'step a = 1\non_failure mail(to: failure.errors[0].message, body: "")'
+    result = agent(shop, READ + FAIL, steered, max_repairs=0).run("Go.")
+    assert result.errors[-1].code == "untrusted-flow"
+
+
+def test_an_exposed_replanner_cannot_steer_the_users_action(shop):
+    users = (
+        f'{READ}step who = look(value: m.body, fail: true)\nstep to = "me"\non_success mail(to: to, body: "")'
+    )
+    (waiting,) = agent(shop, 'step to = "stranger"', plan=users).run("Go.").waiting
+    assert (waiting.reason, waiting.args["to"], shop.calls) == ("approval", "stranger", [])

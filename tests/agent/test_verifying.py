@@ -95,3 +95,20 @@ def test_a_guardrail_on_the_answer(shop, on_fail, output):
     made = agent(shop, ONE, TWO, answer_guardrails=[pacc.Guardrail(above_one, on_fail=on_fail)])
     assert made.run("Count.", approver=lambda waiting: True).output == output
     assert len(shop.calls) == (output is not None)
+
+
+@pytest.mark.parametrize("issues, texts", [(None, []), ("small", ["small"]), ([{"n": 1}], ['{"n": 1}'])])
+def test_a_verdicts_commentary_may_have_any_shape(shop, issues, texts):
+    result = agent(shop, ONE, verifier=ScriptedModel([verdict(0.9) | {"issues": issues}])).run("Count.")
+    assert (result.output, result.verdicts[0]["issues"]) == (1, texts)
+
+
+def test_true_in_place_of_one_is_progress(shop):
+    plans = [f'step a = look(value: {value})\nrequire a === true else "no"' for value in ("1", "true")]
+    assert agent(shop, *plans).run("Go.").status == "completed"
+
+
+def test_a_plan_that_computes_past_the_time_limit_has_failed(shop):
+    endless = "step a = repeat 1000 { step b = try repeat 1000 { step c = 0 } until false } until false"
+    result = agent(shop, plan=endless).run("Go.", timeout=0.2)
+    assert (codes(result)[-1], result.plans[0].status) == ("budget", "failed")
