@@ -66,7 +66,9 @@ def test_a_failed_run_says_how_each_version_went(cli, server):
 
 def test_no_plan_is_saved_when_none_compiled(cli, server):
     server.script("planner", says("No idea."))
-    done = cli("ask", "Go.", "--planner-model", "planner", "--verify", "off", "--save-plan", "p.plan")
+    done = cli(
+        "ask", "Go.", "--planner-model", "planner", "--dry-run", "--max-repairs", "0", "--save-plan", "p.plan"
+    )
     assert "no plan to save" in done.err and not (cli.folder / "p.plan").exists()
 
 

@@ -110,5 +110,5 @@ def test_true_in_place_of_one_is_progress(shop):
 
 def test_a_plan_that_computes_past_the_time_limit_has_failed(shop):
     endless = "step a = repeat 1000 { step b = try repeat 1000 { step c = 0 } until false } until false"
-    result = agent(shop, plan=endless).run("Go.", timeout=0.2)
+    result = agent(shop, plan=endless).run("Go.", timeout=0.01)
     assert (codes(result)[-1], result.plans[0].status) == ("budget", "failed")
