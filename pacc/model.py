@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from pacc_runtime.by_fields import ByFields
 from pacc_runtime.text.places import NOWHERE, Place
 from pacc_runtime.values import Json, Schema
 
@@ -33,15 +34,15 @@ class _Absent(enum.Enum):
 ABSENT = _Absent.ABSENT
 
 
-@attrs.frozen(init=False, repr=False, eq=False)
-class _Part:
+@attrs.frozen(init=False, eq=False, repr=False)
+class _Part(ByFields):
     at: Place = attrs.field(default=NOWHERE, eq=False, repr=False, kw_only=True)
 
     def to_dict(self) -> dict[str, Json]:
         raise NotImplementedError
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Ref(_Part):
     """The value of a step, an input or a loop item, or a part of it: `Ref("a.rows[0].id")`."""
 
@@ -51,7 +52,7 @@ class Ref(_Part):
         return {"$ref": self.step_id}
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Expr(_Part):
     """A JavaScript expression: `Expr("a.n + 1")`."""
 
@@ -61,7 +62,7 @@ class Expr(_Part):
         return {"$expr": self.text}
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Template(_Part):
     """Jinja text: `Template("Hi {{ a.name }}")`."""
 
@@ -71,7 +72,7 @@ class Template(_Part):
         return {"$template": self.text}
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Literal(_Part):
     """JSON that is passed on as it is, even where it looks like one of the other forms."""
 
@@ -97,7 +98,7 @@ def _condition(condition: Value) -> Value:
     return Expr(condition) if isinstance(condition, str) else condition
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Generate(_Part):
     """Has a model write an operation's arguments or, without a tool, its value."""
 
@@ -116,7 +117,7 @@ class Generate(_Part):
         )
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Op(_Part):
     """A tool call, a call whose remaining arguments a model writes, or a generated value."""
 
@@ -128,7 +129,7 @@ class Op(_Part):
         return _members(self, "tool", "args", "generate")
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Step(_Part):
     """A step of any form. Arguments have the names of the JSON keys, with `_` after a Python keyword.
 
@@ -185,7 +186,7 @@ class Step(_Part):
         return members | _members(self, "max", "concurrency", "repeat", "until", "steps", "tools")
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Validation(_Part):
     """A check after the last step. In `success_condition`, `$` is the tool's result."""
 
@@ -197,7 +198,7 @@ class Validation(_Part):
         return _members(self, "tool", "args", "success_condition")
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Action(_Part):
     """A call made once the run has succeeded, or once it has failed."""
 
@@ -208,7 +209,7 @@ class Action(_Part):
         return _members(self, "tool", "args")
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Plan(_Part):
     steps: tuple[Step, ...] = attrs.field(default=(), converter=_tuple)
     validation: tuple[Validation, ...] = attrs.field(default=(), converter=_tuple)

@@ -4,6 +4,8 @@ from typing import TypeAlias
 
 import attrs
 
+from pacc_runtime.by_fields import ByFields
+
 
 class ExpressionError(Exception):
     """An expression does not parse, or leaves the subset."""
@@ -14,39 +16,39 @@ class ExpressionError(Exception):
         self.code = code
 
 
-@attrs.frozen(init=False, repr=False, eq=False)
-class _Located:
+@attrs.frozen(init=False, eq=False, repr=False)
+class _Located(ByFields):
     offset: int = attrs.field(default=0, eq=False, kw_only=True)
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Scalar(_Located):
     """A number is an int exactly when it was written without a fraction or an exponent."""
 
     value: bool | int | float | str | None
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Regex(_Located):
     pattern: str
     flags: str
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Name(_Located):
     """An identifier. `undefined`, `Math` and `steps` are names too."""
 
     id: str
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Declared(_Located):
     """A backquoted name, which always means what the plan declares under it, as `steps["id"]` does."""
 
     id: str
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Member(_Located):
     """`target.key`, or `target?.key`."""
 
@@ -56,7 +58,7 @@ class Member(_Located):
     key_offset: int = attrs.field(default=0, eq=False, kw_only=True)
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Index(_Located):
     """`target[index]`, or `target?.[index]`."""
 
@@ -65,19 +67,19 @@ class Index(_Located):
     optional: bool = False
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Invocation(_Located):
     callee: "Node"
     arguments: tuple["Node", ...]
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Unary(_Located):
     operator: str
     operand: "Node"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Binary(_Located):
     """Arithmetic, comparison, `in`, `&&`, `||` and `??`."""
 
@@ -86,14 +88,14 @@ class Binary(_Located):
     right: "Node"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Conditional(_Located):
     test: "Node"
     then: "Node"
     otherwise: "Node"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Arrow(_Located):
     """Parameters are parsed as expressions: a Name, or an array or object of them, which destructures."""
 
@@ -101,19 +103,19 @@ class Arrow(_Located):
     body: "Node"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Spread(_Located):
     """`...operand`, among an array's items, an object's entries or a call's arguments."""
 
     operand: "Node"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class ArrayLiteral(_Located):
     items: tuple["Node", ...]
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class Entry(_Located):
     """`key: value`. A key that is a node was computed, as in `[key]: value`. `{a}` is read as `{a: a}`."""
 
@@ -121,7 +123,7 @@ class Entry(_Located):
     value: "Node"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False, repr=False)
 class ObjectLiteral(_Located):
     entries: tuple[Entry | Spread, ...]
 

@@ -5,14 +5,15 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from pacc_runtime.by_fields import ByFields
 from pacc_runtime.result import Result, Waiting
 from pacc_runtime.values import Json
 
 CallKind: TypeAlias = Literal["tool", "model", "guardrail"]
 
 
-@attrs.frozen
-class RunStarted:
+@attrs.frozen(eq=False, repr=False)
+class RunStarted(ByFields):
     run_id: str
     # The plan's name, or the agent's goal.
     title: str | None
@@ -21,8 +22,8 @@ class RunStarted:
     steps: int | None = None
 
 
-@attrs.frozen
-class StepStarted:
+@attrs.frozen(eq=False, repr=False)
+class StepStarted(ByFields):
     """A step, validation or action, at any depth. `id` is unique in the run, and `parent` is the step around it."""
 
     id: str
@@ -30,8 +31,8 @@ class StepStarted:
     parent: str | None
 
 
-@attrs.frozen
-class StepEnded:
+@attrs.frozen(eq=False, repr=False)
+class StepEnded(ByFields):
     """A blocked step ends without having started."""
 
     id: str
@@ -40,8 +41,8 @@ class StepEnded:
     status: Literal["completed", "failed", "blocked"]
 
 
-@attrs.frozen
-class LoopAdvanced:
+@attrs.frozen(eq=False, repr=False)
+class LoopAdvanced(ByFields):
     """`done` of a step's items have ended; for a `repeat`, `done` of at most `total` rounds."""
 
     id: str
@@ -49,8 +50,8 @@ class LoopAdvanced:
     total: int
 
 
-@attrs.frozen
-class CallStarted:
+@attrs.frozen(eq=False, repr=False)
+class CallStarted(ByFields):
     """One attempt. `step` is the id of the step that makes it, and `name` the tool's or the model's."""
 
     id: str
@@ -62,8 +63,8 @@ class CallStarted:
     arguments: Json
 
 
-@attrs.frozen
-class CallEnded:
+@attrs.frozen(eq=False, repr=False)
+class CallEnded(ByFields):
     """`error` is None when the call returned."""
 
     id: str
@@ -75,27 +76,27 @@ class CallEnded:
     tokens: int
 
 
-@attrs.frozen
-class CallWaiting:
+@attrs.frozen(eq=False, repr=False)
+class CallWaiting(ByFields):
     waiting: Waiting
 
 
-@attrs.frozen
-class PlanAdopted:
+@attrs.frozen(eq=False, repr=False)
+class PlanAdopted(ByFields):
     """An agent is about to run a version of its plan."""
 
     version: int
     plan: Json
 
 
-@attrs.frozen
-class VerdictGiven:
+@attrs.frozen(eq=False, repr=False)
+class VerdictGiven(ByFields):
     version: int
     verdict: Json
 
 
-@attrs.frozen
-class RunEnded:
+@attrs.frozen(eq=False, repr=False)
+class RunEnded(ByFields):
     result: Result
 
 

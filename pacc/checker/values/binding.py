@@ -11,11 +11,9 @@ from pacc.checker.types.forms import STRING, UNKNOWN, Type
 from pacc.checker.types.members import member
 from pacc.checker.types.reading import read_type
 from pacc.checker.values import messages
-from pacc.checker.values.inference import Inference
 from pacc.checker.values.terms import Term, faulty, list_term, object_term
 from pacc.diagnostics import Report
 from pacc.expressions import tree
-from pacc.expressions.printing import print_expression
 from pacc.expressions.references import Path, as_path, resolve_reference, spell_path
 from pacc.expressions.spelling import CONSTANTS, is_identifier
 from pacc.expressions.tree import ExpressionError, Node
@@ -133,6 +131,8 @@ class Binder:
         return self._script(node, text_at)
 
     def _script(self, node: Node, text_at: Place) -> Term:
+        from pacc.checker.values.inference import Inference
+        from pacc.expressions.printing import print_expression
         from pacc.expressions.script import compile_expression
 
         at = text_at.inside(node.offset)

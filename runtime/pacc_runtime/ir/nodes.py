@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 import attrs
 
+from pacc_runtime.by_fields import ByFields
 from pacc_runtime.ir.operands import NULL, Operand, Read
 from pacc_runtime.values import Json, Schema
 
@@ -23,8 +24,8 @@ Grade: TypeAlias = Literal["rejection", "harmless", "failure", "fatal"]
 GRADES: tuple[Grade, ...] = ("rejection", "harmless", "failure", "fatal")
 
 
-@attrs.frozen
-class Edges:
+@attrs.frozen(eq=False, repr=False)
+class Edges(ByFields):
     """A block's `after` lists by position, in the form that scheduling needs."""
 
     roots: list[int]
@@ -32,8 +33,8 @@ class Edges:
     successors: list[list[int]]
 
 
-@attrs.frozen
-class Block:
+@attrs.frozen(eq=False, repr=False)
+class Block(ByFields):
     """It ends when all of its nodes have. If they all completed, `result` is its value."""
 
     nodes: tuple["Node", ...] = ()
@@ -50,8 +51,8 @@ class Block:
         return Edges([position for position, count in enumerate(waits) if not count], waits, successors)
 
 
-@attrs.frozen(kw_only=True, init=False, repr=False, eq=False)
-class _Node:
+@attrs.frozen(kw_only=True, init=False, eq=False, repr=False)
+class _Node(ByFields):
     kind: ClassVar[str]
     id: str
     after: tuple[str, ...] = ()
@@ -59,7 +60,7 @@ class _Node:
     label: str | None = None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Fork(_Node):
     """Runs a block. With `catch`, its value is `{"ok", "value"}` or `{"ok", "error"}`."""
 
@@ -70,7 +71,7 @@ class Fork(_Node):
     needs: tuple[Read, ...] = ()
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Join(_Node):
     """Waits. `collect` gives the list of the awaited values, and `settle` completes even if they failed."""
 
@@ -78,7 +79,7 @@ class Join(_Node):
     mode: Literal["wait", "collect", "settle"] = "wait"
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Inline(_Node):
     """Applies one of the machine's pure functions."""
 
@@ -87,7 +88,7 @@ class Inline(_Node):
     operands: tuple[Operand, ...]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Switch(_Node):
     """Runs one block. A `boolean` or `truthy` test picks "true" or "false", and a `key` test picks by text."""
 
@@ -98,7 +99,7 @@ class Switch(_Node):
     default: Block = Block()
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Terminate(_Node):
     """Fails its own branch."""
 
@@ -108,7 +109,7 @@ class Terminate(_Node):
     grade: Grade = "failure"
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Call(_Node):
     """Calls a tool under its policy: approval, retries and unknown outcomes."""
 
@@ -121,7 +122,7 @@ class Call(_Node):
     role: Literal["step", "task", "validation", "action"] = "step"
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Check(_Node):
     """Calls a tool's function guardrail. Its value is the verdict."""
 
@@ -131,7 +132,7 @@ class Check(_Node):
     subject: Operand
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Approval(_Node):
     """Calls on a person, and fails if they deny."""
 
@@ -141,7 +142,7 @@ class Approval(_Node):
     message: Operand
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Generate(_Node):
     """Calls a model. Its value is the reply, unread."""
 
@@ -154,7 +155,7 @@ class Generate(_Node):
     max_tokens: int | None = None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class ForEach(_Node):
     """Runs `body` for each item, which it reads as `item_source(id)`."""
 
@@ -165,7 +166,7 @@ class ForEach(_Node):
     body: Block
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Repeat(_Node):
     """Runs `body` until `until` holds. A round reads the `carry` of the one before as `previous_source(id)`."""
 

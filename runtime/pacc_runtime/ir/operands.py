@@ -5,16 +5,17 @@ from typing import TypeAlias
 
 import attrs
 
+from pacc_runtime.by_fields import ByFields
 from pacc_runtime.values import Json, dump, preview, shorten
 
 
-@attrs.frozen
-class Constant:
+@attrs.frozen(eq=False, repr=False)
+class Constant(ByFields):
     value: Json
 
 
-@attrs.frozen
-class Read:
+@attrs.frozen(eq=False, repr=False)
+class Read(ByFields):
     """A node's value, an input or a loop variable, or a part of it."""
 
     source: str
@@ -23,18 +24,18 @@ class Read:
     name: str = ""
 
 
-@attrs.frozen
-class ListOf:
+@attrs.frozen(eq=False, repr=False)
+class ListOf(ByFields):
     items: tuple["Operand", ...]
 
 
-@attrs.frozen
-class ObjectOf:
+@attrs.frozen(eq=False, repr=False)
+class ObjectOf(ByFields):
     fields: dict[str, "Operand"]
 
 
-@attrs.frozen
-class Script:
+@attrs.frozen(eq=False, repr=False)
+class Script(ByFields):
     """An expression of the JavaScript subset, which sees `variables` and nothing else."""
 
     # As a person reads it, in one canonical spelling.
@@ -44,8 +45,8 @@ class Script:
     variables: dict[str, Read]
 
 
-@attrs.frozen
-class Text:
+@attrs.frozen(eq=False, repr=False)
+class Text(ByFields):
     """A Jinja template, which sees `variables` and nothing else."""
 
     template: str
