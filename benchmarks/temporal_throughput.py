@@ -52,7 +52,7 @@ async def step(n: int) -> int:
         increment_activity,
         n,
         start_to_close_timeout=timedelta(hours=1),
-        heartbeat_timeout=timedelta(seconds=8),
+        heartbeat_timeout=timedelta(seconds=30),
         retry_policy=RetryPolicy(maximum_attempts=1),
     )
 
@@ -107,7 +107,9 @@ async def steps_per_second(client: Client, side: str, shape: str, steps: int) ->
     started = time.perf_counter()
     if side == "pacc":
         engine = Temporal(client=client, task_queue=side)
-        output = (await pacc.run_async(plan_for(shape, steps), tools=[increment], engine=engine)).output
+        result = await pacc.run_async(plan_for(shape, steps), tools=[increment], engine=engine)
+        assert result.status == "completed", (result.errors[:1], result.waiting[:1])
+        output = result.output
     else:
         output = await client.execute_workflow(shape, steps, id=uuid.uuid4().hex, task_queue=side)
     seconds = time.perf_counter() - started

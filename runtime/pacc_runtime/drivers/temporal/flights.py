@@ -19,6 +19,8 @@ ONE_ATTEMPT = RetryPolicy(maximum_attempts=1)
 NO_TIME_LIMIT = timedelta(days=3650)
 
 _HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+# The server takes one workflow's heartbeats and results one at a time, so each waits behind the others.
+_PATIENCE_PER_CALL = timedelta(seconds=0.1)
 # A call that kills its worker would otherwise go on to kill them all, for ever.
 _MAX_WORKERS_TRIED = 4
 _SECONDS_BEFORE_ANOTHER_WORKER = 1.0
@@ -97,7 +99,7 @@ class Flights:
             },
             task_queue=None if call.tool is None else self._run["routes"].get(call.tool),
             start_to_close_timeout=NO_TIME_LIMIT,
-            heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+            heartbeat_timeout=_HEARTBEAT_TIMEOUT + _PATIENCE_PER_CALL * (len(self.calls) - 1),
             retry_policy=ONE_ATTEMPT,
             cancellation_type=cancellation.TRY_CANCEL
             if call.repeatable

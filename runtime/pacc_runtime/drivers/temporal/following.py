@@ -16,7 +16,8 @@ from pacc_runtime.errors import UsageError
 from pacc_runtime.machine.commands import AskPerson, Outcome
 from pacc_runtime.result import Fault, Result
 
-_FIRST_PAUSE, _PAUSE_WHILE_BUSY, _LONGEST_PAUSE = 0.05, 0.5, 2.0
+# Between queries, each of which costs about as much as a step.
+_FIRST_PAUSE, _PAUSE_WHILE_WATCHED, _LONGEST_PAUSE = 0.1, 0.5, 2.0
 _SECONDS_PER_SLICE = 0.1
 
 _T = TypeVar("_T")
@@ -90,15 +91,13 @@ class Follower:
                         has_answered = True
             if not has_answered and mirror.feeder.waits_for_people() and not mirror.machine.busy:
                 return
-            longest = (
-                _FIRST_PAUSE
-                if has_answered
-                else _PAUSE_WHILE_BUSY
-                if mirror.length > length
-                else _LONGEST_PAUSE
+            has_moved = mirror.length > length
+            pause = min(
+                pause * 1.5, _PAUSE_WHILE_WATCHED if has_moved and mirror.is_watched else _LONGEST_PAUSE
             )
-            pause = min(pause * 1.5, longest)
-            if pause == _LONGEST_PAUSE:
+            if has_answered:
+                pause = _FIRST_PAUSE
+            elif pause == _LONGEST_PAUSE and not has_moved:
                 await self._look_for_workers(routes)
 
     async def _look_for_workers(self, task_queues: list[str]) -> None:

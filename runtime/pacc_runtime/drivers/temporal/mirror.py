@@ -22,6 +22,10 @@ class Mirror:
         self._before_expiry = 0
         self._reporter: Reporter | None = None
 
+    @property
+    def is_watched(self) -> bool:
+        return self._reporter is not None
+
     def report_to(self, observer: Observer) -> None:
         """From now on. A call counts as started once it is issued, since only its worker knows more."""
         self._reporter = Reporter(observer, self.machine)
