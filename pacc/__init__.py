@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
     from pacc.running.live import resume, resume_async, run, run_async
-    from pacc.running.stored import approve, delete_runs, deny, export, replay, resolve, runs
+    from pacc.running.stored import approve, cancel, delete_runs, deny, export, replay, resolve, runs
+    from pacc.running.workers import worker, worker_async
+    from pacc.temporal.settings import Temporal
     from pacc_runtime import (
         Guardrail,
         GuardrailResult,
@@ -60,6 +62,7 @@ __all__ = [
     "Result",
     "Step",
     "Template",
+    "Temporal",
     "Tool",
     "ToolContext",
     "ToolError",
@@ -67,6 +70,7 @@ __all__ = [
     "Validation",
     "Waiting",
     "approve",
+    "cancel",
     "compile",
     "delete_runs",
     "deny",
@@ -81,6 +85,8 @@ __all__ = [
     "run_async",
     "runs",
     "tool",
+    "worker",
+    "worker_async",
 ]
 
 _HOMES = {
@@ -91,7 +97,9 @@ _HOMES = {
     "pacc.model": "Action Expr Generate Literal Op Plan Ref Step Template Validation",
     "pacc.program": "Program compile",
     "pacc.running.live": "resume resume_async run run_async",
-    "pacc.running.stored": "approve delete_runs deny export replay resolve runs",
+    "pacc.running.stored": "approve cancel delete_runs deny export replay resolve runs",
+    "pacc.running.workers": "worker worker_async",
+    "pacc.temporal.settings": "Temporal",
     "pacc_runtime.errors": "JournalError ModelError PaccError UsageError",
     "pacc_runtime.models.openai_model": "OpenAIModel",
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",

@@ -1,6 +1,5 @@
 """Loading tools from objects, packs, files and modules."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,13 +10,8 @@ from pacc_runtime.errors import UsageError
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
 
 
 def write(path, text):

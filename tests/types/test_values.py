@@ -80,7 +80,9 @@ def test_a_script_has_canonical_text_and_its_variables_in_order():
 )
 def test_expression_types(text, type_):
     result, report = bound(expr(text))
-    assert (describe_type(result.type), report.errors, report.warnings) == (type_, [], [])
+    assert (describe_type(result.type), report.errors) == (type_, [])
+    lacks_default = "?." in text and "??" not in text
+    assert [warning.code for warning in report.warnings] == ["may-be-undefined"] * lacks_default
 
 
 @pytest.mark.parametrize(
