@@ -15,6 +15,7 @@ FORMAT = 1
 
 _APPLICATION_ID = int.from_bytes(b"pacc")
 _BUSY_SECONDS = 60.0
+_EXPLAINED = (sqlite3.Error, UnicodeDecodeError, OSError)
 _TABLES = (
     # `length` counts the run's events, so that the loss of the last ones is noticed too.
     """CREATE TABLE runs (
@@ -69,29 +70,34 @@ class Database:
         """Turn the errors of SQLite and of the file system into a JournalError that names the cause."""
         try:
             yield
-        except sqlite3.Error as error:
-            raise JournalError(_explain(error, self.path)) from error
-        except UnicodeDecodeError as error:
-            # SQLite's own message quotes the damaged text.
-            raise self.damaged("its list of tables cannot be read") from error
-        except OSError as error:
-            raise JournalError(
-                f"The journal {self.path} cannot be used: {error.strerror or error}."
-            ) from error
+        except _EXPLAINED as error:
+            raise self._explanation(error) from error
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
-        with self.explained():
-            self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        """Its errors are explained too. A chain of writes makes one per step, so it nests no other context."""
+        connection = self.connection
+        try:
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
-                yield self.connection
-                self.connection.execute("COMMIT")
+                yield connection
+                connection.execute("COMMIT")
             finally:
-                if self.connection.in_transaction:
-                    self.connection.execute("ROLLBACK")
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+        except _EXPLAINED as error:
+            raise self._explanation(error) from error
 
     def damaged(self, detail: str) -> JournalError:
         return JournalError(_damaged(self.path, detail))
+
+    def _explanation(self, error: sqlite3.Error | UnicodeDecodeError | OSError) -> JournalError:
+        if isinstance(error, sqlite3.Error):
+            return JournalError(_explain(error, self.path))
+        if isinstance(error, UnicodeDecodeError):
+            # SQLite's own message quotes the damaged text.
+            return self.damaged("its list of tables cannot be read")
+        return JournalError(f"The journal {self.path} cannot be used: {error.strerror or error}.")
 
     def _prepare(self) -> None:
         with self.transaction(write=False):
