@@ -34,7 +34,7 @@ def _measure(engine: str, workload: str, size: str, *chosen: str) -> dict[str, d
     figures = {}
     for way in chosen or ways:
         # So that no engine is charged for imports on first use, or for creating its tables.
-        ways[way](_WARM_UP_SIZE)()
+        ways[way](int(size) if workload == "build" else _WARM_UP_SIZE)()
         result, figures[way] = timed(ways[way](int(size)))
         check(is_right(workload, int(size), result), f"{workload} on {engine} ({way}) gave {result!r:.200}")
     return figures
