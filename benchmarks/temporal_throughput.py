@@ -26,8 +26,7 @@ from temporalio.common import RetryPolicy
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 import pacc
-from pacc.running.workers import worker_async
-from pacc.temporal.settings import Temporal
+from pacc import Temporal, worker_async
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from integration.temporal_cluster.cluster import Cluster

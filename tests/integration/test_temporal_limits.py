@@ -93,6 +93,15 @@ def test_without_a_store_results_that_outgrow_the_history_end_the_run(bare):
     assert "--temporal-store" in result.errors[-1].message
 
 
+def test_a_run_that_the_server_ends_for_its_size_says_so(bare):
+    plan = f"step = for n in {list(range(70))} concurrency 70 {{ step = noise(size: 1200000 + n) }}"
+
+    result = pacc.run(plan, tools=[TOOLS], engine=bare)
+
+    assert result.status == "failed"
+    assert "--temporal-store" in result.errors[-1].message
+
+
 def test_with_a_store_a_long_run_carries_its_log_in_it(cluster, with_store):
     plan = "input items: [integer]\nstep = for n in items max 1500 concurrency 200 { step = noise(size: 3000 + n) }"
 

@@ -16,8 +16,7 @@ from support.model_server import ModelServer, says
 
 SAMPLE_WORKER = """
 import logging, sys
-from pacc.running.workers import worker
-from pacc.temporal.settings import Temporal
+from pacc import Temporal, worker
 from pacc.testing import ScriptedModel, sample_reply, sample_tools
 
 logging.basicConfig(level="INFO")

@@ -8,8 +8,7 @@ import pytest
 
 import pacc
 from integration.temporal_cluster.fixtures import TOOLS, module_cluster
-from pacc.running.workers import worker_async
-from pacc.temporal.settings import Temporal
+from pacc import Temporal, worker_async
 
 cluster = module_cluster()
 

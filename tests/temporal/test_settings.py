@@ -8,11 +8,11 @@ import sys
 import pytest
 
 import pacc
+from pacc import Temporal
 from pacc.catalogue import load_tools
 from pacc.running.launch import prepare_plan
 from pacc.temporal.connection import connection_config
 from pacc.temporal.needs import WorkerHost, needs_of
-from pacc.temporal.settings import Temporal
 from pacc_runtime.machine.commands import CallModel, CallTool
 from support.model_server import ModelServer, says
 

@@ -8,7 +8,7 @@ import pytest
 from temporalio.client import Client
 
 from integration.temporal_cluster.cluster import Cluster
-from pacc.temporal.settings import Temporal
+from pacc import Temporal
 
 TOOLS = Path(__file__).with_name("tools.py")
 

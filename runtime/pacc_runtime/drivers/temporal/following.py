@@ -19,6 +19,7 @@ from pacc_runtime.result import Fault, Result
 # Between queries, each of which costs about as much as a step.
 _FIRST_PAUSE, _PAUSE_WHILE_WATCHED, _LONGEST_PAUSE = 0.1, 0.5, 2.0
 _SECONDS_PER_SLICE = 0.1
+_SECONDS_FOR_A_BROKEN_LOG = 10.0
 
 _T = TypeVar("_T")
 _log = logging.getLogger("pacc")
@@ -115,9 +116,10 @@ class Follower:
             self.mirror.add(page)
         if page is None or page["more"]:
             try:
-                await self._read()
-            except Unanswered:
-                # Temporal may have ended the run because its history cannot be read. That is the thing to tell.
+                async with asyncio.timeout(_SECONDS_FOR_A_BROKEN_LOG if ending["fault"] else None):
+                    await self._read()
+            except (Unanswered, TimeoutError):
+                # The run may have been ended for the size of its history, which a worker replays for each page.
                 if ending["fault"] is None:
                     raise
         await self._feed(to_the_end=ending["fault"] is None and ending["status"] != "cancelled")
