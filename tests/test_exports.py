@@ -6,7 +6,8 @@ RELEASED = """
 Action Agent AgentResult Diagnostic Expr Generate Guardrail GuardrailResult JournalError Literal Model ModelError
 ModelGuardrail ModelReply ModelRequest Op OpenAIModel OutcomeUnknown PaccError Plan PlanError Program Ref RegexGuardrail
 Result Step Template Temporal Tool ToolContext ToolError UsageError Validation Waiting approve cancel compile
-delete_runs deny export load_config plan_execute replay resolve resume resume_async run run_async runs tool worker worker_async
+delete_runs deny export load_config plan_execute replay resolve resume resume_async
+run run_async runs tool worker worker_async
 """
 
 

@@ -100,7 +100,7 @@ def unmet_needs(
         diagnostic("no-model", models.absence(name), ir.models.get(name) if ir else None)
         for name in missing_models(work, models)
     ]
-    if options.get("journal") is None and options.get("approver") is None:
+    if all(options.get(way_to_wait) is None for way_to_wait in ("journal", "approver", "engine")):
         for name, spec in real_tools(work).items():
             if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
                 message = (

@@ -5,8 +5,8 @@ from typing import Unpack
 
 from pacc.program import PlanSource, Program, Tools, compile
 from pacc.running.blocking import refuse_running_loop, run_blocking
-from pacc.running.launch import Launch, prepare_plan
-from pacc.running.options import DEFAULT_JOURNAL, ResumeOptions, RunOptions, check_options
+from pacc.running.launch import prepare_plan
+from pacc.running.options import ResumeOptions, RunOptions, check_options
 from pacc.running.session import begin, take_over
 from pacc_runtime.result import Result
 
@@ -39,7 +39,7 @@ def run(
     """
     check_options(options, RunOptions.__annotations__)
     refuse_running_loop("pacc.run")
-    return run_blocking(begin(_prepare(plan, tools, inputs, options), options))
+    return run_blocking(begin(prepare_plan(compile(plan, tools=tools), inputs, options), options))
 
 
 async def run_async(
@@ -51,7 +51,7 @@ async def run_async(
 ) -> Result:
     """`run`, on asyncio or trio. Cancelling it cancels the calls in flight, and leaves a journaled run resumable."""
     check_options(options, RunOptions.__annotations__)
-    with begin(_prepare(plan, tools, inputs, options), options) as session:
+    with begin(prepare_plan(compile(plan, tools=tools), inputs, options), options) as session:
         return await session.drive()
 
 
@@ -73,12 +73,3 @@ async def resume_async(run_id: str, *, tools: Tools = None, **options: Unpack[Re
     check_options(options, ResumeOptions.__annotations__)
     with take_over(run_id, tools, options) as session:
         return await session.drive()
-
-
-def _prepare(
-    plan: PlanSource | Program, tools: Tools, inputs: Mapping[str, object] | None, options: RunOptions
-) -> Launch:
-    if options.get("engine") is not None:
-        # A call can wait for a person there, as it can in a journal.
-        options = {**options, "journal": DEFAULT_JOURNAL}
-    return prepare_plan(compile(plan, tools=tools), inputs, options)

@@ -52,11 +52,11 @@ def inspect_run(run_id: str, journal: StrPath) -> RunRecord:
         summary, history = opened.summary(run_id), opened.history(run_id)
     header = Header.of(history)
     machine = header.machine()
-    calls = list(map(_record, recorded_calls(machine, history)))
+    calls = list(map(call_record, recorded_calls(machine, history)))
     return RunRecord(summary, header, header.present(machine.result()), calls)
 
 
-def _record(call: RecordedCall) -> CallRecord:
+def call_record(call: RecordedCall) -> CallRecord:
     command, entry, outcome = call.command, call.entry, call.outcome
     kind, name, arguments = (
         ("person", command.tool, command.arguments) if isinstance(command, AskPerson) else describe(command)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import attrs
 
 from pacc.running.header import Header
-from pacc.running.records import RunRecord, _record
+from pacc.running.records import RunRecord, call_record
 from pacc.temporal.connection import connect, parcels_of
 from pacc.temporal.settings import Temporal
 from pacc_runtime.drivers.replay import recorded_calls
@@ -55,7 +55,7 @@ def inspect_run(engine: Temporal, run_id: str) -> RunRecord:
         status = stopped if result.status == "cancelled" or result.status == "rejected" else result.status
         summary = RunSummary(run_id, status, (await follower.remote.describe())[0], header.title)
         return RunRecord(
-            summary, header, result, list(map(_record, recorded_calls(header.machine(), found.history())))
+            summary, header, result, list(map(call_record, recorded_calls(header.machine(), found.history())))
         )
 
     return _blocking(inspect())

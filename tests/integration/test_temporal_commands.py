@@ -47,6 +47,8 @@ def test_approving_and_denying(cli, flags):
     assert cli.json("replay", "decided", *flags) == result
     assert cli("export", "decided", "-o", "run.json", *flags).status == 0
     assert cli.json("replay", "run.json") == result
+    assert cli("report", "decided", "-o", "run.html", *flags).status == 0
+    assert "Too soon." in (cli.folder / "run.html").read_text(encoding="utf-8")
     assert "already a run `decided`" in cli("run", plan, "--tools", TOOLS, "--run-id", "decided", *flags).err
     wait_for(
         lambda: (

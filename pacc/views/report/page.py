@@ -13,7 +13,8 @@ from pathlib import Path
 from string import Template
 
 from pacc.running.options import StrPath
-from pacc.running.records import inspect_run
+from pacc.running.stored import load_history, load_record
+from pacc.temporal.settings import Temporal
 from pacc.views.report.content import content_of
 from pacc.views.report.trace import trace_of
 from pacc_runtime.errors import UsageError
@@ -23,12 +24,13 @@ from pacc_runtime.values import Json
 _SCRIPTS = ("common.js", "graph.js", "timeline.js", "details.js", "main.js")
 
 
-def write_report(run_id: str, output: StrPath, journal: StrPath) -> None:
-    path, record = Path(output), inspect_run(run_id, journal)
-    with Journal(Path(journal)) as opened:
-        if Path(os.path.realpath(path)) in opened.files:
-            raise UsageError(f"`{os.fspath(output)}` is the journal itself. Name another file.")
-        history = opened.history(run_id)
+def write_report(run_id: str, output: StrPath, journal: StrPath, engine: Temporal | None) -> None:
+    path, record = Path(output), load_record(run_id, journal, engine)
+    if engine is None:
+        with Journal(Path(journal)) as opened:
+            if Path(os.path.realpath(path)) in opened.files:
+                raise UsageError(f"`{os.fspath(output)}` is the journal itself. Name another file.")
+    history = load_history(run_id, journal, engine)
     page = page_of(content_of(record, trace_of(record.header, history)))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
