@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import pacc
+from fixtures import agent_1_run
 from fixtures.journal_1_runs import JOURNAL, PLAN, RECORDING, Writer, tools
 from pacc.running.records import inspect_run
 
@@ -56,3 +57,9 @@ def test_the_interrupted_write_is_not_repeated(journal, resume, paid):
 def test_new_runs_can_join_it(journal, paid):
     result = pacc.run(PLAN, tools=tools(paid.append), inputs={"most": 100}, model=Writer(), journal=journal)
     assert (result.output, len(pacc.runs(journal=journal))) == (OUTPUT, 4)
+
+
+def test_the_agents_run_replays():
+    result = pacc.replay(agent_1_run.RECORDING)
+    assert (result.output, result.usage.tool_calls) == ("Paid.", 3)
+    assert [plan.status for plan in result.plans] == ["failed", "failed"]
