@@ -6,6 +6,7 @@ an existing RUN takes only what finds that run, since the run keeps the tools, m
 
 import inspect
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -105,6 +106,24 @@ def configure(function: Callable[..., object], given: dict[str, Any]) -> dict[st
     elif any(isinstance(parameter, ToolsOption) for parameter in context.command.params):
         filled["tools"] = (f"{TOOLS_OF}{config.path}",)
     return given | filled
+
+
+def in_users_words(message: str) -> str:
+    """The library's refusal of an option names a Python argument, where the user wrote a flag or a setting."""
+    found = re.match(r"(Temporal's )?`(\w+)`(?: and `(\w+)`)?(?= must | take )", message)
+    if found is None:
+        return message
+    context = click.get_current_context()
+    flags = {each.name: each.opts[0] for each in context.command.params if isinstance(each, click.Option)}
+    names = [("temporal_" if found[1] else "") + name for name in found.groups()[1:] if name]
+    rest = message[found.end() :]
+    if any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in names):
+        return " and ".join(f"`{flags.get(name, name)}`" for name in names) + rest
+    if (config := context.meta.get(_LOADED)) is not None:
+        table, settings = ("temporal", config.temporal) if found[1] else ("agent", config.agent)
+        if found[2] in settings:
+            return f"In `{config.path.name}`, `{table}.{found[2]}`{rest}"
+    return message
 
 
 def _is_left_open(context: click.Context, name: str) -> bool:

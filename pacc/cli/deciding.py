@@ -53,6 +53,8 @@ def resolve_command(
     **given: Any,
 ) -> None:
     """Settle a write whose outcome is unknown."""
+    if (result is not None) + retry + fail != 1:
+        raise UsageError("Give exactly one of `--result`, `--retry` and `--fail`.")
     try:
         value = ABSENT if result is None else read_json(result)
     except ReadError as error:

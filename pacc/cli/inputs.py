@@ -1,22 +1,27 @@
 """Reads a run's inputs from `--inputs FILE` and `--input NAME=VALUE`."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 
 from pacc.diagnostics import Diagnostic, PlanError, Report
+from pacc.running.inputs import check_inputs, input_faults
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.schemas import describe_type
+from pacc_runtime.schemas.faults import find_faults
+from pacc_runtime.schemas.structure import spell_path
+from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.decoding import EncodingError, decode_bytes
-from pacc_runtime.text.lenient import ReadError, read_json
+from pacc_runtime.text.lenient import ReadError, read_json, read_located
 from pacc_runtime.text.places import Place, Source
 from pacc_runtime.values import Json, Schema, kind_of, shorten
 
 
 def read_inputs(
-    file: str | None, assignments: tuple[str, ...], declared: Mapping[str, Schema]
+    file: str | None, assignments: tuple[str, ...], declared: Mapping[str, Schema], *, is_closed: bool = False
 ) -> dict[str, Json]:
-    """An assignment overrides the file."""
+    """An assignment overrides the file. With `is_closed`, the file may hold only what is declared."""
     inputs: dict[str, Json] = {}
     faults = []
     for assignment in assignments:
@@ -37,7 +42,41 @@ def read_inputs(
                 )
     if faults:
         raise PlanError(Diagnostic("bad-input", fault) for fault in faults)
-    return (_read_file(file) if file is not None else {}) | inputs
+    if file is None:
+        return inputs
+    source, saved = _read_file(file)
+    misfits = [
+        name
+        for name, value in saved.items()
+        if name not in inputs and (input_faults(declared[name], value) if name in declared else is_closed)
+    ]
+    if misfits:
+        raise _rejection(source, misfits, saved | inputs, declared)
+    return saved | inputs
+
+
+def _rejection(
+    source: Source, misfits: list[str], inputs: dict[str, Json], declared: Mapping[str, Schema]
+) -> PlanError:
+    """Points into the file, and lists the faults of the other inputs too."""
+    report, root = Report(source), read_located(source.text)[1]
+    for name in misfits:
+        if name not in declared:
+            hint = suggestion(name, declared, "inputs")
+            message = f"`{source.name}` gives `{shorten(name)}`, and the plan has no such input.{hint}"
+            report.error("bad-input", message, root.key(name))
+            continue
+        for fault in find_faults(declared[name], inputs[name]):
+            path = (name, *fault.path)
+            message = f"In `{source.name}`, the input `{spell_path(path)}` {fault.complaint}"
+            report.error("bad-input", message, functools.reduce(Place.child, path, root))
+    shown = set(misfits)
+    check_inputs(
+        {name: schema for name, schema in declared.items() if name not in shown},
+        {name: value for name, value in inputs.items() if name not in shown},
+        report,
+    )
+    return report.rejection()
 
 
 def _is_text(schema: Schema) -> bool:
@@ -49,7 +88,7 @@ def _is_text(schema: Schema) -> bool:
     return schema.get("type") in ("string", ["string"], ["string", "null"], ["null", "string"])
 
 
-def _read_file(file: str) -> dict[str, Json]:
+def _read_file(file: str) -> tuple[Source, dict[str, Json]]:
     try:
         with Path(file).open("rb") as opened:
             data = opened.read(MAX_SOURCE_BYTES + 1)
@@ -72,4 +111,4 @@ def _read_file(file: str) -> dict[str, Json]:
         code = "limit" if error.code == "limit" else "bad-input"
         report.error(code, f"The inputs `{file}` cannot be read. {error}", Place(error.offset))
         raise report.rejection() from None
-    return inputs
+    return Source(text, file), inputs

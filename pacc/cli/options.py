@@ -10,11 +10,19 @@ import attrs
 import click
 
 from pacc.catalogue import DEFAULT_PACKS, load_tools
-from pacc.cli.configuring import CONFIG_OPTION, ToolsOption, configure, current_policy, is_configurable
+from pacc.cli.configuring import (
+    CONFIG_OPTION,
+    ToolsOption,
+    configure,
+    current_policy,
+    in_users_words,
+    is_configurable,
+)
 from pacc.cli.console import Console
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.program import Program, compile_named, parts_of
 from pacc.running.options import DEFAULT_JOURNAL
+from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -32,7 +40,10 @@ def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., i
             console: Console = click.get_current_context().obj
             console.wants_json = as_json
             console.claim_stdout()
-            return function(console, **configure(function, arguments))
+            try:
+                return function(console, **configure(function, arguments))
+            except UsageError as error:
+                raise UsageError(in_users_words(str(error))) from None
 
         made = click.command(name)(with_console)
         if is_configurable(made):

@@ -47,7 +47,7 @@ def run_command(
     watcher, settings = watched(console, given)
     program = options.compile_argument(plan, tools)
     compiled, _ = parts_of(program)
-    inputs = read_inputs(inputs_file, assignments, compiled.ir.inputs)
+    inputs = read_inputs(inputs_file, assignments, compiled.ir.inputs, is_closed=True)
     with begin(prepare_plan(program, inputs, settings), settings) as session:
         return finish(console, session, watcher, compiled.source)
 

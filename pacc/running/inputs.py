@@ -25,9 +25,7 @@ def check_inputs(
         except ResultError as error:
             report.error("bad-input", f"The input `{name}` is not JSON. {error}", at.key(name))
             continue
-        schema = declared[name]
-        is_default = inputs[name] is None and schema.get("default", True) is None
-        if not is_default and (faults := schema_faults(schema, inputs[name])):
+        if faults := input_faults(declared[name], inputs[name]):
             report.error(
                 "bad-input", f"The input `{name}` does not fit its type. {' '.join(faults)}", at.key(name)
             )
@@ -36,6 +34,11 @@ def check_inputs(
             message = f"The input `{name}` is missing. Its type is `{describe_type(schema)}`."
             report.error("bad-input", message, at.key(name))
     return inputs
+
+
+def input_faults(schema: Schema, value: Json) -> list[str]:
+    """A default of null also allows null."""
+    return [] if value is None and schema.get("default", True) is None else schema_faults(schema, value)
 
 
 def with_defaults(declared: Mapping[str, Schema], inputs: dict[str, Json]) -> dict[str, Json]:

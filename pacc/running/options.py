@@ -61,7 +61,7 @@ def _expected(name: str, value: Any) -> str | None:
     if name == "timeout" and not (is_number and value > 0):
         return "a positive number of seconds"
     if name == "grace" and not (is_number and value >= 0):
-        return "a number of seconds"
+        return "a number of seconds from 0 up"
     if name in ("approver", "on_event") and not callable(value):
         return "a function"
     if name == "engine" and not isinstance(value, Temporal):

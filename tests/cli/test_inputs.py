@@ -72,3 +72,25 @@ def test_a_bad_file_is_rejected_with_the_cause(cli, content, named):
     done = cli("run", cli.write("p.plan", "input x: string\nstep a = x"), "--inputs", "in.json")
     assert done[:2] == (2, "")
     assert named in done.err
+
+
+def test_a_files_wrong_values_are_located_in_that_file(cli):
+    plan = cli.write("p.plan", "input rows: [{id: integer}]\ninput n: integer\ninput limit = 1\nstep a = n")
+    file = cli.write("in.json", '{"rows": [{"id": 1},\n {"id": "x"}],\n "limt": 3}')
+    errors = cli.json("run", plan, "--inputs", file)["errors"]
+    assert [(error["line"], error["column"], error["message"]) for error in errors] == [
+        (None, None, "The input `n` is missing. Its type is `integer`."),
+        (2, 9, 'In `in.json`, the input `rows[1].id` must be `integer`, but is a string: "x".'),
+        (3, 2, "`in.json` gives `limt`, and the plan has no such input. Did you mean `limit`?"),
+    ]
+    assert "in.json:2:9: error[bad-input]" in cli("run", plan, "--inputs", file).err
+
+
+def test_a_files_wrong_value_does_not_count_once_overridden(cli):
+    file = cli.write("in.json", {"x": "seven"})
+    assert echo(cli, ": integer", "--inputs", file, "--input", "x=7")["output"] == 7
+
+
+def test_a_file_may_give_null_where_that_is_the_default(cli):
+    result = echo(cli, ": integer = null", "--inputs", cli.write("in.json", {"x": None}))
+    assert (result["status"], result["output"]) == ("completed", None)
