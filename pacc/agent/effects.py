@@ -1,7 +1,8 @@
 """One record of effects, across every version of a plan and the fallback.
 
 A call is matched by its tool and its resolved arguments, never by a step's id. A turn (one version, or its clean-up)
-is compared with the writes of the turns before it, which no longer change, so timing does not decide what repeats.
+is compared with the writes of the turns before it, which no longer change. Within a turn, "first" and "since" go by
+written order, so timing does not decide which request gets a recorded result.
 """
 
 import json
@@ -10,6 +11,7 @@ from collections.abc import Collection, Iterable
 
 import attrs
 
+from pacc.agent.lineup import Order, Place
 from pacc.lowering.tasks import exposure_message
 from pacc_runtime.machine.calls import ToolCall, seek_approval
 from pacc_runtime.machine.commands import Failed, Routine
@@ -33,6 +35,8 @@ class Write:
     call: ToolCall
     provenance: Provenance
     version: int
+    # Its turn's number, then its place in that turn.
+    order: Order
     # Until it returns, and for good if it raises, nobody knows whether it happened.
     returned: bool = False
     result: Json = None
@@ -41,19 +45,22 @@ class Write:
 class Effects:
     def __init__(self, perform: Caller) -> None:
         self.perform = perform
-        # Idempotent ones too, in the order in which they started.
+        # Idempotent ones too.
         self.writes: dict[Write, None] = {}
         self.latest_writing_version = -1
+        self._turns = 0
 
     def turn(self, version: int, *, cleanup: bool = False) -> "Turn":
         """A version's clean-up may repeat that version's own calls, as it does in a plain run."""
         earlier = [write for write in self.writes if not (cleanup and write.version == version)]
-        return Turn(self, version, earlier)
+        self._turns += 1
+        return Turn(self, self._turns, version, sorted(earlier, key=lambda write: write.order))
 
 
 class Turn:
-    def __init__(self, effects: Effects, version: int, earlier: list[Write]) -> None:
+    def __init__(self, effects: Effects, number: int, version: int, earlier: list[Write]) -> None:
         self._effects = effects
+        self._number = number
         self._version = version
         self._earlier: defaultdict[str, list[Write]] = defaultdict(list)
         self._unanswered: defaultdict[str, deque[Write]] = defaultdict(deque)
@@ -62,22 +69,31 @@ class Turn:
         # The calls that may have happened, each with the latest version in which it raised.
         self._doubtful: dict[str, int] = {}
         self._requested: Counter[str] = Counter()
+        self._latest_writing_version = effects.latest_writing_version
+        self._first_write: Order | None = None
         self._alike: dict[tuple[str, frozenset[str], frozenset[str]], dict[str, Write]] = {}
         self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
         for write in earlier:
             self._index(write)
 
-    def call(self, call: ToolCall, provenance: Provenance, *, exposed: bool = False) -> Routine[Json]:
+    def call(
+        self, call: ToolCall, provenance: Provenance, place: Place, *, exposed: bool = False
+    ) -> Routine[Json]:
         """Make a call, unless that would repeat a write. `exposed` says that its author had read untrusted text."""
         tool = call.tool
         is_check = call.node.role == "validation" and tool.declared_effect is None
+        order = (self._number, *place.order)
         if not (tool.repeatable or is_check):
             whole = signature(call)
-            if (doubt := self._doubt(call, provenance, whole)) is not None:
+            if self._unanswered[whole]:
+                # A step above may yet claim the recorded result. A new write never waits here.
+                yield place
+            if (doubt := self._doubt(call, provenance, whole, order)) is not None:
                 decision = yield from seek_approval(call.question("repeat", doubt))
                 if decision.kind == "returned":
                     self._requested[_identity(call)] += 1
-                    self._effects.writes[Write(call, provenance, self._version, True, decision.value)] = None
+                    write = Write(call, provenance, self._version, order, True, decision.value)
+                    self._effects.writes[write] = None
                     return decision.value
             elif self._unanswered[whole]:
                 call.site.warn(
@@ -90,10 +106,10 @@ class Turn:
             yield from approve_guarded(call)
         if tool.effect != "write" or is_check:
             return (yield from self._effects.perform(call))
-        return (yield from self._write(call, provenance))
+        return (yield from self._write(Write(call, provenance, self._version, order)))
 
-    def _write(self, call: ToolCall, provenance: Provenance) -> Routine[Json]:
-        effects, write = self._effects, Write(call, provenance, self._version)
+    def _write(self, write: Write) -> Routine[Json]:
+        effects, call = self._effects, write.call
         effects.writes[write] = None
         try:
             write.result = yield from effects.perform(call)
@@ -106,10 +122,11 @@ class Turn:
         finally:
             if write in effects.writes:
                 effects.latest_writing_version = max(effects.latest_writing_version, self._version)
+                self._first_write = min(self._first_write or write.order, write.order)
         write.returned = True
         return write.result
 
-    def _doubt(self, call: ToolCall, provenance: Provenance, whole: str) -> str | None:
+    def _doubt(self, call: ToolCall, provenance: Provenance, whole: str, order: Order) -> str | None:
         """Why a person has to say whether this is a repeat."""
         name = call.tool.name
         if whole in self._doubtful:
@@ -121,10 +138,7 @@ class Turn:
             if latest is not None and signature(latest.call) != whole:
                 return f"An earlier plan called `{name}` with the same key, and {preview(latest.call.arguments, 300)}."
         if recorded := self._unanswered[whole]:
-            if (
-                call.tool.declared_effect is None
-                and self._effects.latest_writing_version > recorded[0].version
-            ):
+            if call.tool.declared_effect is None and self._has_written_since(recorded[0], order):
                 return (
                     f"An earlier plan made this call of `{name}`, and something has been written since. "
                     "A tool that only reads should run again, and one that writes should not: declare its `effect`."
@@ -138,6 +152,10 @@ class Turn:
                 f"An earlier plan called `{name}` with {arguments}, which differs only in what a model wrote."
             )
         return None
+
+    def _has_written_since(self, recorded: Write, order: Order) -> bool:
+        wrote_above = self._first_write is not None and self._first_write <= order
+        return max(self._latest_writing_version, self._version if wrote_above else -1) > recorded.version
 
     def _index(self, write: Write) -> None:
         call, whole = write.call, signature(write.call)

@@ -9,6 +9,7 @@ import attrs
 
 from pacc.agent.effects import Effects, Provenance, approve_guarded, signature
 from pacc.agent.knowledge import Kept
+from pacc.agent.lineup import LinedUp, Place
 from pacc.checker import checked
 from pacc.flow import OUTPUT, Flow, Reached, Site
 from pacc.program import Compiled
@@ -17,7 +18,7 @@ from pacc.running.work import Work, involves_models, nesting
 from pacc_runtime.ir.nodes import input_source
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
-from pacc_runtime.machine.execution import Embedding, Execution
+from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json, dump
 
@@ -58,7 +59,7 @@ class Version:
         self._model = embedding.model
         self._cleaned_up: CleanedUp | None = None
         inputs = with_defaults(compiled.ir.inputs, {name: value.value for name, value in kept.items()})
-        self.execution = Execution(compiled.ir, inputs, attrs.evolve(embedding, caller=self._call))
+        self.execution = LinedUp(compiled.ir, inputs, attrs.evolve(embedding, caller=self._call))
 
     @cached_property
     def plan_json(self) -> str:
@@ -120,17 +121,17 @@ class Version:
     def _make(self, call: ToolCall) -> Routine[Json]:
         # A task asks for itself, since its model may also be exposed as it goes.
         exposed = self.exposed and call.node.role != "task"
-        provenance = self._provenance(call)
+        provenance, place = self._provenance(call), self.execution.place_of(call)
         if call.tool.name not in self._nested:
-            return (yield from self._turn.call(call, provenance, exposed=exposed))
+            return (yield from self._turn.call(call, provenance, place, exposed=exposed))
         if exposed:
             yield from approve_guarded(call)
-        inner = partial(self._make_inner, self._chooser_within(call, provenance))
+        inner = partial(self._make_inner, self._chooser_within(call, provenance), place)
         return (yield from nesting(self._nested, inner, self._model)(call))
 
-    def _make_inner(self, chooser: str | None, call: ToolCall) -> Routine[Json]:
+    def _make_inner(self, chooser: str | None, place: Place, call: ToolCall) -> Routine[Json]:
         """A call of a plan or agent that serves as a tool. These are recorded one by one, as it may fail midway."""
-        return self._turn.call(call, self._untraced(call, chooser))
+        return self._turn.call(call, self._untraced(call, chooser), place)
 
     def _chooser_within(self, call: ToolCall, provenance: Provenance) -> str | None:
         """What identifies a call of nested work, if the same call could ask for other writes another time."""
