@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from pacc.expressions import tree
-from pacc.expressions.grammar import Syntax, end_of, items_of, kind_of, start_of, too_deep
+from pacc.expressions.grammar import Syntax, end_of, items_of, too_deep
 from pacc.expressions.spelling import CONSTANTS, read_name, read_number, read_string, spell_scalar
 from pacc.expressions.tree import ExpressionError, Node
 from pacc_runtime.limits import MAX_DEPTH
@@ -28,17 +28,17 @@ def build_expression(syntax: Syntax) -> Node:
         level = [child for parent in level for child in _children(parent)]
         if not level:
             return node
-    raise too_deep(start_of(syntax))
+    raise too_deep(syntax.start)
 
 
 def ungrouped(syntax: Syntax) -> Syntax:
     """The value without the parentheses around it."""
-    while kind_of(syntax) == "parentheses":
+    while syntax.kind == "parentheses":
         items = items_of(syntax)
-        if len(syntax.children) != 3 or kind_of(items[0]) in ("entry", "spread"):
+        if len(syntax.children) != 3 or items[0].kind in ("entry", "spread"):
             raise ExpressionError(
                 "Parentheses hold one value. A list is written `[a, b]`, and an object `{a: 1}`.",
-                start_of(syntax),
+                syntax.start,
             )
         syntax = items[0]
     return syntax
@@ -46,7 +46,7 @@ def ungrouped(syntax: Syntax) -> Syntax:
 
 def plain_key(syntax: Syntax) -> str | None:
     """The text of a key, or None for a computed one."""
-    kind, offset = kind_of(syntax), start_of(syntax)
+    kind, offset = syntax.kind, syntax.start
     if kind == "NAME":
         return read_name(syntax, offset)
     if kind == "STRING":
@@ -60,16 +60,16 @@ def plain_key(syntax: Syntax) -> str | None:
 
 def key_and_value(item: Syntax) -> tuple[Syntax, Syntax]:
     """The sides of an object's entry. In `{a}` they are the same."""
-    if kind_of(item) == "entry":
+    if item.kind == "entry":
         return item.children[0], item.children[2]
-    if kind_of(item) == "NAME" and item not in CONSTANTS:
+    if item.kind == "NAME" and item not in CONSTANTS:
         return item, item
-    raise ExpressionError("An object's entries are written `key: value`.", start_of(item))
+    raise ExpressionError("An object's entries are written `key: value`.", item.start)
 
 
 def _build(syntax: Syntax, depth: int) -> Node:
     syntax = ungrouped(syntax)
-    kind, offset = kind_of(syntax), start_of(syntax)
+    kind, offset = syntax.kind, syntax.start
     if depth > MAX_DEPTH:
         raise too_deep(offset)
     if isinstance(syntax, str):
@@ -122,13 +122,13 @@ def _leaf(written: str, kind: str, offset: int) -> Node:
 
 
 def _chain(parts: list[Syntax], depth: int) -> Node:
-    node, offset = _build(parts[0], depth), start_of(parts[0])
+    node, offset = _build(parts[0], depth), parts[0].start
     for link in parts[1:]:
         optional = link.children[0] == "?."
-        if link.data == "member":
-            at = start_of(link.children[1])
+        if link.kind == "member":
+            at = link.children[1].start
             node = tree.Member(node, read_name(link.children[1], at), optional, offset=offset, key_offset=at)
-        elif link.data == "index":
+        elif link.kind == "index":
             node = tree.Index(node, _build(link.children[-2], depth), optional, offset=offset)
         else:
             node = tree.Invocation(
@@ -139,7 +139,7 @@ def _chain(parts: list[Syntax], depth: int) -> Node:
 
 def _binary(parts: list[Syntax], depth: int) -> Node:
     _check_grouping(parts)
-    operands = [(_build(parts[0], depth), start_of(parts[0]))]
+    operands = [(_build(parts[0], depth), parts[0].start)]
     operators: list[str] = []
 
     def combine() -> None:
@@ -150,7 +150,7 @@ def _binary(parts: list[Syntax], depth: int) -> Node:
         while operators and operator != "**" and PRECEDENCE[operators[-1]] >= PRECEDENCE[operator]:
             combine()
         operators.append(str(operator))
-        operands.append((_build(operand, depth), start_of(operand)))
+        operands.append((_build(operand, depth), operand.start))
     while operators:
         combine()
     return operands[0][0]
@@ -162,18 +162,18 @@ def _check_grouping(parts: list[Syntax]) -> None:
     if "??" in operators and ("||" in operators or "&&" in operators):
         raise ExpressionError(
             "`??` cannot be mixed with `||` or `&&`. Add parentheses: `(a ?? b) || c`.",
-            start_of(operators[operators.index("??")]),
+            operators[operators.index("??")].start,
         )
     for operand, operator in zip(parts[::2], operators, strict=False):
-        if operator == "**" and kind_of(operand) == "unary":
+        if operator == "**" and operand.kind == "unary":
             raise ExpressionError(
-                "A sign before `**` needs parentheses: `(-a) ** b` or `-(a ** b)`.", start_of(operand)
+                "A sign before `**` needs parentheses: `(-a) ** b` or `-(a ** b)`.", operand.start
             )
 
 
 def _entry(item: Syntax, depth: int) -> tree.Entry | tree.Spread:
-    offset = start_of(item)
-    if kind_of(item) == "spread":
+    offset = item.start
+    if item.kind == "spread":
         return tree.Spread(_build(item.children[1], depth + 1), offset=offset)
     key, value = key_and_value(item)
     text = plain_key(key)
@@ -186,18 +186,18 @@ def _entry(item: Syntax, depth: int) -> tree.Entry | tree.Spread:
 
 
 def _arrow(head: Syntax, body: Syntax, depth: int) -> Node:
-    if kind_of(head) not in ("NAME", "parentheses"):
+    if head.kind not in ("NAME", "parentheses"):
         raise ExpressionError("These parameters need parentheses: `([a, b]) => a + b`.", end_of(head))
     first = body
     while not isinstance(first, str):
         first = first.children[0]
     if first == "{":
-        raise ExpressionError(FUNCTION_BODY, start_of(body))
+        raise ExpressionError(FUNCTION_BODY, body.start)
     parameters = tuple(
         [_build(item, depth) for item in ([head] if isinstance(head, str) else items_of(head))]
     )
     _check_parameters(parameters)
-    return tree.Arrow(parameters, _build(body, depth), offset=start_of(head))
+    return tree.Arrow(parameters, _build(body, depth), offset=head.start)
 
 
 def _check_parameters(parameters: Iterable[Node]) -> None:

@@ -1,21 +1,18 @@
-"""Runs `plan.lark` over a text, giving a tree that keeps every token.
+"""Runs the tables of `plan.lark` over a text, giving a tree that keeps every token.
 
-Nesting is bounded token by token, so that a text past the limit is refused before the rest of it is read.
+It is the tree that Lark's own parser gives, in a fraction of the time. Nesting is bounded token by token, so that a
+text past the limit is refused before the rest of it is read.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pacc.expressions.spelling import is_identifier
+from pacc.expressions.tables import END, load_tables
 from pacc.expressions.tree import ExpressionError
 from pacc_runtime.limits import MAX_DEPTH
 
-if TYPE_CHECKING:
-    from lark import Token
-
-# A Lark tree, or one of its tokens, which are strings.
+# A Tree or a Token.
 Syntax: TypeAlias = Any
 
 _OPENERS = frozenset({"LPAR", "LSQB", "LBRACE"})
@@ -32,66 +29,82 @@ def too_deep(offset: int) -> ExpressionError:
     )
 
 
+class Token(str):
+    __slots__ = ("kind", "start")
+
+    # The name of its terminal in `plan.lark`.
+    kind: str
+    start: int
+
+
+class Tree:
+    __slots__ = ("children", "kind", "start")
+
+    def __init__(self, kind: str, children: list[Syntax]) -> None:
+        self.kind = kind
+        self.children = children
+        self.start: int = children[0].start if children else 0
+
+
 class Parse:
     """One pass over a text. If it gets stuck, its attributes tell where, and in the midst of what."""
 
     def __init__(self, symbol: Literal["plan", "expression"], text: str, start: int = 0) -> None:
-        from pacc.expressions.tables import load_parser
-
         self.text = text
-        self.stuck_at = len(text)
+        self.stuck_at = start
         self.tokens: list[Token] = []
         self.open_brackets: list[Token] = []
-        parser: Any = load_parser().parse_interactive(text, start=symbol)
-        # Lark's own slices count the lines before them, which would make each restart cost the whole text.
-        parser.lexer_thread.state.line_ctr.char_pos = start
-        self._parser = parser
+        self._tables = load_tables()
+        self._end = self._tables.ends[symbol]
+        self._states = [self._tables.starts[symbol]]
+        self._parts: list[Syntax] = []
 
     def run(self) -> Syntax | None:
         """The tree, or None if the text does not fit the grammar. Raises ExpressionError past a limit."""
-        from lark import UnexpectedInput
-
-        try:
-            self._feed()
-        except UnexpectedInput as error:
-            self.stuck_at = error.pos_in_stream or 0
+        self.stuck_at = self._feed(self.stuck_at)
         return self.finish() if self.stuck_at == len(self.text) else None
 
     def finish(self) -> Syntax | None:
         """The tree of the tokens so far, if they are complete."""
-        return self._parser.feed_eof() if self.accepts("$END") else None
+        if not self.accepts(END):
+            return None
+        self._reduce_before(END)
+        return self._parts[-1]
 
     def accepts(self, terminal: str) -> bool:
-        """Whether a token of this type could come next."""
-        from lark.parsers.lalr_analysis import Shift
-
-        state = self._parser.parser_state
-        table, stack = state.parse_conf.states, list(state.state_stack)
-        while terminal in table[stack[-1]]:
-            action, rule = table[stack[-1]][terminal]
-            if action is Shift:
+        """Whether a token of this kind could come next."""
+        actions, states = self._tables.actions, list(self._states)
+        while (action := actions[states[-1]].get(terminal)) is not None:
+            if action >= 0:
                 return True
-            del stack[len(stack) - len(rule.expansion) :]
-            stack.append(table[stack[-1]][rule.origin.name][1])
-            if terminal == "$END" and stack[-1] == state.parse_conf.end_state:
-                return True
-        return False
+            rule = self._tables.rules[~action]
+            del states[len(states) - rule.length :]
+            states.append(actions[states[-1]][rule.origin])
+        return terminal == END and states[-1] == self._end
 
     def fragments(self) -> Iterator[Syntax]:
         """The trees that were complete when the pass got stuck."""
-        for part in self._parser.parser_state.value_stack:
+        for part in self._parts:
             if not isinstance(part, str):
-                yield from part.children if part.data.startswith("_") else [part]
+                yield from part.children if part.kind.startswith("_") else [part]
 
-    def _feed(self) -> None:
-        state = self._parser.parser_state
-        links = [0]
-        for token in self._parser.lexer_thread.lex(state):
-            kind = token.type
+    def _feed(self, position: int) -> int:
+        """Returns where it stopped."""
+        text, lexers, states, links = self.text, self._tables.lexers, self._states, [0]
+        while True:
+            match = lexers[states[-1]].match(text, position)
+            assert match is not None
+            position = match.end()
+            if (kind := match.lastgroup) is None:
+                return position
+            token = Token(match[kind])
+            token.kind, token.start = kind, position - len(token)
             if kind == "NAME" and not token.isascii() and (flaw := _flaw(token)) is not None:
-                self.stuck_at = start_of(token) + flaw
-                return
-            state.feed_token(token)
+                return token.start + flaw
+            if (state := self._reduce_before(kind)) is None:
+                return token.start
+            states.append(state)
+            self._parts.append(token)
             self.tokens.append(token)
             if kind in _OPERANDS:
                 continue
@@ -105,7 +118,33 @@ class Parse:
             else:
                 links[-1] = links[-1] + 1 if kind in _LINKS else 0
             if len(self.open_brackets) > MAX_DEPTH or links[-1] > _MAX_LINKS:
-                raise too_deep(start_of(token))
+                raise too_deep(token.start)
+
+    def _reduce_before(self, terminal: str) -> int | None:
+        """Builds the trees that end before a token of this kind. Returns the state after it, if it fits."""
+        actions, rules, states, parts = self._tables.actions, self._tables.rules, self._states, self._parts
+        while (action := actions[states[-1]].get(terminal)) is not None and action < 0:
+            origin, length, name, collapses, spliced = rules[~action]
+            if collapses and length == 1 and not spliced:
+                states[-1] = actions[states[-2]][origin]
+                continue
+            first = len(parts) - length
+            children = _splice(parts[first:], spliced) if spliced else parts[first:]
+            del parts[first:], states[first + 1 :]
+            parts.append(children[0] if collapses and len(children) == 1 else Tree(name, children))
+            states.append(actions[states[-1]][origin])
+        return action
+
+
+def _splice(parts: list[Syntax], spliced: list[int]) -> list[Syntax]:
+    # A list grows at its end, so taking over that of the first part keeps its cost linear.
+    children: list[Syntax] = parts[0].children if spliced[0] == 0 else [parts[0]]
+    for index in range(1, len(parts)):
+        if index in spliced:
+            children += parts[index].children
+        else:
+            children.append(parts[index])
+    return children
 
 
 def _flaw(name: str) -> int | None:
@@ -118,22 +157,19 @@ def _flaw(name: str) -> int | None:
 
 
 def kind_of(syntax: Syntax) -> str:
-    """The name of the rule, or of the terminal, in `plan.lark`."""
-    kind: str = syntax.type if isinstance(syntax, str) else syntax.data  # type: ignore[attr-defined]
+    kind: str = syntax.kind
     return kind
 
 
 def start_of(syntax: Syntax) -> int:
-    while not isinstance(syntax, str):
-        syntax = syntax.children[0]
-    offset: int = syntax.start_pos  # type: ignore[attr-defined]
-    return offset
+    start: int = syntax.start
+    return start
 
 
 def end_of(syntax: Syntax) -> int:
-    while not isinstance(syntax, str):
+    while not isinstance(syntax, Token):
         syntax = syntax.children[-1]
-    return start_of(syntax) + len(syntax)
+    return syntax.start + len(syntax)
 
 
 def items_of(brackets: Syntax) -> list[Syntax]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from pacc.expressions.building import FUNCTION_BODY
-from pacc.expressions.grammar import Parse, end_of, start_of
+from pacc.expressions.grammar import Parse, end_of
 from pacc.expressions.tree import ExpressionError
 from pacc_runtime.values import shorten
 
@@ -125,9 +125,9 @@ def foreign_javascript(parse: Parse) -> ExpressionError | None:
         return None
     word, offset, last = found(parse), parse.stuck_at, parse.tokens[-1]
     if _in_function_body(parse):
-        return ExpressionError(FUNCTION_BODY, start_of(parse.open_brackets[-1]))
-    if last.type == "NAME" and last in _INSTEAD and word[:1] not in ",)]}":
-        return ExpressionError(_INSTEAD[last], start_of(last))
+        return ExpressionError(FUNCTION_BODY, parse.open_brackets[-1].start)
+    if last.kind == "NAME" and last in _INSTEAD and word[:1] not in ",)]}":
+        return ExpressionError(_INSTEAD[last], last.start)
     if word == "{" and (keyword := _function_keyword(parse)) is not None:
         return ExpressionError(_INSTEAD["function"], keyword)
     if parse.accepts("OPERATOR") and word in _OPERATOR_INSTEAD:
@@ -138,11 +138,11 @@ def foreign_javascript(parse: Parse) -> ExpressionError | None:
             'A template is written `t"Hi {{ name }}"`, or `$template` in JSON.', offset - 1
         )
     if last == "?." and word == "(":
-        return ExpressionError("`?.()` is not available. Call the function with `()`.", start_of(last))
+        return ExpressionError("`?.()` is not available. Call the function with `()`.", last.start)
     if last == "." and word.isdigit():
-        return ExpressionError(f"An index stands in brackets: `[{shorten(word)}]`.", start_of(last))
+        return ExpressionError(f"An index stands in brackets: `[{shorten(word)}]`.", last.start)
     if word.startswith(("++", "--")) or (
-        _ASSIGNMENT.match(parse.text, offset) and (parse.accepts("OPERATOR") or last.type == "OPERATOR")
+        _ASSIGNMENT.match(parse.text, offset) and (parse.accepts("OPERATOR") or last.kind == "OPERATOR")
     ):
         return ExpressionError("An expression cannot assign. To compare, write `===`.", offset)
     return None
@@ -162,7 +162,7 @@ def _function_keyword(parse: Parse) -> int | None:
     if next(tokens) == ")":
         next(token for token in tokens if token == "(")
         if (before := next(tokens, None)) == "function":
-            return start_of(before)
+            return before.start
     return None
 
 

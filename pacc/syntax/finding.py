@@ -129,7 +129,7 @@ def _parses_as_steps(text: str) -> bool:
         statements, whole = parse_statements(text, 0, Report())
     except PlanError:
         return False
-    return whole and any(statement.data == "step" for statement in statements)
+    return whole and any(statement.kind == "step" for statement in statements)
 
 
 def _is_plan(text: str, reading: Reading) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from pacc.diagnostics import Report
 from pacc.expressions.building import PRECEDENCE
-from pacc.expressions.grammar import Syntax, end_of, items_of, kind_of, start_of
+from pacc.expressions.grammar import Syntax, end_of, items_of
 from pacc.syntax.layout import Layout
 from pacc.syntax.plan_reader import read_plan_syntax
 from pacc.syntax.plan_recovery import parse_statements
@@ -57,7 +57,7 @@ class _Formatter:
         if isinstance(syntax, str):
             self._token(syntax)
             return
-        kind, parts = syntax.data, syntax.children
+        kind, parts = syntax.kind, syntax.children
         if kind in _BRACKETED:
             self._brackets(parts[0], items_of(syntax), parts[-1], comma=kind != "parentheses")
         elif kind == "operations":
@@ -74,7 +74,7 @@ class _Formatter:
             self._clauses(parts)
         elif kind == "unary":
             self._unary(parts[0], parts[1])
-        elif kind == "entry" and kind_of(parts[0]) == "brackets":
+        elif kind == "entry" and parts[0].kind == "brackets":
             self._tight([*parts[0].children, parts[1]])
             self._layout.space()
             self._part(parts[2])
@@ -89,13 +89,13 @@ class _Formatter:
 
     def _spaced(self, parts: Iterable[Syntax]) -> None:
         for index, part in enumerate(parts):
-            if index and kind_of(part) not in ("COMMA", "COLON", "QMARK", "annotation"):
+            if index and part.kind not in ("COMMA", "COLON", "QMARK", "annotation"):
                 self._layout.space()
             self._part(part)
 
     def _unary(self, operator: Syntax, operand: Syntax) -> None:
         self._token(operator)
-        if operator == "typeof" or (operator != "!" and self._text[start_of(operand)] == operator):
+        if operator == "typeof" or (operator != "!" and self._text[operand.start] == operator):
             self._layout.space()
         self._part(operand)
 
@@ -115,10 +115,10 @@ class _Formatter:
 
     def _chain(self, parts: list[Syntax]) -> None:
         """A chain of several calls breaks before each method."""
-        calls = {index for index, link in enumerate(parts) if index and kind_of(link) == "parentheses"}
+        calls = {index for index, link in enumerate(parts) if index and link.kind == "parentheses"}
         with self._layout.group():
             self._part(parts[0])
-            if kind_of(parts[0]) == "NUMBER" and kind_of(parts[1]) == "member":
+            if parts[0].kind == "NUMBER" and parts[1].kind == "member":
                 # Without the space, the dot could become part of the number.
                 self._layout.space()
             with self._layout.indented(len(calls) > 1):
@@ -131,11 +131,11 @@ class _Formatter:
                     self._part(link)
 
     def _clauses(self, parts: list[Syntax]) -> None:
-        if kind_of(parts[-1]) == "generate":
+        if parts[-1].kind == "generate":
             *parts, generate = parts
             instructions = type(generate)("generate", generate.children[:2])
             parts += [instructions, *generate.children[2:]]
-        head = 1 + sum(kind_of(part) not in _CLAUSES for part in parts[1:])
+        head = 1 + sum(part.kind not in _CLAUSES for part in parts[1:])
         with self._layout.group():
             self._spaced(parts[:head])
             with self._layout.indented():
@@ -145,7 +145,7 @@ class _Formatter:
 
     def _brackets(self, opener: Syntax, items: list[Syntax], closer: Syntax, comma: bool) -> None:
         layout = self._layout
-        inside = self._text[end_of(opener) : start_of(items[0] if items else closer)]
+        inside = self._text[end_of(opener) : (items[0] if items else closer).start]
         if not items and "#" not in inside:
             self._tight([opener, closer])
             return
@@ -182,10 +182,10 @@ class _Formatter:
 
     def _before_closer(self, closer: Syntax) -> None:
         self._layout.point("")
-        self._gap(start_of(closer))
+        self._gap(closer.start)
 
     def _token(self, token: Syntax) -> None:
-        self._gap(start_of(token))
+        self._gap(token.start)
         self._layout.word(str(token))
         self._position = end_of(token)
 

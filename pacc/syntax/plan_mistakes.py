@@ -2,7 +2,7 @@
 
 import re
 
-from pacc.expressions.grammar import Parse, end_of, start_of
+from pacc.expressions.grammar import Parse, end_of
 from pacc.expressions.mistakes import expected, foreign_javascript, found, misspelling, shown
 from pacc.expressions.tree import ExpressionError
 from pacc_runtime.suggest import suggestion
@@ -63,11 +63,11 @@ def explain_in_plan(parse: Parse) -> ExpressionError:
 def swallowed_keyword(parse: Parse) -> int | None:
     """Where the next statement starts, if an unfinished one took its keyword for a name."""
     last = parse.tokens[-1] if parse.tokens else None
-    if last is None or last.type != "NAME" or last not in ("step", "require", *TOP_LEVEL_KEYWORDS):
+    if last is None or last.kind != "NAME" or last not in ("step", "require", *TOP_LEVEL_KEYWORDS):
         return None
     starts_statement = _STARTS_VALUE.match(parse.text, parse.stuck_at) and not starts_line(parse)
-    before = parse.text[end_of(parse.tokens[-2]) : start_of(last)]
-    return start_of(last) if starts_statement and ("\n" in before or "\r" in before) else None
+    before = parse.text[end_of(parse.tokens[-2]) : last.start]
+    return last.start if starts_statement and ("\n" in before or "\r" in before) else None
 
 
 def starts_line(parse: Parse) -> bool:
@@ -87,10 +87,10 @@ def _cut_off(parse: Parse) -> ExpressionError:
     if parse.open_brackets:
         opener = parse.open_brackets[-1]
         message = f"The text ends before this `{opener}` is closed with `{_CLOSER[opener]}`."
-        return ExpressionError(message, start_of(opener), "truncated")
+        return ExpressionError(message, opener.start, "truncated")
     last = parse.tokens[-1]
     message = f"The text ends after `{shorten(last, 40)}`, where {expected(parse) or 'more'} should follow."
-    return ExpressionError(message, start_of(last), "truncated")
+    return ExpressionError(message, last.start, "truncated")
 
 
 def _unfinished(parse: Parse) -> ExpressionError | None:
@@ -99,7 +99,7 @@ def _unfinished(parse: Parse) -> ExpressionError | None:
     if swallowed_keyword(parse) is not None:
         last = parse.tokens[-2]
         if last != "," or not parse.open_brackets:
-            return ExpressionError(f"Something is missing after `{shorten(last, 40)}`.", start_of(last))
+            return ExpressionError(f"Something is missing after `{shorten(last, 40)}`.", last.start)
     elif (
         word not in ("step", "require", *TOP_LEVEL_KEYWORDS)
         or not starts_line(parse)
@@ -113,9 +113,9 @@ def _unfinished(parse: Parse) -> ExpressionError | None:
         )
     elif not parse.accepts("COMMA") or not parse.open_brackets:
         last = parse.tokens[-1]
-        return ExpressionError(f"Expected {expected(parse)} after `{shorten(last, 40)}`.", start_of(last))
+        return ExpressionError(f"Expected {expected(parse)} after `{shorten(last, 40)}`.", last.start)
     opener = parse.open_brackets[-1]
-    return ExpressionError(f"This `{opener}` is never closed with `{_CLOSER[opener]}`.", start_of(opener))
+    return ExpressionError(f"This `{opener}` is never closed with `{_CLOSER[opener]}`.", opener.start)
 
 
 def _slip(parse: Parse) -> ExpressionError | None:
@@ -155,11 +155,11 @@ def _slip(parse: Parse) -> ExpressionError | None:
         return ExpressionError(
             f"An input's type follows a `:`, as in `input {shorten(last, 40)}: string`.", offset
         )
-    if last.type == "OUTPUT" and word in ("=", ":"):
+    if last.kind == "OUTPUT" and word in ("=", ":"):
         return ExpressionError(f"`output` takes its value directly. Remove the `{word}`.", offset)
-    if last.type == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
-        return _needs_backquotes(last + rest[0], start_of(last))
-    if word[0].isdigit() and last.type in ("STEP", "INPUT", "AFTER", "PLAN"):
+    if last.kind == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
+        return _needs_backquotes(last + rest[0], last.start)
+    if word[0].isdigit() and last.kind in ("STEP", "INPUT", "AFTER", "PLAN"):
         return _needs_backquotes(word, offset)
     return None
 
@@ -175,14 +175,14 @@ def _keyword_mistake(parse: Parse) -> ExpressionError | None:
         example = f"step name = {FORMS[word]}"
         return ExpressionError(f"`{word}` is written like this: `{example}`.", parse.stuck_at)
     for token in parse.tokens[-1:]:
-        if token.type in _ALWAYS_KEYWORDS:
+        if token.kind in _ALWAYS_KEYWORDS:
             return ExpressionError(
                 f"Expected {expected(parse)} after the keyword `{token}`, but found {shown(parse)}. "
                 f"If `{token}` is meant as a name, put it in backquotes.",
-                start_of(token),
+                token.start,
             )
-        if token.type == "NAME" and token in FORMS and parse.accepts("STEP") and not starts_line(parse):
-            return ExpressionError(f"`{token}` is written like this: `{FORMS[token]}`.", start_of(token))
+        if token.kind == "NAME" and token in FORMS and parse.accepts("STEP") and not starts_line(parse):
+            return ExpressionError(f"`{token}` is written like this: `{FORMS[token]}`.", token.start)
     return None
 
 
@@ -198,7 +198,7 @@ def _unexpected(parse: Parse) -> ExpressionError:
         return ExpressionError(f"Expected {wanted}, but found {shown(parse)}.{hint}", offset)
     if parse.open_brackets and parse.accepts("COMMA") and _STARTS_VALUE.match(word):
         if (
-            parse.tokens[-1].type != "NAME"
+            parse.tokens[-1].kind != "NAME"
             or parse.tokens[-2] not in ("(", "{", ",")
             or parse.open_brackets[-1] == "["
         ):

@@ -3,7 +3,7 @@
 import re
 
 from pacc.diagnostics import Report
-from pacc.expressions.grammar import Syntax, end_of, items_of, kind_of, start_of
+from pacc.expressions.grammar import Syntax, end_of, items_of
 from pacc.expressions.references import BUILT_IN_NAMES
 from pacc.expressions.spelling import read_name
 from pacc.expressions.tree import ExpressionError
@@ -28,23 +28,23 @@ class OperationReader:
 
     def is_operation(self, syntax: Syntax) -> bool:
         """Whether a step's body is an operation, rather than a value."""
-        if kind_of(syntax) == "generation":
+        if syntax.kind == "generation":
             return True
-        if match := _CALL_OF_ODD_NAME.match(self._text, start_of(syntax), end_of(syntax)):
+        if match := _CALL_OF_ODD_NAME.match(self._text, syntax.start, end_of(syntax)):
             message = f"A tool whose name is not a plain word needs backquotes: `{shorten(match[1])}`(...)."
             raise ExpressionError(message, match.start())
         return is_tool_call(syntax)
 
     def operation(self, syntax: Syntax) -> Located:
-        if kind_of(syntax) != "generation":
+        if syntax.kind != "generation":
             return self.call(syntax).located()
         *call, generate = syntax.children
-        operation = self.call(call[0]) if call else Members(start_of(syntax))
-        operation.put("generate", self._generate(generate), start_of(generate))
+        operation = self.call(call[0]) if call else Members(syntax.start)
+        operation.put("generate", self._generate(generate), generate.start)
         return operation.located()
 
     def call(self, syntax: Syntax) -> Members:
-        offset = start_of(syntax)
+        offset = syntax.start
         if not self.is_operation(syntax):
             raise ExpressionError("Expected a tool call here, such as `tool(name: value)`.", offset)
         name, arguments = syntax.children
@@ -53,12 +53,12 @@ class OperationReader:
             raise PositionalArgument(
                 f"`{shorten(tool)}` is not a built-in function, and a tool's arguments have names: "
                 f"`{shorten(tool)}(name: value)`.",
-                start_of(positional),
+                positional.start,
             )
         call = Members(offset)
         call.put("tool", (tool, Place(offset)))
         items = items_of(arguments)
-        if len(items) == 1 and kind_of(items[0]) == "spread":
+        if len(items) == 1 and items[0].kind == "spread":
             call.put("args", self._values.value(items[0].children[1]))
         elif items:
             call.put("args", self._values.object(arguments))
@@ -66,16 +66,16 @@ class OperationReader:
 
     def _generate(self, syntax: Syntax) -> Located:
         keyword, instructions, *clauses = syntax.children
-        generate = Members(start_of(keyword))
+        generate = Members(keyword.start)
         generate.put("instructions", self._values.value(instructions))
         for clause in clauses:
             word, operand = clause.children
             if word == "as":
-                key, member = "schema", (self._types.type(operand), Place(start_of(operand)))
+                key, member = "schema", (self._types.type(operand), Place(operand.start))
             else:
                 read = self._values.value if word == "context" else self._values.constant
                 key, member = str(word), read(operand)
-            generate.put_once(key, member, start_of(word), self._report)
+            generate.put_once(key, member, word.start, self._report)
         return generate.located()
 
 
@@ -88,4 +88,4 @@ def is_tool_call(syntax: Syntax) -> bool:
 
 
 def _first_positional(arguments: Syntax) -> Syntax | None:
-    return next((item for item in items_of(arguments) if kind_of(item) not in ("entry", "spread")), None)
+    return next((item for item in items_of(arguments) if item.kind not in ("entry", "spread")), None)

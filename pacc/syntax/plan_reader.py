@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from pacc.diagnostics import Report
-from pacc.expressions.grammar import Parse, Syntax, kind_of, start_of
+from pacc.expressions.grammar import Parse, Syntax
 from pacc.expressions.spelling import read_name
 from pacc.expressions.tree import ExpressionError
 from pacc.syntax.plan_operations import OperationReader, PositionalArgument
@@ -29,7 +29,7 @@ def read_plan_syntax(
     """
     text = source.text[:end]
     statements, whole = _parse(text, start, report)
-    reader = _PlanReader(text, start_of(statements[0]) if statements else start, report)
+    reader = _PlanReader(text, statements[0].start if statements else start, report)
     plan = reader.read(statements)
     if not whole or reader.failed:
         raise report.rejection()
@@ -81,7 +81,7 @@ class _PlanReader:
 
     def _statement(self, syntax: Syntax) -> None:
         keyword, *parts = syntax.children
-        match syntax.data:
+        match syntax.kind:
             case "step":
                 steps = self._lists["steps"]
                 steps.append(self._step(syntax.children, f"step_{len(steps)}"))
@@ -90,21 +90,19 @@ class _PlanReader:
             case "input":
                 self._input(parts[0], parts[1:])
             case "output":
-                self._plan.put_once("output", self._values.value(parts[0]), start_of(keyword), self._report)
+                self._plan.put_once("output", self._values.value(parts[0]), keyword.start, self._report)
             case _:
                 call = self._operations.call(parts[0])
                 for expect in parts[1:]:
-                    call.put(
-                        "success_condition", self._values.condition(expect.children[1]), start_of(expect)
-                    )
+                    call.put("success_condition", self._values.condition(expect.children[1]), expect.start)
                 key = "validation" if keyword == "validate" else str(keyword)
                 self._lists.setdefault(key, []).append(call.located())
 
     def _header(self, keyword: Syntax, parts: list[Syntax]) -> None:
         if "name" in self._plan.wire or "description" in self._plan.wire:
-            self._report.error("invalid-plan", "`plan` is given twice. Keep one.", Place(start_of(keyword)))
+            self._report.error("invalid-plan", "`plan` is given twice. Keep one.", Place(keyword.start))
         for part in parts:
-            if kind_of(part) == "NAME":
+            if part.kind == "NAME":
                 self._plan.put("name", _name(part))
             else:
                 self._plan.put("description", located_string(part))
@@ -114,7 +112,7 @@ class _PlanReader:
         schema: dict[str, Json] = {}
         places = {}
         for clause in clauses:
-            if clause.data == "annotation":
+            if clause.kind == "annotation":
                 schema = self._types.annotation(clause)
             else:
                 default, places["default"] = self._values.constant(clause.children[1])
@@ -126,23 +124,23 @@ class _PlanReader:
         self._inputs.put(name, (schema, Place(place.offset, children=places)), place.offset)
 
     def _step(self, parts: list[Syntax], default_id: str) -> Located:
-        step = Members(start_of(parts[0]))
+        step = Members(parts[0].start)
         if len(parts) == 2:
             _read_heading(parts[0], step)
         step_id = step.wire.get("id", default_id)
         self._declared.add(step_id)
         body = parts[-1]
-        if kind_of(body) == "attempt":
-            step.put("try", (True, Place(start_of(body))))
+        if body.kind == "attempt":
+            step.put("try", (True, Place(body.start)))
             body = body.children[1]
-        if kind_of(body) in ("if", "for", "repeat", "do"):
+        if body.kind in ("if", "for", "repeat", "do"):
             self._compound(body, step, step_id)
         else:
             self._simple(body, step)
         return step.located()
 
     def _simple(self, body: Syntax, step: Members) -> None:
-        kind, offset = kind_of(body), start_of(body)
+        kind, offset = body.kind, body.start
         if kind == "operations":
             if body.children[0] == "parallel":
                 step.put("parallel", (True, Place(offset)))
@@ -152,7 +150,7 @@ class _PlanReader:
         elif kind == "require":
             step.put("require", self._values.condition(body.children[1]), offset)
             for message in body.children[2:]:
-                step.put("message", self._values.value(message.children[1]), start_of(message))
+                step.put("message", self._values.value(message.children[1]), message.start)
         elif kind == "task":
             step.put_once("description", located_string(body.children[1]), offset, self._report)
             step.put("tools", _names(body.children[2]) if body.children[2:] else ([], Place(offset)))
@@ -163,23 +161,23 @@ class _PlanReader:
 
     def _compound(self, body: Syntax, step: Members, step_id: str) -> None:
         keyword, *parts = body.children
-        offset = start_of(keyword)
+        offset = keyword.start
         if keyword == "if":
             step.put("if", self._values.condition(parts[0]), offset)
             step.put("then", self._block(parts[1], step_id))
             if parts[2:]:
-                step.put("else", self._block(parts[3], step_id), start_of(parts[2]))
+                step.put("else", self._block(parts[3], step_id), parts[2].start)
         elif keyword == "for":
             step.put("for", _name(parts[0]), offset)
             self._declared.add(step.wire["for"])
-            step.put("in", self._values.value(parts[2]), start_of(parts[1]))
+            step.put("in", self._values.value(parts[2]), parts[1].start)
             for word, bound in (clause.children for clause in parts[3:-1]):
-                step.put_once(str(word), self._values.constant(bound), start_of(word), self._report)
+                step.put_once(str(word), self._values.constant(bound), word.start, self._report)
             step.put("steps", self._block(parts[-1], step_id))
         elif keyword == "repeat":
             step.put("repeat", self._values.constant(parts[0]), offset)
             for until in parts[2:]:
-                step.put("until", self._values.condition(until.children[1]), start_of(until))
+                step.put("until", self._values.condition(until.children[1]), until.start)
             step.put("steps", self._block(parts[1], step_id))
         else:
             step.put("steps", self._block(parts[0], step_id))
@@ -188,34 +186,34 @@ class _PlanReader:
         """`else if` is a block of one step."""
         if self._depth == _MAX_BLOCK_DEPTH:
             message = f"Blocks are nested more than {_MAX_BLOCK_DEPTH} deep, counting each `else if` as one."
-            raise ExpressionError(message, start_of(block), "limit")
+            raise ExpressionError(message, block.start, "limit")
         self._depth += 1
         steps = []
-        written = [[block]] if block.data == "if" else [step.children for step in block.children[1:-1]]
+        written = [[block]] if block.kind == "if" else [step.children for step in block.children[1:-1]]
         for index, parts in enumerate(written):
             try:
                 steps.append(self._step(parts, f"{parent_id}_step_{index}"))
             except ExpressionError as error:
                 self._fail(error)
         self._depth -= 1
-        return located_list(steps, start_of(block))
+        return located_list(steps, block.start)
 
 
 def _read_heading(heading: Syntax, step: Members) -> None:
     for part in heading.children[1:-1]:
-        if kind_of(part) == "after":
-            step.put("depends_on", _names(part), start_of(part))
-        elif kind_of(part) == "STRING":
+        if part.kind == "after":
+            step.put("depends_on", _names(part), part.start)
+        elif part.kind == "STRING":
             step.put("description", located_string(part))
         else:
             step.put("id", _name(part))
 
 
 def _name(token: Syntax) -> Located:
-    return read_name(token, start_of(token)), Place(start_of(token))
+    return read_name(token, token.start), Place(token.start)
 
 
 def _names(clause: Syntax) -> Located:
     """The names after `after` or `using`."""
     tokens = clause.children[1::2]
-    return located_list([] if tokens == ["none"] else map(_name, tokens), start_of(clause))
+    return located_list([] if tokens == ["none"] else map(_name, tokens), clause.start)

@@ -4,7 +4,7 @@ import re
 from itertools import islice
 
 from pacc.diagnostics import Report
-from pacc.expressions.grammar import Parse, Syntax, kind_of
+from pacc.expressions.grammar import Parse, Syntax
 from pacc.expressions.mistakes import found, refuse_surrogates
 from pacc.expressions.tree import ExpressionError
 from pacc.syntax.plan_mistakes import (
@@ -72,7 +72,7 @@ def _refuse_too_many_steps(text: str, start: int) -> None:
 def _complete_statements(parse: Parse) -> list[Syntax]:
     plan = parse.finish() if starts_line(parse) else None
     parts = parse.fragments() if plan is None else plan.children
-    return [part for part in parts if kind_of(part) in _STATEMENTS]
+    return [part for part in parts if part.kind in _STATEMENTS]
 
 
 def _next_statement(parse: Parse) -> tuple[int, int]:

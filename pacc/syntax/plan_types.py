@@ -2,7 +2,7 @@
 
 from pacc.diagnostics import Report
 from pacc.expressions.building import plain_key
-from pacc.expressions.grammar import Syntax, items_of, kind_of, start_of
+from pacc.expressions.grammar import Syntax, items_of
 from pacc.expressions.spelling import CONSTANTS, read_number, read_string
 from pacc.expressions.tree import ExpressionError
 from pacc.syntax.plan_values import ValueReader
@@ -41,11 +41,11 @@ class TypeReader:
         """`: type "description"`"""
         schema = self.type(syntax.children[1])
         for description in syntax.children[2:]:
-            self.extend(schema, "description", read_string(description, start_of(description)), description)
+            self.extend(schema, "description", read_string(description, description.start), description)
         return schema
 
     def type(self, syntax: Syntax) -> Schema:
-        kind = kind_of(syntax)
+        kind = syntax.kind
         if _is_value(syntax) and syntax != "null":
             return enumeration([_value(syntax)])
         if kind == "NAME":
@@ -69,13 +69,13 @@ class TypeReader:
     def extend(self, schema: Schema, keyword: str, value: Json, at: Syntax) -> None:
         if keyword in schema:
             message = f"This type already has `{shorten(keyword)}`. Give it once."
-            self._report.error("invalid-plan", message, Place(start_of(at)))
+            self._report.error("invalid-plan", message, Place(at.start))
         schema[keyword] = value
 
     def _raw(self, name: Syntax, braces: Syntax) -> Schema:
         if name != "schema":
             raise ExpressionError(
-                "An object type is written `{a: string}`, and a JSON Schema `schema {...}`.", start_of(name)
+                "An object type is written `{a: string}`, and a JSON Schema `schema {...}`.", name.start
             )
         schema: Schema = self._values.constant_object(braces)[0]
         return schema
@@ -87,7 +87,7 @@ class TypeReader:
             key = plain_key(field.children[0]) or ""
             if key in properties:
                 message = f"The field `{shorten(key)}` is given twice. Keep one."
-                self._report.error("invalid-plan", message, Place(start_of(field)))
+                self._report.error("invalid-plan", message, Place(field.start))
                 continue
             properties[key] = self.annotation(field.children[-1])
             if field.children[1] != "?":
@@ -97,13 +97,13 @@ class TypeReader:
 
 
 def _is_value(syntax: Syntax) -> bool:
-    return kind_of(syntax) in ("STRING", "NUMBER") or (kind_of(syntax) == "NAME" and syntax in CONSTANTS)
+    return syntax.kind in ("STRING", "NUMBER") or (syntax.kind == "NAME" and syntax in CONSTANTS)
 
 
 def _value(token: Syntax) -> Json:
-    if kind_of(token) == "NAME":
+    if token.kind == "NAME":
         return CONSTANTS[str(token)]
-    return (read_string if kind_of(token) == "STRING" else read_number)(token, start_of(token))
+    return (read_string if token.kind == "STRING" else read_number)(token, token.start)
 
 
 def _named(name: Syntax) -> Schema:
@@ -112,4 +112,4 @@ def _named(name: Syntax) -> Schema:
     if name in TYPE_NAMES:
         return {"type": str(name)}
     hint = suggestion(_OTHER_SPELLINGS.get(name.lower(), str(name)), (*TYPE_NAMES, "any"), "types")
-    raise ExpressionError(f"`{shorten(name)}` is not a type.{hint}", start_of(name))
+    raise ExpressionError(f"`{shorten(name)}` is not a type.{hint}", name.start)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from pacc.diagnostics import Report
 from pacc.expressions import tree
 from pacc.expressions.building import build_expression, key_and_value, plain_key, ungrouped
-from pacc.expressions.grammar import Syntax, end_of, items_of, kind_of, start_of, tokens_of
+from pacc.expressions.grammar import Syntax, Tree, end_of, items_of, tokens_of
 from pacc.expressions.references import BUILT_IN_NAMES, as_path, possible_names, spell_path
 from pacc.expressions.spelling import CONSTANTS, read_number, read_string
 from pacc.expressions.tree import ExpressionError, Node
@@ -53,15 +53,15 @@ def located_list(items: Iterable[Located], offset: int) -> Located:
 
 
 def located_string(token: Syntax) -> Located:
-    return read_string(token, start_of(token)), Place(start_of(token), quoted=True)
+    return read_string(token, token.start), Place(token.start, quoted=True)
 
 
 def called_name(syntax: Syntax) -> Syntax | None:
     """The name, if a value starts with `name(...)`."""
-    if kind_of(syntax) != "chain":
+    if syntax.kind != "chain":
         return None
     name, link = syntax.children[:2]
-    return name if kind_of(name) == "NAME" and kind_of(link) == "parentheses" else None
+    return name if name.kind == "NAME" and link.kind == "parentheses" else None
 
 
 class ValueReader:
@@ -73,27 +73,27 @@ class ValueReader:
 
     def value(self, syntax: Syntax) -> Located:
         syntax = ungrouped(syntax)
-        kind = kind_of(syntax)
+        kind = syntax.kind
         if (scalar := _scalar(syntax)) is not None:
             return scalar
         if kind == "brackets" and _is_plain_list(syntax):
-            return located_list([self.value(item) for item in items_of(syntax)], start_of(syntax))
+            return located_list([self.value(item) for item in items_of(syntax)], syntax.start)
         if kind == "braces":
             return self.object(syntax)
         self._computed_values += 1
         if kind == "TAGGED":
             return _tagged(syntax)
         if kind == "NAME" and _is_plain_name(syntax):
-            return {"$ref": str(syntax)}, Place(start_of(syntax))
+            return {"$ref": str(syntax)}, Place(syntax.start)
         node = self._expression(syntax)
         wire = {"$expr": self._source(syntax)}
         if isinstance(node, tree.Name | tree.Declared | tree.Member | tree.Index):
             self._paths.append((wire, node))
-        return wire, Place(start_of(syntax))
+        return wire, Place(syntax.start)
 
     def object(self, brackets: Syntax) -> Located:
         """An object, or a tool's arguments."""
-        offset = start_of(brackets)
+        offset = brackets.start
         if _is_plain_object(brackets):
             computed_before = self._computed_values
             wire, place = self._members(brackets, self.value)
@@ -105,24 +105,24 @@ class ValueReader:
             if len(wire) > 1:
                 return wire, place
         self._computed_values += 1
-        self._expression(type(brackets)("braces", brackets.children))
+        self._expression(Tree("braces", brackets.children))
         return {"$expr": "{" + self._source(brackets)[1:-1] + "}"}, Place(offset)
 
     def condition(self, syntax: Syntax) -> Located:
-        if kind_of(syntax) == "TAGGED":
+        if syntax.kind == "TAGGED":
             wire, place = _tagged(syntax)
             return (wire["$expr"], place.child("$expr")) if "$expr" in wire else (wire, place)
         self._expression(syntax)
-        return self._source(syntax), Place(start_of(syntax))
+        return self._source(syntax), Place(syntax.start)
 
     def constant(self, syntax: Syntax) -> Located:
         """Plain JSON, in which nothing is a special form."""
         syntax = ungrouped(syntax)
         if (scalar := _scalar(syntax)) is not None:
             return scalar
-        if kind_of(syntax) == "brackets" and _is_plain_list(syntax):
-            return located_list([self.constant(item) for item in items_of(syntax)], start_of(syntax))
-        if kind_of(syntax) == "braces":
+        if syntax.kind == "brackets" and _is_plain_list(syntax):
+            return located_list([self.constant(item) for item in items_of(syntax)], syntax.start)
+        if syntax.kind == "braces":
             return self.constant_object(syntax)
         raise _not_constant(syntax)
 
@@ -139,10 +139,10 @@ class ValueReader:
                 wire["$ref"] = reference
 
     def _members(self, brackets: Syntax, read: Callable[[Syntax], Located]) -> Located:
-        members = Members(start_of(brackets))
+        members = Members(brackets.start)
         for item in items_of(brackets):
             key, value = key_and_value(item)
-            members.put_once(plain_key(key) or "", read(value), start_of(key), self._report)
+            members.put_once(plain_key(key) or "", read(value), key.start, self._report)
         return members.located()
 
     def _expression(self, syntax: Syntax) -> Node:
@@ -151,33 +151,33 @@ class ValueReader:
 
     def _source(self, syntax: Syntax) -> str:
         """The text as written, with spaces for its comments, so that every character keeps its offset."""
-        position = start_of(syntax)
+        position = syntax.start
         written = self._text[position : end_of(syntax)]
         if "#" not in written:
             return written
         pieces = []
         for token in tokens_of(syntax):
-            pieces += [_NOT_A_LINE_BREAK.sub(" ", self._text[position : start_of(token)]), token]
+            pieces += [_NOT_A_LINE_BREAK.sub(" ", self._text[position : token.start]), token]
             position = end_of(token)
         return "".join(pieces)
 
 
 def _scalar(syntax: Syntax) -> Located | None:
-    kind = kind_of(syntax)
+    kind = syntax.kind
     if kind == "STRING":
         return located_string(syntax)
     if kind == "NUMBER":
-        return read_number(syntax, start_of(syntax)), Place(start_of(syntax))
+        return read_number(syntax, syntax.start), Place(syntax.start)
     if kind == "NAME" and syntax in CONSTANTS:
-        return CONSTANTS[str(syntax)], Place(start_of(syntax))
-    if kind == "unary" and syntax.children[0] == "-" and kind_of(number := syntax.children[1]) == "NUMBER":
-        return -read_number(number, start_of(number)), Place(start_of(syntax))
+        return CONSTANTS[str(syntax)], Place(syntax.start)
+    if kind == "unary" and syntax.children[0] == "-" and (number := syntax.children[1]).kind == "NUMBER":
+        return -read_number(number, number.start), Place(syntax.start)
     return None
 
 
 def _tagged(token: Syntax) -> Located:
     tag = _TAG.findall(token[:5])[0]
-    key, quote = _FORM_OF_TAG[tag], start_of(token) + len(tag)
+    key, quote = _FORM_OF_TAG[tag], token.start + len(tag)
     inner = Place(quote, quoted=True)
     return {key: read_string(token[len(tag) :], quote)}, Place(quote, children={key: inner}, quoted=True)
 
@@ -188,13 +188,12 @@ def _is_plain_name(token: Syntax) -> bool:
 
 
 def _is_plain_list(brackets: Syntax) -> bool:
-    return all(kind_of(item) not in ("spread", "entry") for item in items_of(brackets))
+    return all(item.kind not in ("spread", "entry") for item in items_of(brackets))
 
 
 def _is_plain_object(brackets: Syntax) -> bool:
     return all(
-        kind_of(item) != "spread" and plain_key(key_and_value(item)[0]) is not None
-        for item in items_of(brackets)
+        item.kind != "spread" and plain_key(key_and_value(item)[0]) is not None for item in items_of(brackets)
     )
 
 
@@ -202,7 +201,7 @@ def _not_constant(syntax: Syntax) -> ExpressionError:
     return ExpressionError(
         "This is fixed before the plan runs, so it must be written out: a number, a string in quotes, "
         "`true`, `false`, `null`, or a list or object of those.",
-        start_of(syntax),
+        syntax.start,
     )
 
 
@@ -215,12 +214,12 @@ def _refuse_tool_calls(syntax: Syntax) -> None:
         pending.extend(reversed(part.children))
         if (name := called_name(part)) is None:
             continue
-        kinds = {kind_of(item) for item in items_of(part.children[1])}
+        kinds = {item.kind for item in items_of(part.children[1])}
         if "entry" in kinds or (not kinds and name not in BUILT_IN_NAMES):
             raise ExpressionError(
                 "A tool call cannot stand inside a value. Give it a step of its own, "
                 f"`step result = {shorten(name, 40)}(...)`, and use `result` here.",
-                start_of(name),
+                name.start,
             )
 
 

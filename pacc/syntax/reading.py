@@ -8,7 +8,7 @@ from pacc.diagnostics import Report
 from pacc.model import Plan
 from pacc.syntax.decoder import decode_json_plan, decode_plan
 from pacc.syntax.oversize import refuse_too_many_json_steps, refuse_too_many_steps
-from pacc.syntax.wire import TOO_LARGE
+from pacc.syntax.wire import TOO_LARGE, refuse_too_deep
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_DEPTH, MAX_SOURCE_BYTES
@@ -50,7 +50,8 @@ def _read(plan: Plan | dict[str, Json] | list[Json] | str | bytes, name: str | N
         from pacc.syntax.plan_reader import read_plan_syntax
 
         wire, at = read_plan_syntax(source, report, found.start, found.stop)
-        return decode_plan(wire, at, report), report
+        refuse_too_deep(wire, at, report)
+        return decode_json_plan(wire, at, report), report
     if found.faults:
         _reject(report, *found.faults)
     for duplicate in found.duplicates:

@@ -31,6 +31,16 @@ def to_wire(plan: object, at: Place, report: Report) -> Json:
     return _Converter(at, report).convert(plan)
 
 
+def refuse_too_deep(wire: Json, at: Place, report: Report) -> None:
+    """For plain JSON that shares no parts. Only one that is too deep pays for finding the place."""
+    level = [wire]
+    for _ in range(MAX_DEPTH):
+        parts = (part for whole in level for part in (whole.values() if type(whole) is dict else whole))
+        if not (level := [part for part in parts if type(part) is dict or type(part) is list]):
+            return
+    to_wire(wire, at, report)
+
+
 class _Converter:
     def __init__(self, at: Place, report: Report) -> None:
         self.at = at

@@ -64,7 +64,7 @@ def highlight(*texts):
 def test_keywords_are_exactly_those_that_the_parser_reads():
     parse = Parse("plan", EVERY_KEYWORD)
     assert parse.run() is not None
-    keywords = [str(token) for token in parse.tokens if token.type != "NAME" and token.isidentifier()]
+    keywords = [str(token) for token in parse.tokens if token.kind != "NAME" and token.isidentifier()]
     patterns = re.findall(
         r"^[A-Z]+(?:\.\d)?: /(\(?[a-z].*?)(?:\\b|\(\?[=!])", GRAMMAR.read_text(), re.MULTILINE
     )

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacc.diagnostics import PlanError
-from pacc.expressions.grammar import Parse
+from pacc.expressions.grammar import Parse, end_of
 from pacc.syntax.formatter import format_source
 from pacc_runtime.text.places import Source
 from support.plan_syntax import EVERY_FORM
@@ -66,12 +66,12 @@ def test_the_deepest_plan_can_be_formatted():
 
 def contents(text):
     """The tokens but for commas, and the comments, in order."""
-    parts = [(token.start_pos, str(token)) for token in tokens(text) if token != ","]
+    parts = [(token.start, str(token)) for token in tokens(text) if token != ","]
     parts += [(match.start(), match[0]) for match in re.finditer(r"# note \d+", text)]
     return [part for _, part in sorted(parts)]
 
 
-ENDS = [token.end_pos for token in tokens(EVERY_FORM)]
+ENDS = [end_of(token) for token in tokens(EVERY_FORM)]
 GAPS = st.sampled_from([" # note {}\n", "\n# note {}\n", "\n\n  # note {}\n\n\n", "\n", "\n\n\n", "\t "])
 
 
