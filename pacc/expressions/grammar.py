@@ -156,16 +156,6 @@ def _flaw(name: str) -> int | None:
     return next(index for index, character in enumerate(name) if not is_identifier("_" + character))
 
 
-def kind_of(syntax: Syntax) -> str:
-    kind: str = syntax.kind
-    return kind
-
-
-def start_of(syntax: Syntax) -> int:
-    start: int = syntax.start
-    return start
-
-
 def end_of(syntax: Syntax) -> int:
     while not isinstance(syntax, Token):
         syntax = syntax.children[-1]

@@ -17,7 +17,7 @@ from pacc.checker.types.members import field_names
 from pacc.checker.types.reading import read_type
 from pacc.checker.values.signatures import has_method
 from pacc.expressions import subset
-from pacc.expressions.grammar import Parse, end_of, kind_of, start_of
+from pacc.expressions.grammar import Parse, Token, end_of
 from pacc.expressions.spelling import CONSTANTS, is_identifier, quote, spell_key, spell_scalar
 from pacc.lsp import markup, sites
 from pacc.lsp.documents import Document
@@ -58,7 +58,7 @@ def complete(document: Document, offset: int, tools: Mapping[str, ToolSpec]) -> 
     opener = trail[-1][0] if isinstance(trail[-1], str) else ""
     if opener in ('"', "'", "`"):
         items = _between_quotes(site, trail, tools)
-        start, end = mended.to_original(start_of(trail[-1])), end + text.startswith(opener, end)
+        start, end = mended.to_original(trail[-1].start), end + text.startswith(opener, end)
     elif _ENDS_OPERAND.search(text[max(start - 3, 0) : start]) and not isinstance(site, sites.MemberSite):
         return []
     else:
@@ -120,10 +120,10 @@ def _between_quotes(site: sites.Site | None, trail: Trail, tools: Mapping[str, T
 
 
 def _keywords(outline: Outline, trail: Trail, hole: int) -> list[Item]:
-    if isinstance(trail[-1], str) and (start_of(trail[-1]) != hole or called(trail[-2])):
+    if isinstance(trail[-1], Token) and (trail[-1].start != hole or called(trail[-2])):
         return []
     text = outline.mended.text
-    statements = (start_of(part) for part in outline.mended.tree.children if start_of(part) < hole)
+    statements = (part.start for part in outline.mended.tree.children if part.start < hole)
     # The backslash stops the parser at the hole, even after a whole plan.
     parse = Parse("plan", text[:hole] + "\\", max(statements, default=0))
     parse.run()
@@ -146,10 +146,10 @@ def _tool(tool: ToolSpec) -> Item:
 
 def _names(names: Iterable[Name], trail: Trail) -> Iterator[Item]:
     """The nearest first, and those written below last. A step cannot read itself, or one that holds it."""
-    here = start_of(trail[-1])
-    headings = (node.children[0] for node in trail if kind_of(node) == "step")
-    own = {start_of(heading.children[1]) for heading in headings if kind_of(heading) == "heading"}
-    places = [(here if name.token is None else start_of(name.token), name) for name in names]
+    here = trail[-1].start
+    headings = (node.children[0] for node in trail if node.kind == "step")
+    own = {heading.children[1].start for heading in headings if heading.kind == "heading"}
+    places = [(here if name.token is None else name.token.start, name) for name in names]
     for place, name in sorted(places, key=lambda pair: (pair[0] > here, abs(here - pair[0]))):
         if place not in own and HOLE not in name.name:
             yield Item(

@@ -6,7 +6,7 @@ import attrs
 from lsprotocol import types
 
 from pacc.checker.types import member
-from pacc.expressions.grammar import end_of, kind_of, start_of
+from pacc.expressions.grammar import end_of
 from pacc.lsp import markup, sites
 from pacc.lsp.completion import word_around
 from pacc.lsp.documents import Document
@@ -32,10 +32,10 @@ def look_up(document: Document, offset: int, toolbox: Toolbox) -> Meaning | None
     site, token = sites.site_of(outline, trail, inside), trail[-1]
     if site is None:
         return None
-    is_text = kind_of(token) == "STRING"
-    if kind_of(token) != "TAGGED":
+    is_text = token.kind == "STRING"
+    if token.kind != "TAGGED":
         word = spelled(token)
-        start, end = map(outline.mended.to_original, (start_of(token), end_of(token)))
+        start, end = map(outline.mended.to_original, (token.start, end_of(token)))
     here = document.range(start, end)
     match site:
         case sites.DeclarationSite(name) if not is_text:
@@ -61,7 +61,7 @@ def _outline(document: Document, toolbox: Toolbox) -> Outline | None:
 def _of_name(name: Name, here: types.Range, document: Document, outline: Outline) -> Meaning:
     if name.token is None:
         return Meaning(here, markup.about_name(name))
-    span = map(outline.mended.to_original, (start_of(name.token), end_of(name.token)))
+    span = map(outline.mended.to_original, (name.token.start, end_of(name.token)))
     return Meaning(here, markup.about_name(name), types.Location(document.uri, document.range(*span)))
 
 

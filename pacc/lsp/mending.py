@@ -9,7 +9,7 @@ import re
 
 import attrs
 
-from pacc.expressions.grammar import Parse, Syntax, kind_of, start_of
+from pacc.expressions.grammar import Parse, Syntax
 from pacc.expressions.tree import ExpressionError
 from pacc.syntax.plan_mistakes import FORMS, TOP_LEVEL_KEYWORDS
 
@@ -118,7 +118,7 @@ class _Mender:
         text, stuck = self._text, parse.stuck_at
         goals = []
         # After an unfinished line, the next statement's keyword is read as a name.
-        for offset in (*(start_of(token) for token in parse.tokens[-4:] if kind_of(token) == "NAME"), stuck):
+        for offset in (*(token.start for token in parse.tokens[-4:] if token.kind == "NAME"), stuck):
             keyword = _STATEMENT.match(text, offset)
             if keyword and offset > self._start and (offset == stuck or _starts_line(text, offset)):
                 goals.append((offset, "$END" if keyword["top"] else "STEP"))
@@ -154,10 +154,10 @@ def _last_statement(parse: Parse) -> int:
     """The start of the last top-level statement that the parser began."""
     start = depth = 0
     for token in parse.tokens:
-        kind = kind_of(token)
+        kind = token.kind
         depth += (kind == "LBRACE") - (kind == "RBRACE")
         if depth == 0 and kind in _STATEMENT_STARTS:
-            start = start_of(token)
+            start = token.start
     return start
 
 

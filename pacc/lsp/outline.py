@@ -19,7 +19,7 @@ from pacc.checker.types import item_type, member, record, union
 from pacc.checker.values import bind_value
 from pacc.diagnostics import PlanError, Report
 from pacc.expressions import subset
-from pacc.expressions.grammar import Syntax, end_of, items_of, kind_of, start_of
+from pacc.expressions.grammar import Syntax, end_of, items_of
 from pacc.expressions.spelling import read_string
 from pacc.expressions.tree import ExpressionError
 from pacc.lsp.mending import Mended, blanked
@@ -70,7 +70,7 @@ class Outline:
         """It ends in a token, unless the offset is between tokens."""
         trail = [self.mended.tree]
         while not isinstance(trail[-1], str):
-            index = bisect_right(trail[-1].children, offset, key=start_of) - 1
+            index = bisect_right(trail[-1].children, offset, key=lambda part: part.start) - 1
             if index < 0 or offset >= end_of(trail[-1].children[index]):
                 break
             trail.append(trail[-1].children[index])
@@ -84,27 +84,27 @@ class Outline:
 
     def declared_by(self, node: Syntax) -> Name | None:
         """The name of an input, a step or a `for`."""
-        kind, parts = kind_of(node), node.children
+        kind, parts = node.kind, node.children
         if kind == "input":
-            schema = self._types.get(start_of(parts[1]), {})
+            schema = self._types.get(parts[1].start, {})
             return Name(spelled(parts[1]), "input", schema, parts[1], str(schema.get("description", "")))
         if kind == "for":
-            return Name(spelled(parts[1]), "loop item", self._types.get(start_of(parts[1]), {}), parts[1])
-        if kind != "step" or kind_of(parts[0]) != "heading":
+            return Name(spelled(parts[1]), "loop item", self._types.get(parts[1].start, {}), parts[1])
+        if kind != "step" or parts[0].kind != "heading":
             return None
         _, token, *rest = parts[0].children
-        if kind_of(token) not in ("NAME", "AFTER"):
+        if token.kind not in ("NAME", "AFTER"):
             return None
-        description = spelled(rest[0]) if kind_of(rest[0]) == "STRING" else ""
-        return Name(spelled(token), "step", self._types.get(start_of(token), {}), token, description)
+        description = spelled(rest[0]) if rest[0].kind == "STRING" else ""
+        return Name(spelled(token), "step", self._types.get(token.start, {}), token, description)
 
     def text_of(self, nodes: list[Syntax]) -> str:
-        return self.mended.text[start_of(nodes[0]) : end_of(nodes[-1])]
+        return self.mended.text[nodes[0].start : end_of(nodes[-1])]
 
     def _brought_in(self, trail: Trail, depth: int, outer: dict[str, Name]) -> Iterator[Name]:
         """The names that a node of the trail gives to the next one."""
-        node, inner = trail[depth], kind_of(trail[depth + 1])
-        match kind_of(node):
+        node, inner = trail[depth], trail[depth + 1].kind
+        match node.kind:
             case "plan" | "block":
                 yield from self._block(node)
             case "for" if inner == "block":
@@ -129,10 +129,10 @@ class Outline:
     def _callback_types(self, trail: Trail, names: dict[str, Name]) -> list[Schema]:
         """The types that a list's method gives to the arrow function at the trail's end."""
         chain, arguments = trail[-3:-1]
-        if kind_of(chain) != "chain" or kind_of(arguments) != "parentheses":
+        if chain.kind != "chain" or arguments.kind != "parentheses":
             return []
         *target, method = before(chain, arguments) or [arguments]
-        if not target or kind_of(method) != "member":
+        if not target or method.kind != "member":
             return []
         name = str(method.children[1])
         if subset.CALLBACK_POSITIONS.get(name) != 0:
@@ -172,8 +172,8 @@ class Outline:
                 return decode_plan(*read_plan_syntax(Source(text), faults), faults)
             except PlanError:
                 for offset in faults.offsets:
-                    for node in [n for n in self.trail_to(offset) if kind_of(n) in _STATEMENTS][-1:]:
-                        text = blanked(text, start_of(node), end_of(node))
+                    for node in [n for n in self.trail_to(offset) if n.kind in _STATEMENTS][-1:]:
+                        text = blanked(text, node.start, end_of(node))
         return Plan()
 
 
@@ -192,25 +192,25 @@ def spelled(token: Syntax) -> str:
 
 def called(node: Syntax) -> str | None:
     """The name in `name(...)`."""
-    is_call = kind_of(node) == "chain" and [*map(kind_of, node.children)] == ["NAME", "parentheses"]
+    is_call = node.kind == "chain" and [part.kind for part in node.children] == ["NAME", "parentheses"]
     return spelled(node.children[0]) if is_call else None
 
 
 def before(parent: Syntax, child: Syntax) -> list[Syntax]:
     """A node's earlier siblings. Tokens of the same text are equal, so `index` would not do."""
-    return [part for part in parent.children if start_of(part) < start_of(child)]
+    return [part for part in parent.children if part.start < child.start]
 
 
 def _parameters(head: Syntax, types: list[Schema]) -> Iterator[Name]:
-    patterns = items_of(head) if kind_of(head) == "parentheses" else [head]
+    patterns = items_of(head) if head.kind == "parentheses" else [head]
     pending = [(pattern, types[n] if n < len(types) else {}) for n, pattern in enumerate(patterns)]
     for pattern, type_ in pending:
-        if kind_of(pattern) == "NAME":
+        if pattern.kind == "NAME":
             yield Name(spelled(pattern), "parameter", type_, pattern)
-        elif kind_of(pattern) == "brackets":
+        elif pattern.kind == "brackets":
             pending += [(item, member(type_, n) or {}) for n, item in enumerate(items_of(pattern))]
-        elif kind_of(pattern) == "braces":
+        elif pattern.kind == "braces":
             for item in items_of(pattern):
-                key, value = item.children[::2] if kind_of(item) == "entry" else (item, item)
+                key, value = item.children[::2] if item.kind == "entry" else (item, item)
                 if isinstance(key, str):
                     pending.append((value, member(type_, spelled(key)) or {}))

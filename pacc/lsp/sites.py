@@ -6,7 +6,7 @@ from typing import TypeAlias
 import attrs
 
 from pacc.checker.types import item_type, member
-from pacc.expressions.grammar import items_of, kind_of, start_of
+from pacc.expressions.grammar import items_of
 from pacc.expressions.references import BUILT_IN_NAMES
 from pacc.lsp.outline import Name, Outline, Trail, before, called, spelled, type_of
 from pacc_runtime.schemas import parameters
@@ -74,19 +74,19 @@ Site: TypeAlias = ToolSite | ValueSite | MemberSite | KeySite | DependencySite |
 def site_of(outline: Outline, trail: Trail, offset: int) -> Site | None:
     """`offset` is where the word starts, in the token that ends the trail."""
     token = trail[-1]
-    if kind_of(token) == "TAGGED":
-        return _in_template(outline, trail, token[: offset - start_of(token)])
-    if kind_of(token) not in ("NAME", "STRING"):
+    if token.kind == "TAGGED":
+        return _in_template(outline, trail, token[: offset - token.start])
+    if token.kind not in ("NAME", "STRING"):
         return None
     parent = trail[-2]
-    if any(kind_of(node) in ("annotation", "as") for node in trail):
-        is_label = kind_of(parent) == "field" or any(kind_of(n) in ("parentheses", "braces") for n in trail)
+    if any(node.kind in ("annotation", "as") for node in trail):
+        is_label = parent.kind == "field" or any(n.kind in ("parentheses", "braces") for n in trail)
         return None if is_label else TypeSite()
-    match kind_of(parent):
+    match parent.kind:
         case "header" | "task":
             return None
         case "input" | "heading" | "for" if parent.children[1] is token:
-            name = outline.declared_by(trail[-3] if kind_of(parent) == "heading" else parent)
+            name = outline.declared_by(trail[-3] if parent.kind == "heading" else parent)
             return DeclarationSite(name) if name else None
         case "heading":
             return None
@@ -96,7 +96,7 @@ def site_of(outline: Outline, trail: Trail, offset: int) -> Site | None:
             return ToolSite()
         case "member":
             return _member(outline, trail)
-        case "index" if kind_of(token) == "STRING":
+        case "index" if token.kind == "STRING":
             return _member(outline, trail)
     return _key(outline, trail) or _operand(outline, trail)
 
@@ -108,20 +108,20 @@ def _member(outline: Outline, trail: Trail) -> Site:
 
 def _operand(outline: Outline, trail: Trail) -> Site:
     token, parent = trail[-1], trail[-2]
-    if kind_of(token) == "NAME":
-        needs_call = kind_of(parent) in ("generation", "operations", "validation", "action")
+    if token.kind == "NAME":
+        needs_call = parent.kind in ("generation", "operations", "validation", "action")
         if needs_call or _is_tool_call(outline, trail[:-1]):
             return ToolSite()
     names = outline.visible(trail)
     earlier = before(parent, token)
-    if kind_of(parent) == "binary" and earlier and earlier[-1] in _EQUALITIES:
+    if parent.kind == "binary" and earlier and earlier[-1] in _EQUALITIES:
         return ValueSite(names, type_of(outline.text_of([earlier[-2]]), names))
-    return ValueSite(names, _expected(outline, trail), may_be_tool=kind_of(parent) in ("step", "attempt"))
+    return ValueSite(names, _expected(outline, trail), may_be_tool=parent.kind in ("step", "attempt"))
 
 
 def _is_tool_call(outline: Outline, trail: Trail) -> bool:
     name = called(trail[-1])
-    if name is None or kind_of(trail[-2]) not in _OPERATION_HOLDERS:
+    if name is None or trail[-2].kind not in _OPERATION_HOLDERS:
         return False
     return name in outline.tools or name not in BUILT_IN_NAMES
 
@@ -129,19 +129,19 @@ def _is_tool_call(outline: Outline, trail: Trail) -> bool:
 def _key(outline: Outline, trail: Trail) -> KeySite | None:
     """A bare word among a call's arguments, or in an object of known fields, is taken for a key."""
     token = trail[-1]
-    has_colon = kind_of(trail[-2]) == "entry" and trail[-2].children[0] is token
+    has_colon = trail[-2].kind == "entry" and trail[-2].children[0] is token
     to_brackets = trail[: -2 if has_colon else -1]
     brackets = to_brackets[-1]
-    if kind_of(brackets) == "parentheses" and _is_tool_call(outline, to_brackets[:-1]):
+    if brackets.kind == "parentheses" and _is_tool_call(outline, to_brackets[:-1]):
         tool = outline.tools.get(called(to_brackets[-2]) or "")
         accepted = parameters(tool.input_schema if tool else {})
-    elif kind_of(brackets) == "braces":
+    elif brackets.kind == "braces":
         accepted = parameters(_expected(outline, to_brackets))
         if not (accepted.types or has_colon):
             return None
     else:
         return None
-    keys = (item.children[0] if kind_of(item) == "entry" else item for item in items_of(brackets))
+    keys = (item.children[0] if item.kind == "entry" else item for item in items_of(brackets))
     given = frozenset(spelled(key) for key in keys if isinstance(key, str) and key is not token)
     return KeySite(accepted.types, accepted.required, given, has_colon)
 
@@ -150,7 +150,7 @@ def _expected(outline: Outline, trail: Trail) -> Schema:
     """The type that a tool asks of the value at the trail's end."""
     keys: list[str | None] = []
     for depth in range(len(trail) - 2, 1, -1):
-        node, kind = trail[depth], kind_of(trail[depth])
+        node, kind = trail[depth], trail[depth].kind
         if kind == "entry" and isinstance(node.children[0], str):
             keys.append(spelled(node.children[0]))
         elif kind == "brackets":
