@@ -7,7 +7,7 @@ written order, so timing does not decide which request gets a recorded result.
 
 import json
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import attrs
 
@@ -43,8 +43,11 @@ class Write:
 
 
 class Effects:
-    def __init__(self, perform: Caller) -> None:
+    def __init__(self, perform: Caller, max_calls: Mapping[str, int]) -> None:
         self.perform = perform
+        # The user's policy, and the calls that have been made of the tools that it limits.
+        self.max_calls = max_calls
+        self.made: Counter[str] = Counter()
         # Idempotent ones too.
         self.writes: dict[Write, None] = {}
         self.latest_writing_version = -1
@@ -71,6 +74,7 @@ class Turn:
         self._requested: Counter[str] = Counter()
         self._latest_writing_version = effects.latest_writing_version
         self._first_write: Order | None = None
+        self._partly_spent = frozenset(effects.made)
         self._alike: dict[tuple[str, frozenset[str], frozenset[str]], dict[str, Write]] = {}
         self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
         for write in earlier:
@@ -102,11 +106,25 @@ class Turn:
                 self._requested[_identity(call)] += 1
                 return self._unanswered[whole].popleft().result
             self._requested[_identity(call)] += 1
+        yield from self.spend(call, place)
         if exposed:
             yield from approve_guarded(call)
         if tool.effect != "write" or is_check:
             return (yield from self._effects.perform(call))
         return (yield from self._write(Write(call, provenance, self._version, order)))
+
+    def spend(self, call: ToolCall, place: Place) -> Routine[None]:
+        """Count a call against the policy. The compiler has held each plan to it, but not their sum."""
+        name, effects = call.tool.name, self._effects
+        if (limit := effects.max_calls.get(name)) is None:
+            return
+        if name in self._partly_spent:
+            yield place
+        if effects.made[name] >= limit:
+            raise Failed(
+                "policy", f"This run has used up the calls of `{name}` that the policy allows: {limit:,}."
+            )
+        effects.made[name] += 1
 
     def _write(self, write: Write) -> Routine[Json]:
         effects, call = self._effects, write.call

@@ -34,7 +34,7 @@ class Stage:
         self.versions: list[Version] = []
         self.warnings: list[Fault] = []
         self._embedding = embedding
-        self._effects = Effects(embedding.caller)
+        self._effects = Effects(embedding.caller, (compiler.settings.policy or {}).get("max_calls", {}))
 
     def embedding(self, label: str) -> Embedding:
         return attrs.evolve(self._embedding, prefix=f"{self.prefix}{label}/")

@@ -124,6 +124,7 @@ class Version:
         provenance, place = self._provenance(call), self.execution.place_of(call)
         if call.tool.name not in self._nested:
             return (yield from self._turn.call(call, provenance, place, exposed=exposed))
+        yield from self._turn.spend(call, place)
         if exposed:
             yield from approve_guarded(call)
         inner = partial(self._make_inner, self._chooser_within(call, provenance), place)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from support.model_server import ModelServer, says
@@ -98,6 +100,16 @@ def test_the_policy_binds_the_planner_and_plain_runs(cli, server):
     assert ask(cli)["output"] == 3 and "[policy]" in server.requests[-1].prompt
     for command in ("run", "check"):
         assert cli.json(command, cli.write("p.plan", twice))["errors"][0]["code"] == "policy"
+
+
+def test_the_policy_binds_the_sum_of_all_versions(cli, server):
+    cli.write("pacc.toml", "[policy.max_calls]\nappend_file = 2\n")
+    note = 'append_file(path: "log.txt", content: "{}")'.format
+    first = f"step a = {note('a')}\nstep broken = divide(a: 1, b: 0)"
+    server.script("planner", says(first), says(f"step b = {note('b')}\nstep c = {note('c')}"))
+    (error,) = ask(cli, "--max-replans", "1")["errors"]
+    assert (error["code"], error["step"]) == ("policy", "c")
+    assert Path("log.txt").read_text() == "ab"
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ def freed(first, second):
     return f"step x = look()\nstep y = look()\nstep a after x = {first}\nstep b after y = {second}"
 
 
-def ending(shop, plans, seed):
+def ending(shop, plans, seed, policy=None):
     """The result with calls ending in a random order. Each returns its own id, and a task posts once."""
     options = {"model": ScriptedModel([])}
     made = agent(shop, max_replans=len(plans) - 1)
-    machine = prepare_agent(made._definition, "Go.", None, options).header.machine()
+    machine = prepare_agent(made._definition, "Go.", None, options, policy).header.machine()
     replies, chooser = iter(plans), random.Random(seed)
 
     def answer(command):
@@ -43,8 +43,8 @@ def ending(shop, plans, seed):
         machine.deliver(command.id, answer(command))
 
 
-def the_ending(shop, *plans):
-    first, *others = (ending(shop, plans, seed) for seed in range(12))
+def the_ending(shop, *plans, policy=None):
+    first, *others = (ending(shop, plans, seed, policy) for seed in range(12))
     assert all(other.to_dict() == first.to_dict() for other in others)
     return first
 
@@ -91,3 +91,15 @@ def test_of_two_tasks_that_ask_for_one_write_side_by_side_exactly_one_waits(shop
     task = 'task "Post." using post'
     for seed in range(12):
         assert [each.reason for each in ending(shop, [freed(task, task)], seed).waiting] == ["repeat"]
+
+
+def test_what_is_left_of_the_policy_goes_to_the_first_written(shop):
+    second = freed('post(to: "b")', 'post(to: "c")')
+    result = the_ending(shop, ONCE, second, policy={"max_calls": {"post": 2}, "max_model_calls": None})
+    assert [(error.code, error.step) for error in result.errors] == [("policy", "b")]
+
+
+def test_a_result_that_is_handed_back_does_not_count_against_the_policy(shop):
+    second = f'step a = {POST}\nstep b = post(to: "b")'
+    result = the_ending(shop, ONCE, second, policy={"max_calls": {"post": 2}, "max_model_calls": None})
+    assert result.output == "v2/b"
