@@ -18,7 +18,7 @@ from pacc.program import PlanSource, Program, Tools, catalogue_of, compile_read
 from pacc.running.models import ModelSource
 from pacc.running.options import ResumeOptions, StrPath
 from pacc.syntax.reading import read_plan
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.suggest import listed, suggestion
 from pacc_runtime.tools.guardrails import GuardrailLike
 from pacc_runtime.values import Json, well_formed
@@ -157,7 +157,7 @@ def _checked(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     given = {option: value for option, value in options.items() if value is not None}
     for option, value in given.items():
         if expected := _expected(option, value):
-            raise UsageError(f"`{option}` must be {expected}, not {value!r}.")
+            raise OptionError([option], f"must be {expected}, not {value!r}.")
     return given | {option: well_formed(given[option]) for option in given if option.endswith("instructions")}
 
 
@@ -184,7 +184,7 @@ def _checked_call(call: object, catalogue: Catalogue) -> Json:
     plan = compile_read(*read_plan(call_plan("call", to_json(call))), catalogue.specs).plan
     (operation,) = plan.steps[0].operations or ()
     if operation.generate is not None:
-        raise UsageError("`prefill` and `plan_source` take plain tool calls, without `generate`.")
+        raise OptionError(["prefill", "plan_source"], "take plain tool calls, without `generate`.")
     return operation.to_dict()
 
 

@@ -6,7 +6,6 @@ an existing RUN takes only what finds that run, since the run keeps the tools, m
 
 import inspect
 import os
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from pacc.catalogue import Catalogue
 from pacc.config import Config, find_config, load_config
 from pacc.config.settings import Policy
 from pacc.tool_sources import SETTINGS_OF, TOOLS_OF
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.suggest import suggestion
 
 _PATH, _LOADED = "pacc.config.path", "pacc.config"
@@ -108,22 +107,18 @@ def configure(function: Callable[..., object], given: dict[str, Any]) -> dict[st
     return given | filled
 
 
-def in_users_words(message: str) -> str:
-    """The library's refusal of an option names a Python argument, where the user wrote a flag or a setting."""
-    found = re.match(r"(Temporal's )?`(\w+)`(?: and `(\w+)`)?(?= must | take )", message)
-    if found is None:
-        return message
+def in_users_words(error: OptionError) -> str:
+    """The library names a Python argument, where the user wrote a flag or a setting."""
     context = click.get_current_context()
     flags = {each.name: each.opts[0] for each in context.command.params if isinstance(each, click.Option)}
-    names = [("temporal_" if found[1] else "") + name for name in found.groups()[1:] if name]
-    rest = message[found.end() :]
+    names = [f"temporal_{name}" if error.engine else name for name in error.names]
     if any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in names):
-        return " and ".join(f"`{flags.get(name, name)}`" for name in names) + rest
+        return error.naming([flags.get(name, name) for name in names])
     if (config := context.meta.get(_LOADED)) is not None:
-        table, settings = ("temporal", config.temporal) if found[1] else ("agent", config.agent)
-        if found[2] in settings:
-            return f"In `{config.path.name}`, `{table}.{found[2]}`{rest}"
-    return message
+        table, settings = ("temporal", config.temporal) if error.engine else ("agent", config.agent)
+        if written := [f"{table}.{name}" for name in error.names if name in settings]:
+            return f"In `{config.path.name}`, {error.naming(written)}"
+    return str(error)
 
 
 def _is_left_open(context: click.Context, name: str) -> bool:

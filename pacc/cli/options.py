@@ -22,7 +22,7 @@ from pacc.cli.console import Console
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.program import Program, compile_named, parts_of
 from pacc.running.options import DEFAULT_JOURNAL
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -42,8 +42,8 @@ def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., i
             console.claim_stdout()
             try:
                 return function(console, **configure(function, arguments))
-            except UsageError as error:
-                raise UsageError(in_users_words(str(error))) from None
+            except OptionError as error:
+                raise UsageError(in_users_words(error)) from None
 
         made = click.command(name)(with_console)
         if is_configurable(made):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypedDict
 from pacc.running.models import ModelSource
 from pacc.temporal.settings import Temporal
 from pacc_runtime.drivers.questions import Approver
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import OptionError
 from pacc_runtime.events import Observer
 from pacc_runtime.suggest import suggestion
 
@@ -50,7 +50,7 @@ def check_options(options: Mapping[str, Any], known: Mapping[str, object]) -> No
         if name not in known:
             raise TypeError(f"There is no option `{name}`.{suggestion(name, known)}")
         if value is not None and (expected := _expected(name, value)):
-            raise UsageError(f"`{name}` must be {expected}, not {value!r}.")
+            raise OptionError([name], f"must be {expected}, not {value!r}.")
 
 
 def _expected(name: str, value: Any) -> str | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import OptionError, UsageError
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -56,15 +56,15 @@ class Temporal:
             )
         for name in ("address", "namespace", "task_queue", "api_key_env"):
             if not ((value := getattr(self, name)) is None or _is_name(value)):
-                raise UsageError(f"Temporal's `{name}` must be one line of text, not {value!r}.")
+                raise OptionError([name], f"must be one line of text, not {value!r}.", "Temporal")
         for name in ("tls_ca", "tls_cert", "tls_key", "store"):
             if not isinstance(value := getattr(self, name), str | os.PathLike | None) or value == "":
-                raise UsageError(f"Temporal's `{name}` must be a path, not {value!r}.")
+                raise OptionError([name], f"must be a path, not {value!r}.", "Temporal")
         if not (
             isinstance(self.routes, Mapping) and all(map(_is_name, (*self.routes, *self.routes.values())))
         ):
-            raise UsageError(
-                f"Temporal's `routes` must map tools' names to task queues, not {self.routes!r}."
+            raise OptionError(
+                ["routes"], f"must map tools' names to task queues, not {self.routes!r}.", "Temporal"
             )
         if self.tls is False and (self.tls_ca or self.tls_cert or self.tls_key):
             raise UsageError(

@@ -9,6 +9,23 @@ class UsageError(PaccError):
     """The caller asked for something that cannot be done: a bad option, tool definition or run id."""
 
 
+class OptionError(UsageError):
+    """Refuses options by their Python names, which it keeps apart so that the command line can name its flags."""
+
+    def __init__(self, names: list[str], complaint: str, engine: str | None = None) -> None:
+        super().__init__(names, complaint, engine)
+        self.names = names
+        self.complaint = complaint
+        # The engine whose settings they are.
+        self.engine = engine
+
+    def __str__(self) -> str:
+        return (f"{self.engine}'s " if self.engine else "") + self.naming(self.names)
+
+    def naming(self, names: list[str]) -> str:
+        return " and ".join(f"`{name}`" for name in names) + f" {self.complaint}"
+
+
 class JournalError(PaccError):
     """The journal cannot be opened, read or written."""
 
