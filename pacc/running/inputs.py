@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pacc.diagnostics import Report
-from pacc_runtime.schemas import describe_type, schema_faults
+from pacc_runtime.schemas import describe_type, schema_faults, with_integers
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.places import NOWHERE, Place
 from pacc_runtime.tools.results import ResultError, to_result
@@ -29,6 +29,8 @@ def check_inputs(
             report.error(
                 "bad-input", f"The input `{name}` does not fit its type. {' '.join(faults)}", at.key(name)
             )
+        else:
+            inputs[name] = with_integers(inputs[name], declared[name])
     for name, schema in declared.items():
         if name not in given and "default" not in schema:
             message = f"The input `{name}` is missing. Its type is `{describe_type(schema)}`."

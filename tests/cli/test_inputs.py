@@ -94,3 +94,18 @@ def test_a_files_wrong_value_does_not_count_once_overridden(cli):
 def test_a_file_may_give_null_where_that_is_the_default(cli):
     result = echo(cli, ": integer = null", "--inputs", cli.write("in.json", {"x": None}))
     assert (result["status"], result["output"]) == ("completed", None)
+
+
+@pytest.mark.parametrize(
+    ("type_", "text", "printed"),
+    [
+        ("integer", "3.0", "3"),
+        ("[integer | null]", "[3.0, null, 1e2]", "[3, null, 100]"),
+        ("{id: integer, price: number}", '{"id": 3.0, "price": 3.0}', '{"id": 3, "price": 3.0}'),
+        ("1 | 2", "2.0", "2"),
+        ("number", "3.0", "3.0"),
+    ],
+)
+def test_a_whole_number_loses_its_point_where_an_integer_is_declared(cli, type_, text, printed):
+    plan = cli.write("p.plan", f'input x: {type_}\nstep a = t"{{{{ x }}}}"')
+    assert cli.json("run", plan, "--input", f"x={text}")["output"] == printed

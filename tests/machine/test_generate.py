@@ -84,3 +84,8 @@ def test_a_models_error_fails_the_step_at_once():
 def test_a_spent_model_budget_is_not_caught(budget):
     run, requests = ask('step a = try generate "Write." as integer', ModelReply("No.", tokens=10), **budget)
     assert (errors(run), len(requests)) == ([("budget", "a")], 1)
+
+
+def test_a_generated_integer_has_no_point():
+    run, _ = ask('step a = generate "Write." as {id: integer}\noutput t"order-{{ a.id }}"', '{"id": 3.0}')
+    assert run.result.output == "order-3"

@@ -1,7 +1,7 @@
 """What a model is told at a `generate`, and how its reply is read."""
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.schemas import schema_faults
+from pacc_runtime.schemas import schema_faults, with_integers
 from pacc_runtime.text.lenient import ReadError
 from pacc_runtime.values import Json, Schema, as_text, dump, preview, shorten
 
@@ -101,7 +101,7 @@ def _read_typed(reply: str, schemas: list[Schema], fixed: list[str]) -> Json:
         if isinstance(value, dict):
             value = {key: item for key, item in value.items() if key not in fixed}
         if not (faults := faults_of(value)):
-            return value
+            return with_integers(value, schemas[0])
         objection: Exception = EvaluationError(" ".join(faults))
     except ReadError as error:
         if error.code == "truncated":

@@ -6,6 +6,7 @@ Schemas are read as draft 2020-12, may refer only to parts of themselves, and ar
 from pacc_runtime.schemas.arguments import Parameters, arguments_schema, parameters
 from pacc_runtime.schemas.describing import describe_type
 from pacc_runtime.schemas.faults import schema_faults
+from pacc_runtime.schemas.integers import with_integers
 from pacc_runtime.schemas.normalising import normalise_schema
 from pacc_runtime.schemas.vetting import schema_problem
 
@@ -17,4 +18,5 @@ __all__ = [
     "parameters",
     "schema_faults",
     "schema_problem",
+    "with_integers",
 ]
