@@ -12,13 +12,13 @@ import atheris
 
 with atheris.instrument_imports(include=["pacc"]):
     from pacc.diagnostics import PlanError, Report
-    from pacc.expressions.parsing import parse_expression
+    from pacc.expressions.parser import parse_expression
     from pacc.expressions.printing import print_expression
     from pacc.expressions.tree import ExpressionError
-    from pacc.syntax.decoder import decode_plan
-    from pacc.syntax.formatter import format_source
-    from pacc.syntax.plan_reader import read_plan_syntax
-    from pacc.syntax.printer import print_plan
+    from pacc.syntax.json_form.decoder import decode_plan
+    from pacc.syntax.text.formatter import format_source
+    from pacc.syntax.text.printer import print_plan
+    from pacc.syntax.text.reader import read_plan_syntax
     from pacc_runtime.text.places import Source
 
 

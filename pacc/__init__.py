@@ -12,12 +12,11 @@ if TYPE_CHECKING:
     from pacc.agent.results import AgentResult
     from pacc.config import load_config
     from pacc.diagnostics import Diagnostic, PlanError
+    from pacc.engine.api import resume, resume_async, run, run_async, worker, worker_async
+    from pacc.engine.stored import approve, cancel, delete_runs, deny, export, replay, resolve, runs
+    from pacc.engine.temporal.settings import Temporal
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
-    from pacc.running.live import resume, resume_async, run, run_async
-    from pacc.running.stored import approve, cancel, delete_runs, deny, export, replay, resolve, runs
-    from pacc.running.workers import worker, worker_async
-    from pacc.temporal.settings import Temporal
     from pacc_runtime import (
         Guardrail,
         GuardrailResult,
@@ -96,10 +95,9 @@ _HOMES = {
     "pacc.diagnostics": "Diagnostic PlanError",
     "pacc.model": "Action Expr Generate Literal Op Plan Ref Step Template Validation",
     "pacc.program": "Program compile",
-    "pacc.running.live": "resume resume_async run run_async",
-    "pacc.running.stored": "approve cancel delete_runs deny export replay resolve runs",
-    "pacc.running.workers": "worker worker_async",
-    "pacc.temporal.settings": "Temporal",
+    "pacc.engine.api": "resume resume_async run run_async worker worker_async",
+    "pacc.engine.stored": "approve cancel delete_runs deny export replay resolve runs",
+    "pacc.engine.temporal.settings": "Temporal",
     "pacc_runtime.errors": "JournalError ModelError PaccError UsageError",
     "pacc_runtime.models.openai_model": "OpenAIModel",
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",

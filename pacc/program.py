@@ -1,43 +1,23 @@
 """Compiling: read, check, lower."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 import attrs
 
-from pacc.catalogue import DEFAULT_PACKS, Catalogue, ToolSource, load_tools
-from pacc.checker.checked import CheckedPlan
-from pacc.checker.plans import check_plan
+from pacc.compiler import Compiled, compile_read
 from pacc.diagnostics import Diagnostic, Report
-from pacc.lowering.plans import lower_plan
-from pacc.lowering.steps import Options
 from pacc.model import Plan
 from pacc.syntax.reading import read_plan
-from pacc_runtime.collector import collector_paused
+from pacc.toolsources.catalogue import DEFAULT_PACKS, Catalogue, ToolSource, load_tools
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.listing import listing
-from pacc_runtime.ir.program import Ir
-from pacc_runtime.text.places import Source
-from pacc_runtime.tools.spec import ToolSpec
-from pacc_runtime.values import Json, Schema, copy_value
+from pacc_runtime.values import Json, copy_value
 
 PlanSource: TypeAlias = Plan | dict[str, Json] | list[Json] | str | bytes | Path
 Tools: TypeAlias = Iterable[ToolSource] | Catalogue | None
-
-
-@attrs.frozen(kw_only=True, eq=False)
-class Compiled:
-    plan: Plan
-    ir: Ir
-    checked: CheckedPlan
-    warnings: tuple[Diagnostic, ...]
-    source: Source | None
-
-    @property
-    def output_type(self) -> Schema:
-        return self.checked.output_type
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -89,31 +69,6 @@ def compile_named(plan: PlanSource, name: str | None, tools: Tools) -> Program:
     read, report = read_plan(plan, name)
     catalogue = catalogue_of(tools)
     return Program(compile_read(read, report, catalogue.specs), catalogue)
-
-
-@collector_paused()
-def compile_read(
-    plan: Plan,
-    report: Report,
-    tools: Mapping[str, ToolSpec],
-    *,
-    kept: Mapping[str, Schema] | None = None,
-    untrusted: Collection[str] = (),
-    options: Options | None = None,
-) -> Compiled:
-    """`kept` are values from an agent's earlier plans, of which strangers can write the `untrusted` ones."""
-    options = options or Options()
-    checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
-    if any(tool.guarded for tool in tools.values()):
-        from pacc.flow import Flow
-
-        flow = Flow(checked, untrusted)
-        flow.check(report)
-        options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())
-    report.raise_errors()
-    ir = lower_plan(checked, {**tools, **options.own_tools}, report.source, options)
-    warnings = tuple(report.warnings)
-    return Compiled(plan=plan, ir=ir, checked=checked, warnings=warnings, source=report.source)
 
 
 def catalogue_of(tools: Tools) -> Catalogue:

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import pacc
-from pacc.program import Program, catalogue_of, compile_read
+from pacc.compiler import compile_read
+from pacc.program import Program, catalogue_of
 from pacc.syntax.reading import read_plan
 from speed.engines.on_pacc import JOURNAL, chain, chain_json, tools
 from speed.probe import check, timed

@@ -4,15 +4,14 @@ from typing import Literal
 
 import attrs
 
-from pacc.agent.guards import pass_guards
-from pacc.agent.prompting import render
-from pacc.agent.stage import Stage
-from pacc.agent.verifier import Verdict, Verifier
+from pacc.agent.context import AgentContext
+from pacc.agent.prompt_files import render
+from pacc.agent.verifier import Verdict, Verifier, pass_guards
 from pacc.agent.versions import Version
-from pacc.flow import OUTPUT
+from pacc.analysis.flow import OUTPUT
+from pacc.compiler import Compiled
 from pacc.lowering.steps import Options
 from pacc.model import Plan, Step, Validation
-from pacc.program import Compiled
 from pacc.syntax.reading import read_plan
 from pacc_runtime.events import PlanAdopted
 from pacc_runtime.machine.calls import ToolCall, seek_approval
@@ -63,7 +62,7 @@ class Attempt:
 
 
 class Attempts:
-    def __init__(self, stage: Stage, answer_guard: ToolSpec | None) -> None:
+    def __init__(self, stage: AgentContext, answer_guard: ToolSpec | None) -> None:
         self.plans: list[Attempt] = []
         self.fallback: Attempt | None = None
         self.verifier = Verifier(stage.compiler.settings, stage.compiler.goal)
@@ -215,8 +214,8 @@ class Attempts:
 
     def _confirm(self, label: str, compiled: Compiled) -> Routine[None]:
         if self._settings.confirm:
-            from pacc.syntax.printer import print_plan
-            from pacc.views.bounds import explain_text
+            from pacc.syntax.text.printer import print_plan
+            from pacc.views.explain import explain_text
 
             opening = (
                 "No plan has worked. The fallback would let a model choose its own calls.\n"

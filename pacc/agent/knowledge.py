@@ -9,8 +9,8 @@ from itertools import islice
 
 import attrs
 
-from pacc.agent.effects import Effects, Write
-from pacc.agent.prompting import abridged
+from pacc.agent.prompt_files import abridged
+from pacc.agent.write_ledger import Effects, Write
 from pacc.checker.types import record
 from pacc_runtime.values import Json, Schema, dump, kind_of, preview
 

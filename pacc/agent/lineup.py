@@ -14,8 +14,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.ir.nodes import Block, Join
-from pacc_runtime.ir.program import Ir
+from pacc_runtime.ir.nodes import Block, Ir, Join
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.machine.frames import Activation, Frame

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import attrs
 
-from pacc.agent.compiling import Compiler
+from pacc.agent.compiler import Compiler
 from pacc.agent.knowledge import Knowledge
 from pacc.agent.plan_schema import plan_schema
-from pacc.agent.prompting import abridged, describe_tool, render
+from pacc.agent.prompt_files import abridged, describe_tool, render
+from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.model import Validation
-from pacc.program import Compiled
 from pacc.syntax.reading import read_plan
 from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Failed, Routine

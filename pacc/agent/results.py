@@ -4,7 +4,7 @@ from typing import Literal
 
 import attrs
 
-from pacc_runtime.ir.program import Ir
+from pacc_runtime.ir.nodes import Ir
 from pacc_runtime.result import Result
 from pacc_runtime.values import Json
 

@@ -7,14 +7,13 @@ from typing import TypeAlias
 
 import attrs
 
-from pacc.agent.effects import Effects, Provenance, approve_guarded, signature
 from pacc.agent.knowledge import Kept
 from pacc.agent.lineup import LinedUp, Place
+from pacc.agent.write_ledger import Effects, Provenance, approve_guarded, signature
+from pacc.analysis.flow import OUTPUT, Flow, Reached, Site
 from pacc.checker import checked
-from pacc.flow import OUTPUT, Flow, Reached, Site
-from pacc.program import Compiled
-from pacc.running.inputs import with_defaults
-from pacc.running.work import Work, involves_models, nesting
+from pacc.compiler import Compiled
+from pacc.runnable import Runnable, involves_models, nesting, with_defaults
 from pacc_runtime.ir.nodes import input_source
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
@@ -42,7 +41,7 @@ class Version:
         kept: dict[str, Kept],
         effects: Effects,
         embedding: Embedding,
-        nested: Mapping[str, Work],
+        nested: Mapping[str, Runnable],
         *,
         exposed: bool,
         judge: Callable[["Version", ToolCall], Routine[Json]] | None = None,

@@ -1,8 +1,11 @@
 """A plan that passed the checker: every name resolved to a node, every value an operand.
 
 Its parts are named tuples, since an attrs class takes five times as long to define, at every start-up.
+
+The names that a part of a plan can see.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -132,3 +135,38 @@ class CheckedPlan(NamedTuple):
     output: Operand | None
     output_at: Place
     output_type: Schema
+
+
+@attrs.define(eq=False)
+class Binding:
+    name: str
+    # What an IR operand reads to get the value.
+    source: str
+    # Empty while nothing is known.
+    type: Schema = attrs.Factory(dict)
+
+
+@attrs.define(eq=False)
+class Scope:
+    parent: "Scope | None" = None
+    bindings: dict[str, Binding] = attrs.Factory(dict)
+
+    def lookup(self, name: str) -> Binding | None:
+        scope: Scope | None = self
+        while scope is not None:
+            if name in scope.bindings:
+                return scope.bindings[name]
+            scope = scope.parent
+        return None
+
+    def declare(self, binding: Binding) -> None:
+        self.bindings[binding.name] = binding
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.lookup(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        """The visible names, innermost first."""
+        yield from self.bindings
+        if self.parent is not None:
+            yield from self.parent

@@ -4,8 +4,7 @@ from collections.abc import Container, Mapping
 
 import attrs
 
-from pacc.checker.checked import Generation, Operation
-from pacc.checker.scope import Scope
+from pacc.checker.checked import Generation, Operation, Scope
 from pacc.checker.types import mismatch
 from pacc.checker.values import bind_arguments, bind_value
 from pacc.diagnostics import Report

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from pacc.checker.checked import VALIDATION_RESULT, CheckedPlan, Epilogue
+from pacc.checker.checked import VALIDATION_RESULT, Binding, CheckedPlan, Epilogue, Scope
 from pacc.checker.names import Names
 from pacc.checker.operations import check_operation
-from pacc.checker.scope import Binding, Scope
 from pacc.checker.steps import StepChecker
 from pacc.checker.types import list_of, mismatch, record, union
 from pacc.checker.values import bind_condition, bind_value, mentions

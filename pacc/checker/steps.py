@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from pacc.checker import checked
-from pacc.checker.checked import CheckedBlock, CheckedForm, CheckedStep
-from pacc.checker.cycles import order_steps
-from pacc.checker.names import DeclaredBlock, DeclaredStep, Names
+from pacc.checker.checked import Binding, CheckedBlock, CheckedForm, CheckedStep
+from pacc.checker.names import DeclaredBlock, DeclaredStep, Names, order_steps
 from pacc.checker.operations import check_operation, find_tool
-from pacc.checker.scope import Binding
 from pacc.checker.types import item_type, list_of, record, tuple_of, union
 from pacc.checker.values import bind_condition, bind_value
 from pacc.diagnostics import Report

@@ -9,37 +9,36 @@ from typing import NoReturn
 
 import click
 
-from pacc.cli.console import Console
-from pacc.cli.results import INTERRUPTED, REJECTED, show_refusal
+from pacc.cli.output import INTERRUPTED, REJECTED, Console, show_refusal
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc_runtime.errors import JournalError, PaccError
 from pacc_runtime.suggest import suggestion
 
 # Each command's module is imported only when it is asked for, since start-up time counts.
 _COMMANDS = {
-    "run": "running",
-    "check": "compiling",
-    "compile": "compiling",
-    "convert": "spelling",
-    "fmt": "spelling",
-    "tools": "compiling",
-    "runs": "inspecting",
-    "show": "inspecting",
-    "resume": "running",
-    "replay": "inspecting",
-    "export": "inspecting",
-    "delete": "inspecting",
-    "approve": "deciding",
-    "deny": "deciding",
-    "resolve": "deciding",
-    "cancel": "deciding",
-    "ask": "asking",
-    "plans": "plan_store",
-    "explain": "explaining",
-    "graph": "explaining",
-    "report": "reporting",
-    "worker": "worker",
-    "lsp": "lsp",
+    "run": "run",
+    "check": "check",
+    "compile": "check",
+    "convert": "fmt",
+    "fmt": "fmt",
+    "tools": "check",
+    "runs": "runs",
+    "show": "runs",
+    "resume": "run",
+    "replay": "runs",
+    "export": "runs",
+    "delete": "runs",
+    "approve": "runs",
+    "deny": "runs",
+    "resolve": "runs",
+    "cancel": "runs",
+    "ask": "ask",
+    "plans": "ask",
+    "explain": "check",
+    "graph": "check",
+    "report": "runs",
+    "worker": "serve",
+    "lsp": "serve",
 }
 
 

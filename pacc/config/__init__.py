@@ -1,5 +1,5 @@
 """`pacc.toml`: what it can say, and how it is read."""
 
-from pacc.config.settings import Config, Policy, find_config, load_config
+from pacc.config.config import Config, Policy, find_config, load_config
 
 __all__ = ["Config", "Policy", "find_config", "load_config"]

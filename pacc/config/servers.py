@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 
-from pacc.config.overrides import read_overrides
 from pacc.config.tables import (
     ANYTHING,
     FLAG,
@@ -19,6 +18,7 @@ from pacc.config.tables import (
     Kind,
     Table,
     one_of,
+    read_overrides,
     read_text,
 )
 from pacc_runtime.errors import UsageError

@@ -1,6 +1,8 @@
 """Reads a file of settings, and checks its tables against the kinds of value that their keys take.
 
 A message names the file and the key. It quotes no text value, since that may be a secret in the wrong place.
+
+Overrides: the options of `@tool`, set in a file for a tool of any source.
 """
 
 import math
@@ -16,6 +18,7 @@ from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.suggest import listed, suggestion
 from pacc_runtime.text.decoding import EncodingError, decode_bytes
+from pacc_runtime.tools.options import ToolOptions, check_options
 from pacc_runtime.values import dump, kind_of, shorten, well_formed
 
 _BARE_KEY = re.compile(r"[\w-]+")
@@ -126,3 +129,27 @@ def read_text(path: Path) -> str:
         return decode_bytes(content).replace("\r\n", "\n").replace("\r", "\n")
     except EncodingError as error:
         raise UsageError(f"Cannot read `{path}`. {error.message}") from None
+
+
+_KINDS = dict.fromkeys(ToolOptions.__annotations__, ANYTHING) | dict.fromkeys(
+    ("approval", "idempotent", "untrusted"), FLAG
+)
+
+
+def read_overrides(table: Table) -> dict[str, dict[str, Any]]:
+    """What depends on the tool, such as the names in `key`, is checked when it is loaded."""
+    return {name: _options(name, options) for name, options in table.children().items()}
+
+
+def _options(name: str, table: Table) -> dict[str, Any]:
+    for key, value in table.values.items():
+        if key not in _KINDS and isinstance(value, dict):
+            table.fail(key, f'is not an option. A name with a dot needs quotes: `"{name}.{key}"`.')
+    # A JSON null counts as absent. As an option it would lift a server's timeout.
+    options = {key: value for key, value in table.checked(_KINDS).items() if value is not None}
+    for option, value in options.items():
+        try:
+            check_options(name, {option: value})
+        except UsageError as error:
+            table.fail(option, f"cannot be used. {error}")
+    return options

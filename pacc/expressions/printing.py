@@ -6,8 +6,8 @@ Stored programs hold this text, so a change to the spelling changes the IR.
 from collections.abc import Iterable
 
 from pacc.expressions import tree
-from pacc.expressions.building import PRECEDENCE
-from pacc.expressions.spelling import backquote, is_identifier, spell_key, spell_scalar
+from pacc.expressions.literals import backquote, is_identifier, spell_key, spell_scalar
+from pacc.expressions.parser import PRECEDENCE
 from pacc.expressions.tree import Node
 
 _LOOSEST = 0

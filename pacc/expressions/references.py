@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from pacc.expressions import tree
-from pacc.expressions.spelling import is_identifier, quote, read_string
+from pacc.expressions.literals import is_identifier, quote, read_string
 from pacc.expressions.tree import ExpressionError, Node
 from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.values import shorten

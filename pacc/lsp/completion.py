@@ -15,17 +15,18 @@ from lsprotocol.types import CompletionItemKind as Kind
 from pacc.checker.types import forms, member
 from pacc.checker.types.members import field_names
 from pacc.checker.types.reading import read_type
-from pacc.checker.values.signatures import has_method
+from pacc.checker.values.inference import has_method
 from pacc.expressions import subset
-from pacc.expressions.grammar import Parse, Token, end_of
-from pacc.expressions.spelling import CONSTANTS, is_identifier, quote, spell_key, spell_scalar
-from pacc.lsp import markup, sites
+from pacc.expressions.lalr import Parse, Token, end_of
+from pacc.expressions.literals import CONSTANTS, is_identifier, quote, spell_key, spell_scalar
+from pacc.lsp import cursor as sites
+from pacc.lsp import hover
+from pacc.lsp.cursor import word_around
 from pacc.lsp.documents import Document
-from pacc.lsp.mending import HOLE, mend
-from pacc.lsp.outline import Name, Outline, Trail, called
+from pacc.lsp.repair import HOLE, mend
+from pacc.lsp.scopes import Name, Outline, Trail, called
 from pacc_runtime.schemas import describe_type
-from pacc_runtime.tools.signature_text import signature_text
-from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.tools.spec import ToolSpec, signature_text
 from pacc_runtime.values import Schema
 
 # By the terminal of plan.lark that reads them.
@@ -43,7 +44,6 @@ TYPE_WORDS = ("string", "integer", "number", "boolean", "any", "null", "object",
 _BUILT_INS = sorted({name.partition(".")[0] for name in subset.FUNCTIONS})
 _DETAIL_WIDTH = 80
 _ENDS_OPERAND = re.compile(r"""(?:["'`)\]}]|(?<!\.)\.)\Z""")
-_WORD = re.compile(r"[\w$]*")
 
 
 def complete(document: Document, offset: int, tools: Mapping[str, ToolSpec]) -> list[Item]:
@@ -65,14 +65,6 @@ def complete(document: Document, offset: int, tools: Mapping[str, ToolSpec]) -> 
         items = [*_for_site(site, trail, tools), *_keywords(outline, trail, hole)]
     place = document.range(start, end)
     return [_placed(item, rank, place) for rank, item in enumerate(items)]
-
-
-def word_around(text: str, offset: int) -> tuple[int, int]:
-    start = offset
-    while start and (text[start - 1].isalnum() or text[start - 1] in "_$"):
-        start -= 1
-    rest = _WORD.match(text, offset)
-    return start, rest.end() if rest else offset
 
 
 def _placed(item: Item, rank: int, place: types.Range) -> Item:
@@ -139,8 +131,8 @@ def _words(words: Iterable[str], kind: Kind) -> list[Item]:
 
 
 def _tool(tool: ToolSpec) -> Item:
-    name = markup.spell_name(tool.name)
-    detail, documentation = signature_text(tool), markup.about_tool(tool)
+    name = hover.spell_name(tool.name)
+    detail, documentation = signature_text(tool), hover.about_tool(tool)
     return Item(name, kind=Kind.Function, detail=detail, documentation=documentation, filter_text=tool.name)
 
 
@@ -153,10 +145,10 @@ def _names(names: Iterable[Name], trail: Trail) -> Iterator[Item]:
     for place, name in sorted(places, key=lambda pair: (pair[0] > here, abs(here - pair[0]))):
         if place not in own and HOLE not in name.name:
             yield Item(
-                markup.spell_name(name.name),
+                hover.spell_name(name.name),
                 kind=Kind.Variable,
                 detail=describe_type(name.type, _DETAIL_WIDTH),
-                documentation=markup.about_name(name),
+                documentation=hover.about_name(name),
                 filter_text=name.name,
             )
 
@@ -169,7 +161,7 @@ def _keys(site: sites.KeySite) -> Iterator[Item]:
                 key,
                 kind=Kind.Property,
                 detail=describe_type(schema, _DETAIL_WIDTH) + (" (optional)" if optional else ""),
-                documentation=markup.about_field(key, schema, optional=optional),
+                documentation=hover.about_field(key, schema, optional=optional),
                 insert_text=spell_key(key) + ("" if site.has_colon else ": "),
             )
 

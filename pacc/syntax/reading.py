@@ -6,9 +6,13 @@ from typing import NoReturn
 
 from pacc.diagnostics import Report
 from pacc.model import Plan
-from pacc.syntax.decoder import decode_json_plan, decode_plan
-from pacc.syntax.oversize import refuse_too_many_json_steps, refuse_too_many_steps
-from pacc.syntax.wire import TOO_LARGE, refuse_too_deep
+from pacc.syntax.json_form.decoder import decode_json_plan, decode_plan
+from pacc.syntax.json_form.limits import (
+    TOO_LARGE,
+    refuse_too_deep,
+    refuse_too_many_json_steps,
+    refuse_too_many_steps,
+)
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_DEPTH, MAX_SOURCE_BYTES
@@ -47,7 +51,7 @@ def _read(plan: Plan | dict[str, Json] | list[Json] | str | bytes, name: str | N
     report = Report(source)
     found = _choose(source, report)
     if isinstance(found, range):
-        from pacc.syntax.plan_reader import read_plan_syntax
+        from pacc.syntax.text.reader import read_plan_syntax
 
         wire, at = read_plan_syntax(source, report, found.start, found.stop)
         refuse_too_deep(wire, at, report)
@@ -96,7 +100,7 @@ def _choose(source: Source, report: Report) -> Reading | range:
         whole = read_value(text, first, MAX_DEPTH)
         if isinstance(whole.value, dict) and "steps" in whole.value and not text[whole.end :].strip():
             return whole
-    from pacc.syntax.finding import find_plans
+    from pacc.syntax.extract import find_plans
 
     try:
         plans = find_plans(text)

@@ -32,8 +32,7 @@ class OpenTelemetry:
             raise UsageError("OpenTelemetry is not installed. Install `pacc-lang[otel]`.")
         from opentelemetry import metrics, trace
 
-        from pacc.telemetry._metrics import Instruments, RunMetrics
-        from pacc.telemetry._spans import RunSpans
+        from pacc.telemetry._otel import Instruments, RunMetrics, RunSpans
 
         tracer = trace.get_tracer("pacc", tracer_provider=tracer_provider)
         instruments = Instruments(metrics.get_meter("pacc", meter_provider=meter_provider))

@@ -3,8 +3,7 @@
 The public names are these, and the module `sample_tools`. Hypothesis is imported when a strategy is first asked for.
 """
 
-from pacc.testing.ordering import Trace, run_in_order
-from pacc.testing.recordings import assert_replays
+from pacc.testing.replay import Trace, assert_replays, run_in_order
 from pacc.testing.scripted import ScriptedModel, sample_reply
 from pacc.testing.strategies import arguments_for, json_values, plans, values_of
 

@@ -7,8 +7,7 @@ from itertools import islice
 from rich.console import Console
 from rich.text import Text
 
-from pacc.views.progress import ActiveStep, Progress
-from pacc.views.progress_lines import totals
+from pacc.views.progress import ActiveStep, Progress, totals
 from pacc.views.wording import duration, one_line
 from pacc_runtime.events import CallStarted
 from pacc_runtime.values import preview

@@ -4,9 +4,9 @@ These are the runtime's public names: all that a tool pack may import.
 """
 
 from pacc_runtime.errors import OutcomeUnknown, ToolError
-from pacc_runtime.tools.context import ToolContext
 from pacc_runtime.tools.guardrails import Guardrail, GuardrailResult, ModelGuardrail, RegexGuardrail
 from pacc_runtime.tools.json_text import parse_json
+from pacc_runtime.tools.spec import ToolContext
 from pacc_runtime.tools.tool import Tool, tool
 
 __all__ = [

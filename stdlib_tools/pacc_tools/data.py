@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pacc_runtime import ToolContext, ToolError, parse_json, tool
-from pacc_tools._csv_reading import read_table
-from pacc_tools._csv_values import convert_numbers, table_lines
+from pacc_tools._csv import convert_numbers, read_table, table_lines
 from pacc_tools._storage import Text, check_size, lock_for, read_text, write_text
 from pacc_tools._workspace import Workspace
 

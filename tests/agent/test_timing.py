@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pacc.agent.launching import prepare_agent
+from pacc.agent.api import prepare_agent
 from pacc.testing import ScriptedModel
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Outcome
 from support.agents import FAIL, agent

@@ -7,9 +7,9 @@ import pytest
 import pacc
 from pacc import UsageError
 from pacc.cli import options
-from pacc.cli.console import Console
+from pacc.cli.output import Console
 from pacc.config import load_config
-from pacc.running.models import Models
+from pacc.engine.models import Models
 
 KIT = "from pacc import tool\n@tool\ndef hello(name: str = 'you') -> str:\n    return f'hello {name}'\n"
 # Nothing connects to these.

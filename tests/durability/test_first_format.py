@@ -7,7 +7,7 @@ import pytest
 import pacc
 from fixtures import agent_1_run
 from fixtures.journal_1_runs import JOURNAL, PLAN, RECORDING, Writer, tools
-from pacc.running.records import inspect_run
+from pacc.engine.records import inspect_run
 
 RECEIPT = "R{} SORRY ABOUT CARD ****.; "
 OUTPUT = f"{RECEIPT.format(1)}{RECEIPT.format(2)}120 cents, 2 tries"

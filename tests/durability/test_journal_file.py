@@ -7,7 +7,7 @@ import pytest
 import pacc
 import pacc.events
 from pacc import JournalError, tool
-from pacc_runtime.journal.database import Database
+from pacc_runtime.journal.sqlite import Database
 from support.durability import crash_image, events, outcome, query
 
 PLAN = "step a = pay(amount: 1) step b = pay(amount: 2) step c = pay(amount: 3)"

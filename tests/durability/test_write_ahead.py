@@ -5,7 +5,7 @@ import pytest
 
 import pacc
 from pacc import tool
-from pacc_runtime.journal import run_log
+from pacc_runtime.journal import journal as run_log
 from support.durability import PATIENCE, crash_image, events, until
 
 
@@ -76,7 +76,8 @@ def test_writes_that_are_ready_together_share_commits(run, journal, monkeypatch)
 
     plan = f"step all = for n in {list(range(200))} concurrency 200 {{ step w = pay(amount: n) }}"
     assert run(plan, tools=[pay], journal=journal).status == "completed"
-    assert sum(sizes) == 2 * 200 + 1
+    # The header and `opened`, an intent and an outcome for each write, and `closed`.
+    assert sum(sizes) == 2 + 2 * 200 + 1
     assert len(sizes) < 40
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from lsprotocol import types
 
-from pacc.lsp import loader
+from pacc.lsp import tools as loader
 from support.editor import editing
 
 TOOLS = '''import os, sys

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pacc.expressions.grammar import Parse
-from pacc.expressions.tables import GRAMMAR
+from pacc.expressions.lalr import GRAMMAR, Parse
 
 ROOT = Path(__file__).parents[2]
 EXTENSION = ROOT / "grammar/editors/vscode"

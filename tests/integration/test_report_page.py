@@ -12,8 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import pacc
 from pacc.testing import ScriptedModel
-from pacc.views.graph import ir_graph, step_graph
-from pacc.views.graph_text import as_dot, as_mermaid
+from pacc.views.graph import as_dot, as_mermaid, ir_graph, step_graph
 from pacc.views.wording import one_line
 from support.views import AWKWARD, TOOLS, awkward_plan, run_an_agent_that_replans, step, work_of
 

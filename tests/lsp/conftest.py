@@ -3,8 +3,8 @@ from typing import Literal, NotRequired, TypedDict
 import pytest
 
 from pacc import tool
-from pacc.catalogue import load_tools
-from pacc.lsp.toolbox import Toolbox
+from pacc.lsp.tools import Toolbox
+from pacc.toolsources.catalogue import load_tools
 
 
 class Ticket(TypedDict):

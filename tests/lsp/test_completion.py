@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from pacc.expressions.tables import GRAMMAR
+from pacc.expressions.lalr import GRAMMAR
 from pacc.lsp.completion import KEYWORDS, complete
-from pacc.lsp.diagnosing import diagnose
 from pacc.lsp.documents import Document
-from pacc.lsp.lookup import look_up
+from pacc.lsp.hover import look_up
+from pacc.lsp.server import diagnose
 
 START = 'input limit: integer\nstep page = search(query: "x")\n'
 TICKET = ["id", "state", "tags"]

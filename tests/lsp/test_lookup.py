@@ -3,9 +3,9 @@
 import pytest
 from lsprotocol import types
 
-from pacc.lsp.diagnosing import diagnose
 from pacc.lsp.documents import Document
-from pacc.lsp.lookup import look_up
+from pacc.lsp.hover import look_up
+from pacc.lsp.server import diagnose
 
 START = 'input limit: integer "How many." = 5\nstep page "The first page." = search(query: "x")\n'
 

@@ -6,9 +6,9 @@ import pytest
 
 import pacc
 from pacc.program import parts_of
-from pacc.running.work import PlanWork
+from pacc.runnable import RunnablePlan
 from pacc_runtime.ir import codec
-from pacc_runtime.machine import control, sizes
+from pacc_runtime.machine import control, evaluation
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import Machine
 from support.running import TOOLS, errors, once, statuses
@@ -111,7 +111,7 @@ def test_messages_cannot_multiply_through_try():
 
 
 def test_a_loop_whose_values_are_too_large_still_runs_every_item(monkeypatch):
-    for module in (control, sizes):
+    for module in (control, evaluation):
         monkeypatch.setattr(module, "MAX_VALUE_SIZE", 5_000)
     run = once(f'step a = for x in {[0] * 20} {{ step = shout(text: "{"x" * 1000}") }}')
     assert (errors(run), len(run.calls)) == ([("limit", "a")], 20)
@@ -121,7 +121,7 @@ def test_nested_loops_do_not_open_every_item_at_once(monkeypatch):
     monkeypatch.setattr(control, "_MAX_OPEN_ITEMS", 20)
     loop = f"for x@ in {[0] * 8} {{"
     ir = parts_of(pacc.compile(nested(loop, "}", "step = add(a: 1)", 5), tools=TOOLS))[0].ir
-    machine = Machine(PlanWork(ir).job({}, Embedding()))
+    machine = Machine(RunnablePlan(ir).job({}, Embedding()))
     while machine.busy:
         machine.advance()
     assert 0 < len(machine.pending()) <= 20

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from pacc import UsageError
-from pacc.catalogue import load_tools
 from pacc.config.servers import read_server_file
-from pacc_runtime.mcp.specs import usable
+from pacc.toolsources.catalogue import load_tools
+from pacc_runtime.mcp.tools import usable
 from pacc_runtime.schemas import schema_faults, schema_problem
 from support import mcp_server
 from support.mcp_server import entry

@@ -11,9 +11,7 @@ import pytest
 
 from pacc import ToolError
 from pacc_tools import http
-from pacc_tools.http._addresses import HostPattern, Origin, address_of, canonical, is_public
-from pacc_tools.http._policy import Policy
-from pacc_tools.http._secrets import Scrubber
+from pacc_tools.http._policy import HostPattern, Origin, Policy, Scrubber, address_of, canonical, is_public
 
 PRIVATE = """
     127.0.0.1 127.1 2130706433 0x7f000001 0177.0.0.1 0x7f.1 0 0.0.0.0 10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.7

@@ -7,8 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import pacc
+from pacc.engine.records import inspect_run
 from pacc.events import CallStarted
-from pacc.running.records import inspect_run
 from pacc.testing import plans, sample_tools
 from pacc_runtime.journal.journal import Journal
 from support.properties import essence, examples, model

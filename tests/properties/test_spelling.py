@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pacc
-from pacc.syntax.formatter import format_source
-from pacc.syntax.printer import print_plan
 from pacc.syntax.reading import read_plan
+from pacc.syntax.text.formatter import format_source
+from pacc.syntax.text.printer import print_plan
 from pacc.testing import json_values
 from pacc_runtime.text.places import Source
 from support.properties import PLANS, compiled, examples

@@ -6,7 +6,7 @@ import pytest
 
 from pacc.diagnostics import PlanError
 from pacc.model import ABSENT, Expr, Literal, Op, Plan, Ref, Step
-from pacc.syntax import steps
+from pacc.syntax.json_form import decoder
 from pacc.syntax.reading import read_plan
 from support.json_plans import CALL, EVERY_FORM, INVALID, STEP, VALID, with_operation, with_step
 
@@ -122,7 +122,7 @@ def test_a_plan_saved_by_xraph_is_read():
 
 
 def test_steps_are_counted_over_all_blocks(monkeypatch):
-    monkeypatch.setattr(steps, "MAX_STEPS", 4)
+    monkeypatch.setattr(decoder, "MAX_STEPS", 4)
     assert decoded([{"steps": [STEP] * 3}])
     assert rejection([{"steps": [STEP] * 3}, STEP]).code == "limit"
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from pacc import Plan, PlanError, Step
-from pacc.syntax import oversize
+from pacc.syntax.json_form import limits
 from pacc.syntax.reading import read_plan
 from pacc_runtime.collector import collector_paused
 
@@ -23,7 +23,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
 def test_too_many_steps_are_refused_before_they_are_decoded(spell, monkeypatch):
-    monkeypatch.setattr(oversize, "MAX_STEPS", 3)
+    monkeypatch.setattr(limits, "MAX_STEPS", 3)
     assert len(read_plan(spell(3))[0].steps) == 3
     with pytest.raises(PlanError) as refusal:
         read_plan(spell(4))
@@ -33,7 +33,7 @@ def test_too_many_steps_are_refused_before_they_are_decoded(spell, monkeypatch):
 
 
 def test_data_that_looks_like_steps_is_not_counted(monkeypatch):
-    monkeypatch.setattr(oversize, "MAX_STEPS", 3)
+    monkeypatch.setattr(limits, "MAX_STEPS", 3)
     assert len(read_plan(json.dumps({"steps": [{"value": steps(9)}]}))[0].steps) == 1
 
 

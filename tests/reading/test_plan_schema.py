@@ -5,7 +5,7 @@ from importlib.resources import files
 import jsonschema_rs
 import pytest
 
-from pacc.syntax import keys
+from pacc.syntax.json_form import keys
 from pacc.syntax.reading import read_plan
 from support.json_plans import EVERY_FORM, INVALID, VALID
 

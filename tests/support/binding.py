@@ -1,6 +1,6 @@
 """Binds values that are written in their JSON form, against names of given types."""
 
-from pacc.checker.scope import Binding, Scope
+from pacc.checker.checked import Binding, Scope
 from pacc.checker.values import bind_arguments, bind_value
 from pacc.diagnostics import Report
 from pacc.model import Expr, Literal, Ref, Template

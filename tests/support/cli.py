@@ -5,7 +5,7 @@ import json
 from typing import NamedTuple
 
 from pacc.cli.app import invoke
-from pacc.cli.console import Console
+from pacc.cli.output import Console
 
 
 class Done(NamedTuple):

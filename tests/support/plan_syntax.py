@@ -1,7 +1,7 @@
 """Reading `.plan` text in tests, and a plan that uses all of its syntax."""
 
 from pacc.diagnostics import PlanError, Report
-from pacc.syntax.plan_reader import read_plan_syntax
+from pacc.syntax.text.reader import read_plan_syntax
 from pacc_runtime.text.places import Source
 
 EVERY_FORM = '''\

@@ -6,8 +6,8 @@ import os
 from hypothesis import HealthCheck, settings
 
 import pacc
-from pacc.catalogue import load_tools
 from pacc.testing import ScriptedModel, plans, sample_reply
+from pacc.toolsources.catalogue import load_tools
 
 TOOLS = load_tools(["pacc.testing.sample_tools"])
 PLANS = plans(tasks=True)

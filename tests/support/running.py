@@ -1,8 +1,8 @@
 """Runs small plans over the sample tools. `halve` refuses 3, and `bank.pay` refuses 4 and breaks on 7."""
 
 import pacc
-from pacc.catalogue import load_tools
 from pacc.testing import run_in_order
+from pacc.toolsources.catalogue import load_tools
 from support.properties import essence
 
 

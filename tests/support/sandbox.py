@@ -1,7 +1,7 @@
 """Runs the text of an expression as a plan would."""
 
-from pacc.expressions.parsing import parse_expression
-from pacc.expressions.script import compile_expression
+from pacc.expressions.codegen import compile_expression
+from pacc.expressions.parser import parse_expression
 from pacc_runtime.sandbox.scripts import evaluate_script
 
 

@@ -4,9 +4,9 @@ import json
 
 import pacc
 from pacc.program import parts_of
-from pacc.running.work import PlanWork
-from pacc.running.work_tools import nested_in, work_tool
+from pacc.runnable import RunnablePlan
 from pacc.testing import ScriptedModel
+from pacc.toolsources.nested import nested_in, runnable_tool
 from pacc_runtime.tools.spec import ToolSpec
 
 # It means something in HTML, in Mermaid, in DOT, in a template, and to a terminal.
@@ -46,13 +46,13 @@ __all__ = ["flaky", "judged", "pay", "read", "write"]
 
 def work_of(plan, *more_tools):
     compiled, catalogue = parts_of(pacc.compile(plan, tools=[*TOOLS, *more_tools]))
-    return PlanWork(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+    return RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
 
 
 def as_tool(name, plan, *more_tools):
     compiled, catalogue = parts_of(pacc.compile(plan, tools=[*TOOLS, *more_tools]))
-    work = PlanWork(compiled.ir, nested_in(catalogue, compiled.ir.tools))
-    return work_tool(ToolSpec(name=name), work, catalogue)
+    work = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+    return runnable_tool(ToolSpec(name=name), work, catalogue)
 
 
 def step(name, tool, **arguments):

@@ -3,10 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacc.expressions import tree
-from pacc.expressions.building import PRECEDENCE
-from pacc.expressions.parsing import parse_expression
+from pacc.expressions.literals import quote_lines
+from pacc.expressions.parser import PRECEDENCE, parse_expression
 from pacc.expressions.printing import print_expression
-from pacc.expressions.spelling import quote_lines
 from pacc.expressions.tree import ExpressionError
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacc.diagnostics import PlanError
-from pacc.expressions.grammar import Parse, end_of
-from pacc.syntax.formatter import format_source
+from pacc.expressions.lalr import Parse, end_of
+from pacc.syntax.text.formatter import format_source
 from pacc_runtime.text.places import Source
 from support.plan_syntax import EVERY_FORM
 

@@ -6,32 +6,32 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pacc.expressions import tables
-from pacc.expressions.grammar import Parse
+from pacc.expressions import lalr
+from pacc.expressions.lalr import Parse
 from support.plan_syntax import EVERY_FORM
 
 
 @pytest.fixture(scope="module")
 def larks_parser():
-    return tables.build_parser()
+    return lalr.build_parser()
 
 
 def test_the_saved_tables_are_those_of_the_grammar():
-    saved = json.loads(tables.TABLES.read_text())
-    assert saved == tables.compute_tables(), "Run `python -m pacc.expressions.tables`."
+    saved = json.loads(lalr.TABLES.read_text())
+    assert saved == lalr.compute_tables(), "Run `python -m pacc.expressions.lalr`."
 
 
 def test_the_grammar_has_no_conflicts(caplog):
     with caplog.at_level(logging.DEBUG, logger="lark"):
-        tables.build_parser()
+        lalr.build_parser()
     assert "conflict" not in caplog.text.lower()
 
 
 def test_an_edited_grammar_gets_tables_of_its_own(monkeypatch, tmp_path):
     edited = tmp_path / "plan.lark"
-    edited.write_text(tables.GRAMMAR.read_text().replace("/step", "/stage"))
-    monkeypatch.setattr(tables, "GRAMMAR", edited)
-    loaded = tables.load_tables.__wrapped__()
+    edited.write_text(lalr.GRAMMAR.read_text().replace("/step", "/stage"))
+    monkeypatch.setattr(lalr, "GRAMMAR", edited)
+    loaded = lalr.load_tables.__wrapped__()
     assert loaded.lexers[loaded.starts["plan"]].match("stage").lastgroup == "STEP"
 
 

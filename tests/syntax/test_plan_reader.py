@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from pacc.diagnostics import Report
-from pacc.syntax.plan_reader import read_plan_syntax
+from pacc.syntax.text.reader import read_plan_syntax
 from pacc_runtime.text.places import Source
 from support.plan_syntax import EVERY_FORM, read, wire
 

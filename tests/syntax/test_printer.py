@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacc.program import compile
-from pacc.syntax.formatter import format_source
-from pacc.syntax.printer import print_plan
 from pacc.syntax.reading import read_plan
+from pacc.syntax.text.formatter import format_source
+from pacc.syntax.text.printer import print_plan
 from pacc_runtime.text.places import Source
 from support.plan_syntax import EVERY_FORM, wire
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pacc.expressions import subset
-from pacc.expressions.parsing import parse_expression
+from pacc.expressions.parser import parse_expression
 from pacc.expressions.references import BUILT_IN_NAMES, as_path, resolve_reference
 from pacc.expressions.tree import ExpressionError
 

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from pacc import UsageError
-from pacc_runtime.drivers.temporal.log import Log
 from pacc_runtime.drivers.temporal.messages import Logged
 from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, Store, StoreError, TooLarge
+from pacc_runtime.drivers.temporal.workflow import Log
 
 NOISE = random.Random(0).randbytes(MAX_PARCEL).hex()
 

@@ -9,10 +9,10 @@ import pytest
 
 import pacc
 from pacc import Temporal
-from pacc.catalogue import load_tools
-from pacc.running.launch import prepare_plan
-from pacc.temporal.connection import connection_config
-from pacc.temporal.needs import WorkerHost, needs_of
+from pacc.engine.prepare import prepare_plan
+from pacc.engine.temporal.client import connection_config
+from pacc.engine.temporal.needs import WorkerHost, needs_of
+from pacc.toolsources.catalogue import load_tools
 from pacc_runtime.machine.commands import CallModel, CallTool
 from support.model_server import ModelServer, says
 
@@ -77,7 +77,7 @@ def test_the_missing_extra_is_named(monkeypatch):
 
 def test_a_local_run_imports_nothing_of_temporal():
     script = (
-        "import sys, pacc.cli.running; pacc.run('step = 1'); print({'temporalio', 'fsspec'} & {*sys.modules})"
+        "import sys, pacc.cli.run; pacc.run('step = 1'); print({'temporalio', 'fsspec'} & {*sys.modules})"
     )
 
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import pacc
-from pacc.running.header import Header
-from pacc.running.launch import prepare_plan
+from pacc.engine.header import Header
+from pacc.engine.prepare import prepare_plan
 from pacc_runtime.drivers.temporal.messages import Logged
 from pacc_runtime.drivers.temporal.parcels import Parcels
 from pacc_runtime.drivers.temporal.turns import MAX_IN_FLIGHT, Turns

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pacc.catalogue import DEFAULT_PACKS, load_tools
+from pacc.toolsources.catalogue import DEFAULT_PACKS, load_tools
 from pacc_runtime import tool
 from pacc_runtime.errors import UsageError
 

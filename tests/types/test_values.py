@@ -212,6 +212,6 @@ def test_a_path_judged_by_truthiness_is_a_script():
 def test_plain_values_load_no_parser():
     code = (
         "import sys; from support.binding import *; called(obj(a=INTEGER, b={}), {'a': ref('n'), 'b': 1});"
-        "assert not {'pacc.expressions.tables', 'jinja2', 'quickjs'} & set(sys.modules)"
+        "assert not {'pacc.expressions.lalr', 'jinja2', 'quickjs'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[1])

@@ -8,10 +8,11 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 import pacc
 from pacc.agent.versions import JUDGE
-from pacc.running.work import PlanWork
+from pacc.analysis.bounds import VERDICT_HOOK, bounds_of
+from pacc.analysis.policy import policy_faults
+from pacc.runnable import RunnablePlan
 from pacc.testing import ScriptedModel, plans, run_in_order, sample_reply, sample_tools
-from pacc.views.bounds import bounds_of, explain_text, policy_faults
-from pacc.views.counting import VERDICT_HOOK
+from pacc.views.explain import explain_text
 from support.views import TOOLS, as_tool, work_of
 
 LOOP = "input xs: [integer]\nstep l = for x in xs"
@@ -144,7 +145,7 @@ def _troubled_tools():
 @given(plans(tasks=True, max_steps=4))
 def test_no_run_exceeds_its_bounds(plan):
     program = pacc.compile(plan, tools=_troubled_tools())
-    work = PlanWork(pacc.program.parts_of(program)[0].ir)
+    work = RunnablePlan(pacc.program.parts_of(program)[0].ir)
     bounds = bounds_of(work)
     trace = run_in_order(program, order=0, model=ScriptedModel(sample_reply))
     for tool, count in Counter(call.tool for call in trace.calls if call.tool).items():

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from pacc.analysis.outline import without_redundancy
 from pacc.views.graph import Box, step_graph
-from pacc.views.precedence import without_redundancy
 from pacc.views.report.layout import laid_out
 from support.views import awkward_plan, work_of
 

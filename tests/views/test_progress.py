@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import pacc
-from pacc.cli.console import Console
-from pacc.cli.watching import Watcher
-from pacc.views import progress_lines
+from pacc.cli.live_view import Watcher
+from pacc.cli.output import Console
+from pacc.views import progress as progress_lines
 from pacc.views.progress import Progress
 from pacc.views.progress_frame import frame_of, rendered
 from pacc_runtime import events

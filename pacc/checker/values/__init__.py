@@ -8,12 +8,11 @@ from collections.abc import Collection
 
 import attrs
 
-from pacc.checker.scope import Scope
+from pacc.checker.checked import Scope
 from pacc.checker.types.forms import BOOLEAN, UNKNOWN
 from pacc.checker.values.arguments import ArgumentFitter, is_plainly_right
-from pacc.checker.values.binding import Binder
+from pacc.checker.values.binding import Binder, mentions
 from pacc.checker.values.fitting import Fitter
-from pacc.checker.values.uses import mentions
 from pacc.diagnostics import Report
 from pacc.model import Value
 from pacc_runtime.ir.operands import Constant, Operand

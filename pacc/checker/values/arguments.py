@@ -10,16 +10,15 @@ from collections.abc import Collection, Iterable
 
 from pacc.checker.types import forms
 from pacc.checker.types.reading import read_type
-from pacc.checker.values.binding import may_look_like_reference
+from pacc.checker.values.binding import Term, may_look_like_reference
 from pacc.checker.values.fitting import Fitter
-from pacc.checker.values.terms import Term
 from pacc.diagnostics import Report
 from pacc.model import Value
 from pacc_runtime.ir.operands import NULL, Constant, Operand
 from pacc_runtime.limits import MAX_INTEGER_DIGITS
 from pacc_runtime.schemas import describe_type, parameters
-from pacc_runtime.schemas.faults import find_faults
 from pacc_runtime.schemas.structure import Path, spell_path
+from pacc_runtime.schemas.validate import find_faults
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import ToolSpec

@@ -2,23 +2,30 @@
 
 Every spelling of a value gives the same operand: lists and objects of constants are one constant, and an
 expression that is only a path, a scalar, a list or an object is bound as that form.
+
+A value whose names are resolved: its operand, with the places and types of its parts.
+
+The names that a value uses, for ordering steps before anything is typed.
 """
 
 import re
+from collections.abc import Container, Iterator
 
-from pacc.checker.scope import Scope
+import attrs
+
+from pacc.checker.checked import Scope
+from pacc.checker.types import forms
 from pacc.checker.types.forms import STRING, UNKNOWN, Type
 from pacc.checker.types.members import member
 from pacc.checker.types.reading import read_type
 from pacc.checker.values import messages
-from pacc.checker.values.terms import Term, faulty, list_term, object_term
 from pacc.diagnostics import Report
 from pacc.expressions import tree
+from pacc.expressions.literals import CONSTANTS, is_identifier
 from pacc.expressions.references import Path, as_path, resolve_reference, spell_path
-from pacc.expressions.spelling import CONSTANTS, is_identifier
 from pacc.expressions.tree import ExpressionError, Node
 from pacc.model import Expr, Literal, Ref, Template, Value
-from pacc_runtime.ir.operands import Constant, Operand, Read, Script, Text
+from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text
 from pacc_runtime.text.places import Place
 from pacc_runtime.values import shorten
 
@@ -26,6 +33,63 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _ATTEMPTED_REFERENCE = re.compile(
     r"(?:\$\{\{?|\{\{|\A\$|\A\{(?=[^\s{}]+\}\Z))\s{0,9}(?:steps\.|inputs?\.)?([\w-]+)"
 )
+
+_HOLDERS = frozenset({dict, list, Ref, Expr, Template})
+
+
+@attrs.define(eq=False)
+class Term:
+    operand: Operand
+    at: Place
+    # Given for what is computed. That of a constant, a list or an object is worked out if it is asked for.
+    _type: Type | None = None
+    _parts: "list[Term] | dict[str, Term] | None" = None
+
+    @property
+    def type(self) -> Type:
+        if self._type is None:
+            if isinstance(self._parts, list):
+                self._type = forms.exact_list([item.type for item in self._parts])
+            elif isinstance(self._parts, dict):
+                self._type = forms.exact_object({name: field.type for name, field in self._parts.items()})
+            else:
+                assert isinstance(self.operand, Constant)
+                self._type = forms.type_of(self.operand.value)
+        return self._type
+
+    @property
+    def parts(self) -> "list[Term] | dict[str, Term] | None":
+        """The items or fields, where the plan writes them out."""
+        if self._parts is None and isinstance(self.operand, Constant):
+            value, child = self.operand.value, self.at.child
+            if isinstance(value, list):
+                self._parts = [Term(Constant(item), child(index)) for index, item in enumerate(value)]
+            elif isinstance(value, dict):
+                self._parts = {name: Term(Constant(field), child(name)) for name, field in value.items()}
+        return self._parts
+
+
+def faulty(at: Place) -> Term:
+    """Stands for a value whose fault has been reported. It fits anywhere, and is never run."""
+    return Term(Read(""), at, forms.UNKNOWN)
+
+
+def list_operand(items: list[Operand]) -> Operand:
+    values = [item.value for item in items if type(item) is Constant]
+    return Constant(values) if len(values) == len(items) else ListOf(tuple(items))
+
+
+def object_operand(fields: dict[str, Operand]) -> Operand:
+    values = {name: field.value for name, field in fields.items() if type(field) is Constant}
+    return Constant(values) if len(values) == len(fields) else ObjectOf(fields)
+
+
+def list_term(items: list[Term], at: Place) -> Term:
+    return Term(list_operand([item.operand for item in items]), at, None, items)
+
+
+def object_term(fields: dict[str, Term], at: Place) -> Term:
+    return Term(object_operand({name: field.operand for name, field in fields.items()}), at, None, fields)
 
 
 class Binder:
@@ -102,7 +166,7 @@ class Binder:
         return type_
 
     def _parse(self, expression: Expr) -> Node | None:
-        from pacc.expressions.parsing import parse_expression
+        from pacc.expressions.parser import parse_expression
 
         try:
             return parse_expression(expression.text)
@@ -132,8 +196,8 @@ class Binder:
 
     def _script(self, node: Node, text_at: Place) -> Term:
         from pacc.checker.values.inference import Inference
+        from pacc.expressions.codegen import compile_expression
         from pacc.expressions.printing import print_expression
-        from pacc.expressions.script import compile_expression
 
         at = text_at.inside(node.offset)
         compiled = compile_expression(node, self._scope)
@@ -213,3 +277,32 @@ def _path_node(name: str, path: Path) -> Node:
         is_plain = isinstance(key, str) and is_identifier(key)
         node = tree.Member(node, str(key)) if is_plain else tree.Index(node, tree.Scalar(key))
     return node
+
+
+def mentions(value: Value, visible: Container[str]) -> Iterator[tuple[str, Place]]:
+    """Each visible name that the value uses, in written order. Faults are left for binding to report."""
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            if type(part) in _HOLDERS:
+                yield from mentions(part, visible)
+    elif isinstance(value, Ref | Expr | Template):
+        try:
+            names = _names(value, visible)
+        except ExpressionError:
+            return
+        for name, offset in names:
+            if name in visible:
+                yield name, value.at.inside(offset)
+
+
+def _names(value: Ref | Expr | Template, visible: Container[str]) -> list[tuple[str, int]]:
+    if isinstance(value, Ref):
+        return [(resolve_reference(value.step_id, visible)[0], 0)]
+    if isinstance(value, Expr):
+        from pacc.expressions.codegen import compile_expression
+        from pacc.expressions.parser import parse_expression
+
+        return list(compile_expression(parse_expression(value.text), visible).variables)
+    from pacc_runtime.sandbox.templates import inspect_template
+
+    return [(use.name, use.offset) for use in inspect_template(value.text, visible).uses]

@@ -9,11 +9,10 @@ from collections.abc import Iterable
 from pacc.checker.types.forms import BOOLEAN, LIST, OBJECT, STRING, UNKNOWN, exact_list
 from pacc.checker.types.overlap import may_fit, mismatch
 from pacc.checker.types.reading import read_type
-from pacc.checker.values.terms import Term, list_operand, object_operand
+from pacc.checker.values.binding import Term, list_operand, object_operand
 from pacc.diagnostics import Report
 from pacc_runtime.ir.operands import Constant, Operand, Text
 from pacc_runtime.schemas import Parameters, parameters
-from pacc_runtime.schemas.faults import find_faults
 from pacc_runtime.schemas.structure import (
     Path,
     as_schema,
@@ -22,6 +21,7 @@ from pacc_runtime.schemas.structure import (
     self_contained,
     spell_path,
 )
+from pacc_runtime.schemas.validate import find_faults
 from pacc_runtime.suggest import nearest, suggestion
 from pacc_runtime.text.places import Place
 from pacc_runtime.values import Json, Schema, shorten

@@ -2,9 +2,11 @@
 
 `undefined` is typed as null. In JavaScript it is fine to ask for a missing field in order to test it, as
 `a.b ?? 1`, `!a.b` and `a.b === undefined` do. That is only a warning, and later reads of the field pass.
+
+The result types of the functions and methods that an expression may call, where they are sure.
 """
 
-from pacc.checker.scope import Scope
+from pacc.checker.checked import Scope
 from pacc.checker.types import forms
 from pacc.checker.types.forms import (
     BOOLEAN,
@@ -21,7 +23,6 @@ from pacc.checker.types.forms import (
 from pacc.checker.types.members import item_type, member
 from pacc.checker.types.reading import read_type
 from pacc.checker.values import messages
-from pacc.checker.values.signatures import FUNCTION_RESULTS, has_method, method_result
 from pacc.diagnostics import Report
 from pacc.expressions import subset, tree
 from pacc.expressions.printing import print_expression
@@ -37,6 +38,16 @@ _NUMERIC = frozenset({"integer", "number"})
 _TESTS = frozenset(
     {"Boolean", "Array.isArray", "Number.isFinite", "Number.isInteger", "Number.isSafeInteger"}
 )
+
+_STRINGS = forms.array(rest=STRING)
+_KEEP_ITEMS = frozenset({"filter", "reverse", "sort", "toReversed", "toSorted"})
+_PICK_ITEM = frozenset({"find", "findLast", "pop", "shift"})
+_METHODS_OF_KIND = {
+    "string": subset.STRING_METHODS,
+    "array": subset.ARRAY_METHODS,
+    "integer": subset.NUMBER_METHODS,
+    "number": subset.NUMBER_METHODS,
+}
 
 
 class Inference:
@@ -262,3 +273,57 @@ def _callback_parameters(method: str, item: Type) -> list[Type]:
     if method in ("sort", "toSorted"):
         return [item, item]
     return [item, INTEGER] if subset.CALLBACK_POSITIONS.get(method) == 0 else []
+
+
+def _giving(type_: Type, names: str) -> dict[str, Type]:
+    return dict.fromkeys(names.split(), type_)
+
+
+FUNCTION_RESULTS = (
+    {name: NUMBER for name in subset.FUNCTIONS if name.startswith("Math.")}
+    | _giving(NUMBER, "Number parseFloat Number.parseFloat")
+    | _giving(INTEGER, "parseInt Number.parseInt Math.ceil Math.floor Math.round Math.sign Math.trunc")
+    | _giving(STRING, "String String.fromCharCode String.fromCodePoint JSON.stringify")
+    | _giving(STRING, "decodeURI decodeURIComponent encodeURI encodeURIComponent")
+    | _giving(BOOLEAN, "Boolean isFinite isNaN Array.isArray Object.hasOwn Object.is")
+    | _giving(BOOLEAN, "Number.isFinite Number.isInteger Number.isNaN Number.isSafeInteger")
+    | _giving(LIST, "Array Array.from Array.of Object.entries Object.values")
+    | _giving(OBJECT, "Object.assign Object.fromEntries Object.groupBy")
+    | _giving(_STRINGS, "Object.keys")
+)
+
+_METHOD_RESULTS = (
+    _giving(BOOLEAN, "endsWith every hasOwnProperty includes some startsWith test")
+    | _giving(
+        INTEGER, "charCodeAt codePointAt findIndex findLastIndex indexOf lastIndexOf localeCompare search"
+    )
+    | _giving(
+        STRING, "charAt join normalize padEnd padStart repeat replace replaceAll substr substring toString"
+    )
+    | _giving(STRING, "toLocaleLowerCase toLocaleUpperCase toLowerCase toUpperCase trim trimEnd trimStart")
+    | _giving(STRING, "toExponential toFixed toPrecision")
+    | _giving(LIST, "entries fill flat flatMap keys matchAll toSpliced values with")
+    | _giving(_STRINGS, "split")
+)
+
+
+def has_method(target: Type, method: str) -> bool:
+    """Whether some value of the type has it."""
+    if not target or method in subset.OBJECT_METHODS:
+        return True
+    return any(method in _METHODS_OF_KIND.get(kind, ()) for kind in forms.kinds(target))
+
+
+def method_result(target: Type, method: str, callback_result: Type) -> Type:
+    item = item_type(target)
+    if method == "map":
+        return forms.array(rest=callback_result)
+    if method in _KEEP_ITEMS:
+        return forms.array(rest=item)
+    if method in _PICK_ITEM:
+        return either([item, NULL])
+    if method in ("at", "concat", "slice"):
+        of_list = {"at": item, "concat": LIST, "slice": forms.array(rest=item)}[method]
+        kinds = forms.kinds(target)
+        return either(result for kind, result in (("string", STRING), ("array", of_list)) if kind in kinds)
+    return _METHOD_RESULTS.get(method, UNKNOWN)

@@ -3,7 +3,7 @@
 import re
 from itertools import islice
 
-from pacc.checker.scope import Scope
+from pacc.checker.checked import Scope
 from pacc.checker.types.forms import Type, kinds
 from pacc.checker.types.members import field_names, item_type, member
 from pacc_runtime.schemas import describe_type

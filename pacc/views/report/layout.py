@@ -12,8 +12,8 @@ from statistics import fmean
 
 import attrs
 
+from pacc.analysis.outline import depths
 from pacc.views.graph import Box
-from pacc.views.precedence import depths
 from pacc.views.wording import one_line
 from pacc_runtime.values import Json
 

@@ -1,17 +1,27 @@
 """When each call ran, and the critical path: the chain of calls that the run's end had to wait for.
 
 A run can stand still for days, waiting for a person or to be resumed. Such pauses are cut out of the time axis.
+
+What a replay tells of a run besides its calls: how each step ended, and which outcome set off each call.
 """
 
+import re
 from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 
 import attrs
 
-from pacc.running.records import CallRecord
+from pacc.engine.header import Header
+from pacc.engine.records import CallRecord
+from pacc_runtime.drivers.replay import recorded_calls
+from pacc_runtime.events import Event, StepEnded, StepStarted
+from pacc_runtime.journal.entries import History
 
 # A shorter stillness is never cut, and a longer one only if it outlasts all the run's calls.
 _SHORTEST_PAUSE = 2.0
+
+_LOOP_INDICES = re.compile(r"(@\d+)+$")
 
 
 @attrs.frozen
@@ -102,3 +112,36 @@ def _critical_path(calls: Sequence[CallRecord], causes: Mapping[str, str]) -> se
         path.add(link)
         link = causes.get(link)
     return path
+
+
+@attrs.frozen
+class Trace:
+    # By call: the call whose outcome was the last thing that it waited for.
+    causes: dict[str, str]
+    # By step id without its loop indices: how often it ended in each way, or is `unfinished`.
+    endings: dict[str, Counter[str]]
+    steps: dict[str, StepStarted]
+
+    def nearest(self, step_id: str | None, among: Container[str]) -> str | None:
+        """The step itself, or the closest around it, whose id without loop indices is one of these."""
+        while step_id is not None:
+            if (bare := _LOOP_INDICES.sub("", step_id)) in among:
+                return bare
+            step_id = self.steps[step_id].parent if step_id in self.steps else None
+        return None
+
+
+def trace_of(header: Header, history: History) -> Trace:
+    machine = header.machine()
+    events: list[Event] = []
+    machine.events = events
+    calls = recorded_calls(machine, history)
+    by_ending = {call.ended: call.command.id for call in calls}
+    steps = {event.id: event for event in events if isinstance(event, StepStarted)}
+    states = dict.fromkeys(steps, "unfinished")
+    states |= {event.id: event.status for event in events if isinstance(event, StepEnded)}
+    endings: dict[str, Counter[str]] = defaultdict(Counter)
+    for step_id, state in states.items():
+        endings[_LOOP_INDICES.sub("", step_id)][state] += 1
+    causes = {call.command.id: by_ending[call.issued - 1] for call in calls if call.issued}
+    return Trace(causes, dict(endings), steps)

@@ -18,16 +18,15 @@ import anyio.abc
 import anyio.lowlevel
 import attrs
 
-from pacc_runtime.drivers.admission import DEFAULT_MAX_IN_FLIGHT, Admission, Work
-from pacc_runtime.drivers.clock import RunClock
 from pacc_runtime.drivers.performer import Performer
+from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT, Admission, CallCommand, RunClock
 from pacc_runtime.drivers.questions import Approver, Questions
 from pacc_runtime.drivers.reporting import Reporter
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
 from pacc_runtime.events import Observer
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.journal.run_log import RunLog
+from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallTool, CheckGuardrail, Command, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Result
@@ -76,7 +75,7 @@ class LiveDriver:
         self._clock = RunClock(options.timeout, history.seconds_running() if history else 0.0)
         self._questions = Questions(options.approver, performer, self._clock, log, history, self._reporter)
         self._inbox: deque[tuple[Command, Outcome, float | None]] = deque()
-        self._in_flight: dict[str, Work] = {}
+        self._in_flight: dict[str, CallCommand] = {}
         # Calls that started, and whose outcome was never seen.
         self._abandoned = history.unfinished_writes() if history else set()
         # Of back-offs and questions. They have nothing in flight, so they get no grace.
@@ -221,7 +220,7 @@ class LiveDriver:
         else:
             self._admission.add(command)
 
-    async def _perform(self, work: Work) -> float:
+    async def _perform(self, work: CallCommand) -> float:
         """Returns the seconds that it took."""
         self._in_flight[work.id] = work
         if self._reporter is not None:
@@ -327,5 +326,5 @@ class LiveDriver:
         return attrs.evolve(result, status="cancelled") if stopped_at_a_question else result
 
 
-def _is_cleanup(work: Work) -> bool:
+def _is_cleanup(work: CallCommand) -> bool:
     return isinstance(work, CallTool | CheckGuardrail) and work.cleanup

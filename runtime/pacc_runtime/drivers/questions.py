@@ -7,13 +7,13 @@ from typing import TypeAlias
 import anyio
 import anyio.to_thread
 
-from pacc_runtime.drivers.clock import RunClock
 from pacc_runtime.drivers.performer import Performer
+from pacc_runtime.drivers.policy import RunClock
 from pacc_runtime.drivers.reporting import Reporter
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.journal.run_log import RunLog
+from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, Outcome
 from pacc_runtime.result import Waiting
 

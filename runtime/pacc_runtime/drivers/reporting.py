@@ -2,7 +2,7 @@
 
 import logging
 
-from pacc_runtime.drivers.admission import Work
+from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.events import CallEnded, CallKind, CallStarted, Event, Observer
 from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
 from pacc_runtime.machine.machine import Machine
@@ -35,12 +35,12 @@ class Reporter:
             self.emit(event)
         self._events.clear()
 
-    def call_started(self, work: Work) -> None:
+    def call_started(self, work: CallCommand) -> None:
         kind, name, arguments = describe(work)
         attempt = work.attempt if isinstance(work, CallTool) else 1
         self.emit(CallStarted(work.id, self._machine.step_of(work.id), kind, name, attempt, arguments))
 
-    def call_ended(self, work: Work, outcome: Outcome, seconds: float) -> None:
+    def call_ended(self, work: CallCommand, outcome: Outcome, seconds: float) -> None:
         kind, name, _ = describe(work)
         returned = outcome.kind == "returned"
         tokens = outcome.value["tokens"] if returned and kind == "model" else 0
@@ -48,7 +48,7 @@ class Reporter:
         self.emit(CallEnded(work.id, self._machine.step_of(work.id), kind, name, seconds, error, tokens))
 
 
-def describe(work: Work) -> tuple[CallKind, str | None, Json]:
+def describe(work: CallCommand) -> tuple[CallKind, str | None, Json]:
     if isinstance(work, CallTool):
         return "tool", work.tool.name, work.arguments
     if isinstance(work, CallModel):

@@ -10,9 +10,9 @@ from collections import deque
 import anyio
 import anyio.to_thread
 
-from pacc_runtime.drivers.admission import Work
+from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.journal.entries import Entry
-from pacc_runtime.journal.run_log import RunLog
+from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome
 
 
@@ -20,14 +20,14 @@ class WriteAhead:
     """With no log, nothing is held back."""
 
     def __init__(self, log: RunLog | None) -> None:
-        self.ready: deque[Work] = deque()
+        self.ready: deque[CallCommand] = deque()
         self.log = log
         # Each with the number of entries that have to be durable first.
-        self._held: deque[tuple[int, Work]] = deque()
+        self._held: deque[tuple[int, CallCommand]] = deque()
         self._needed = 0
         self._committing = False
 
-    def add(self, work: Work) -> None:
+    def add(self, work: CallCommand) -> None:
         log = self.log
         if log is not None and is_write(work):
             log.append(Entry("intent", time.time(), work.id))

@@ -10,9 +10,8 @@ from typing import Any
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import nodes
-from pacc_runtime.ir.nodes import Block, Node, fields_of
+from pacc_runtime.ir.nodes import Block, Ir, Node, fields_of
 from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text
-from pacc_runtime.ir.program import Ir
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from pacc_runtime.ir import nodes
-from pacc_runtime.ir.nodes import Block, Node
+from pacc_runtime.ir.nodes import Block, Ir, Node
 from pacc_runtime.ir.operands import NULL, Constant, ListOf, ObjectOf, Operand, Read, Script, Text, path_text
-from pacc_runtime.ir.program import Ir
 from pacc_runtime.values import dump, preview
 
 

@@ -6,9 +6,8 @@ from pacc_runtime.errors import EvaluationError
 from pacc_runtime.ir.nodes import GRADES, Block, ForEach, Fork, Repeat, Switch, item_source, previous_source
 from pacc_runtime.limits import MAX_VALUE_SIZE
 from pacc_runtime.machine.commands import Failed
-from pacc_runtime.machine.evaluation import evaluate, evaluate_boolean, is_truthy
+from pacc_runtime.machine.evaluation import evaluate, evaluate_boolean, is_truthy, too_large
 from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
-from pacc_runtime.machine.sizes import too_large
 from pacc_runtime.values import Json, kind_of, preview
 
 _MAX_CAUGHT_MESSAGES = 10

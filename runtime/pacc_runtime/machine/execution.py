@@ -6,16 +6,14 @@ from typing import Any, assert_never
 import attrs
 
 from pacc_runtime.ir import nodes
-from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, input_source
-from pacc_runtime.ir.program import Ir
+from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, Ir, input_source
 from pacc_runtime.machine import calls, control
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import AskPerson, CheckGuardrail, Failed, Routine
-from pacc_runtime.machine.evaluation import evaluate, evaluate_all
+from pacc_runtime.machine.evaluation import Sizes, evaluate, evaluate_all
 from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
 from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
 from pacc_runtime.machine.machine import Activity, Machine
-from pacc_runtime.machine.sizes import Sizes
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.result import Fault, Result, StepResult
 from pacc_runtime.values import Json, preview, shorten

@@ -22,7 +22,7 @@ from mcp import Client
 from pacc_runtime.errors import OutcomeUnknown, ToolError
 from pacc_runtime.mcp import background
 from pacc_runtime.mcp.address import Address, Secrets
-from pacc_runtime.mcp.results import ServerError
+from pacc_runtime.mcp.tools import ServerError
 from pacc_runtime.mcp.transports import ErrorStream, collect_statuses, over_http, over_stdio
 from pacc_runtime.values import Json, shorten
 

@@ -15,8 +15,8 @@ import attrs
 from pacc_runtime.errors import ToolError, UsageError
 from pacc_runtime.mcp import background
 from pacc_runtime.mcp.address import Address, Secrets, resolve
-from pacc_runtime.mcp.results import value_of
-from pacc_runtime.tools.context import ToolContext
+from pacc_runtime.mcp.tools import value_of
+from pacc_runtime.tools.spec import ToolContext
 from pacc_runtime.values import Json
 
 if TYPE_CHECKING:

@@ -4,13 +4,23 @@ The strict form has an object at the root, closes every object and requires ever
 for an optional field that is left out. Where a schema has no strict form (open objects, `any`, tuples, deep
 nesting), optional fields stay optional and the server is asked to do its best. Constraints that servers lack
 are dropped, never tightened: the caller validates the restored reply against the original.
+
+A schema that was derived for a server, and the way from its replies back to the original shape.
+
+Restoring only undoes the derivation. It repairs nothing, and text with nothing to undo is left as it is.
+
+The constraints on single values that servers can enforce. The rest are left to the caller's validation.
 """
 
+import json
+import re
 from urllib.parse import unquote
 
-from pacc_runtime.models.derived_schema import DerivedSchema, Fields
-from pacc_runtime.models.schema_keywords import declared_types, enforceable, type_of
-from pacc_runtime.values import Json, Schema
+import attrs
+
+from pacc_runtime.values import Json, Schema, dump
+
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 _MAX_STRICT_DEPTH = 10
 # Merging can multiply a schema's size. Past these, the remaining parts are left unconstrained.
@@ -18,6 +28,132 @@ _MAX_DEPTH = 60
 _MAX_NODES = 20_000
 _NULL = {"type": "null"}
 _SHAPING = ("type", "properties", "required", "items", "enum", "const", "anyOf", "oneOf", "allOf")
+
+# llama.cpp unrolls counts into grammar rules, and refuses a grammar with too many.
+_MAX_COUNT = 1000
+_MAX_BOUND = 2**31 - 1
+_FORMATS = ("date", "time", "date-time", "uuid")
+# llama.cpp refuses unanchored patterns, most escapes and lookarounds. It also matches against the JSON text,
+# where `.` or a negated class would let an unescaped quote through.
+_ATOM = r"[A-Za-z0-9 _@:/,=#-]|\\[.+]|\[(?:[a-z]-[a-z]|[A-Z]-[A-Z]|[0-9]-[0-9]|[A-Za-z0-9 _.@:/+])++-?\]"
+_PLAIN_PATTERN = re.compile(rf"\^(?:(?:{_ATOM})(?:[?*+]|\{{[0-9]{{1,2}}(?:,[0-9]{{0,2}})?\}})?)+\$")
+_PATTERN_LENGTH = 60
+
+_TYPE_NAMES: dict[type, str] = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+
+
+@attrs.define
+class Fields:
+    """How a derived object's properties differ from the original's."""
+
+    properties: dict[str, Schema] = attrs.Factory(dict)
+    # Those for which null means "left out".
+    optional: set[str] = attrs.Factory(set)
+    # The original names of those that had to be spelt otherwise.
+    renamed: dict[str, str] = attrs.Factory(dict)
+
+
+@attrs.frozen
+class DerivedSchema:
+    schema: Schema
+    strict: bool
+    # The root's only key, if the original's root is no object.
+    wrapper: str | None
+    # By the identity of an object's `properties`.
+    fields: dict[int, Fields]
+
+    def restore(self, text: str) -> str:
+        try:
+            reply = json.loads(_without_dressing(text), object_pairs_hook=_without_duplicates)
+            if self.wrapper and isinstance(reply, dict) and list(reply) == [self.wrapper]:
+                schema = self.schema["properties"][self.wrapper]
+                return dump(_Restorer(self).restore(reply[self.wrapper], schema)[0])
+            schema = self.schema["properties"][self.wrapper] if self.wrapper else self.schema
+            value, _ = _Restorer(self).restore(reply, schema)
+            return text if value == reply else dump(value)
+        except (ValueError, RecursionError):
+            return text
+
+
+def _without_dressing(text: str) -> str:
+    """A server that only shows the derived schema to its model lets thoughts and a fence through."""
+    text = text.strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    fenced = _FENCE.fullmatch(text)
+    return fenced[1] if fenced else text
+
+
+def _without_duplicates(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("Rewriting this object would hide that it repeats a key.")
+    return members
+
+
+class _Restorer:
+    """Each method gives the restored value and how badly it fits, which picks a union's branch."""
+
+    def __init__(self, derived: DerivedSchema) -> None:
+        self._derived = derived
+        # Without this, unions inside unions would take exponential time.
+        self._choices: dict[tuple[int, int], tuple[Json, float]] = {}
+
+    def restore(self, value: Json, schema: Schema) -> tuple[Json, float]:
+        if "$ref" in schema:
+            return self.restore(value, self._derived.schema["$defs"][schema["$ref"].rpartition("/")[2]])
+        if "anyOf" in schema:
+            return self._choose(value, schema["anyOf"])
+        kind, wanted = type_of(value), schema.get("type")
+        if wanted is None:
+            return value, 0
+        if kind != wanted and not {kind, wanted} <= {"integer", "number"}:
+            return value, 1
+        if kind == "object":
+            return self._object(value, schema)
+        if kind == "array":
+            return self._array(value, schema)
+        return value, "enum" in schema and value not in schema["enum"]
+
+    def _choose(self, value: Json, branches: list[Schema]) -> tuple[Json, float]:
+        key = id(value), id(branches)
+        if key not in self._choices:
+            self._choices[key] = min((self.restore(value, branch) for branch in branches), key=lambda r: r[1])
+        return self._choices[key]
+
+    def _object(self, value: dict[str, Json], schema: Schema) -> tuple[Json, float]:
+        fields = self._derived.fields[id(schema["properties"])]
+        others = schema["additionalProperties"]
+        faults: float = sum(key not in value for key in schema["required"])
+        restored = {}
+        for key, item in value.items():
+            if item is None and key in fields.optional:
+                continue
+            member = fields.properties.get(key, others)
+            item, fault = self.restore(item, member) if isinstance(member, dict) else (item, not member)
+            name = fields.renamed.get(key, key)
+            restored[key if name in value else name] = item
+            faults += fault
+        return restored, _misfit(faults)
+
+    def _array(self, value: list[Json], schema: Schema) -> tuple[Json, float]:
+        first, rest = schema.get("prefixItems", ()), schema.get("items", {})
+        items = [self.restore(item, first[i] if i < len(first) else rest) for i, item in enumerate(value)]
+        wrong_length = not schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value))
+        return [item for item, _ in items], _misfit(wrong_length + sum(fault for _, fault in items))
+
+
+def _misfit(faults: float) -> float:
+    """Below 1, since a value of the right type fits better than one of the wrong type, whatever is in it."""
+    return faults / (faults + 1)
 
 
 class _NoStrictForm(Exception):
@@ -269,3 +405,48 @@ def _any_of(nodes: list[Schema]) -> Schema:
         return {}
     branches = [branch for node in nodes for branch in (node["anyOf"] if list(node) == ["anyOf"] else [node])]
     return {"anyOf": branches} if len(branches) > 1 else branches[0] if branches else {}
+
+
+def type_of(value: Json) -> str:
+    return _TYPE_NAMES[type(value)]
+
+
+def declared_types(schema: Schema) -> list[str]:
+    """The types that a schema allows, where it says or implies any."""
+    declared = schema.get("type")
+    names: list[Json] = declared if isinstance(declared, list) else [declared]
+    if all(name in _TYPE_NAMES.values() for name in names):
+        return list(dict.fromkeys(names))
+    if "properties" in schema:
+        return ["object"]
+    return ["array"] if "items" in schema or "prefixItems" in schema else []
+
+
+def enforceable(schema: Schema, kind: str) -> Schema:
+    """The schema's constraints on a value of this type, other than those on its members."""
+    if kind == "array":
+        return _counts(schema, "minItems", "maxItems")
+    if kind == "string":
+        return _counts(schema, "minLength", "maxLength") | _text_shape(schema)
+    if kind in ("integer", "number"):
+        bounds = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+        usable = (int,) if kind == "integer" else (int, float)
+        return {
+            key: schema[key]
+            for key in bounds
+            if type(schema.get(key)) in usable and abs(schema[key]) <= _MAX_BOUND
+        }
+    return {}
+
+
+def _counts(schema: Schema, *keys: str) -> Schema:
+    return {key: schema[key] for key in keys if type(schema.get(key)) is int and schema[key] <= _MAX_COUNT}
+
+
+def _text_shape(schema: Schema) -> Schema:
+    pattern = schema.get("pattern")
+    if isinstance(pattern, str) and len(pattern) <= _PATTERN_LENGTH:
+        pattern = pattern.replace(r"\d", "[0-9]")
+        if _PLAIN_PATTERN.fullmatch(pattern):
+            return {"pattern": pattern}
+    return {"format": schema["format"]} if schema.get("format") in _FORMATS else {}

@@ -5,9 +5,8 @@ Schemas are read as draft 2020-12, may refer only to parts of themselves, and ar
 
 from pacc_runtime.schemas.arguments import Parameters, arguments_schema, parameters
 from pacc_runtime.schemas.describing import describe_type
-from pacc_runtime.schemas.faults import schema_faults
-from pacc_runtime.schemas.integers import with_integers
 from pacc_runtime.schemas.normalising import normalise_schema
+from pacc_runtime.schemas.validate import schema_faults, with_integers
 from pacc_runtime.schemas.vetting import schema_problem
 
 __all__ = [

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.schemas.normalising import TYPE_ALIASES
 from pacc_runtime.schemas.structure import IN_PLACE, TYPE_NAMES, Path, resolve, spell_path, subschemas
-from pacc_runtime.schemas.validators import validator
+from pacc_runtime.schemas.validate import validator
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json, Schema, kind_of, preview, shorten, well_formed
 

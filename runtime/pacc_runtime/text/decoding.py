@@ -5,8 +5,7 @@ A legacy code page cannot be told from another, so it is refused and never guess
 
 import codecs
 
-from pacc_runtime.text.faults import ReadError
-from pacc_runtime.text.places import Place, Source
+from pacc_runtime.text.places import Place, ReadError, Source
 
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (

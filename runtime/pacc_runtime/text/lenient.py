@@ -12,8 +12,7 @@ import attrs
 
 from pacc_runtime.limits import MAX_DIAGNOSTICS, MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH
 from pacc_runtime.text import tokens
-from pacc_runtime.text.faults import ReadError
-from pacc_runtime.text.places import NOWHERE, Place
+from pacc_runtime.text.places import NOWHERE, Place, ReadError
 from pacc_runtime.text.tokens import BARE, CLOSER, INTEGER, OPENER, PLAIN_STRING, STRING
 from pacc_runtime.values import Json, dump, shorten
 

@@ -1,10 +1,24 @@
-"""Where each part of a value stands in the text that it was read from."""
+"""Where each part of a value stands in the text that it was read from.
+
+The error that every reader of text raises.
+"""
 
 import re
 from bisect import bisect_right
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import attrs
+
+from pacc_runtime.errors import PaccError
+
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+_NOT_ONE_TO_ONE = re.compile(r"[\\\r]")
+_WRITTEN_CHARACTER = re.compile(
+    r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\{\w+\}|\\u\w{4}|\\U\w{8}|\\x\w\w|\\?(?:\r\n|.)", re.DOTALL
+)
+
+Code: TypeAlias = Literal["syntax", "truncated", "limit", "no-plan", "invalid-plan"]
 
 
 @attrs.define(eq=False, repr=False)
@@ -42,12 +56,6 @@ class Place:
 
 NOWHERE = Place()
 
-_LINE_BREAK = re.compile(r"\r\n?|\n")
-_NOT_ONE_TO_ONE = re.compile(r"[\\\r]")
-_WRITTEN_CHARACTER = re.compile(
-    r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\{\w+\}|\\u\w{4}|\\U\w{8}|\\x\w\w|\\?(?:\r\n|.)", re.DOTALL
-)
-
 
 class Source:
     """A named text. Lines and columns count from 1."""
@@ -80,3 +88,16 @@ class Source:
             if count == index:
                 return match.start()
         return quote
+
+
+class ReadError(PaccError):
+    """Text could not be read. `offset` counts characters from its start; the message names no place."""
+
+    def __init__(self, message: str, offset: int = 0, code: Code = "syntax") -> None:
+        super().__init__(message, offset, code)
+        self.message = message
+        self.offset = offset
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.message

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from pacc_runtime.limits import MAX_DIAGNOSTICS
 from pacc_runtime.text import tokens
-from pacc_runtime.text.faults import ReadError
+from pacc_runtime.text.places import ReadError
 from pacc_runtime.values import shorten
 
 # Looking for further faults must not make a refusal slow.

@@ -8,8 +8,8 @@ value is never taken for the answer.
 import re
 
 from pacc_runtime.limits import MAX_VALUE_DEPTH
-from pacc_runtime.text.faults import ReadError
 from pacc_runtime.text.lenient import Reading, read_value, skip_trivia
+from pacc_runtime.text.places import ReadError
 from pacc_runtime.text.tokens import CURLY_QUOTES, THINK_END, THINK_NAMES
 from pacc_runtime.values import Json
 

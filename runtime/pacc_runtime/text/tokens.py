@@ -9,7 +9,7 @@ import math
 import re
 
 from pacc_runtime.limits import MAX_INTEGER_DIGITS
-from pacc_runtime.text.faults import ReadError
+from pacc_runtime.text.places import ReadError
 from pacc_runtime.values import Json, shorten
 
 CURLY_QUOTES = "“”„‟‘’‚«»"

@@ -1,18 +1,43 @@
 """Converters, which turn JSON into a fresh value of a hinted type.
 
 Each raises `Fault` for a value that is not of its type, which is also how a union finds its member.
+
+A fault somewhere inside a value. Its path is gathered on the way out, so sound values pay nothing.
 """
 
 import contextlib
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.tools.faults import Fault
 from pacc_runtime.values import Json, kind_of, preview, shorten
 
+_MAX_SHOWN = 10
+
 Converter: TypeAlias = Callable[[Json], Any]
+
+
+class Fault(Exception):
+    def __init__(self, problem: str) -> None:
+        # The end of a sentence whose subject is the path.
+        self.problem = problem
+        self.path: list[str | int] = []
+
+    def under(self, key: str | int) -> Self:
+        self.path.insert(0, key)
+        return self
+
+
+def spell_path(path: list[str | int]) -> str:
+    """As in `rows[0].id`."""
+    text = "".join(
+        f".{key}"
+        if isinstance(key, str) and key.isidentifier() and len(key) < 60
+        else f"[{preview(key, 40)}]"
+        for key in path[:_MAX_SHOWN]
+    )
+    return text.removeprefix(".") + ("..." if len(path) > _MAX_SHOWN else "")
 
 
 def _mismatch(expected: str, value: Json) -> Fault:

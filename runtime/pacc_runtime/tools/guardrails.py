@@ -2,21 +2,29 @@
 
 A verdict is `{"ok": bool, "error": str}`, with `"replacement"` only when there is one. Whatever cannot be
 read as a pass is a failure. A regex verdict never quotes the text that it matched, which is often a secret.
+
+The verdict of a regex guardrail: a pure function of the strings as they are, never as escaped JSON.
+
+An approval that depends on the arguments, as a guardrail that hands the call to a person.
+
+Only a plain `False` lets a call through unseen.
 """
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from inspect import Parameter
 from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
 
 from pacc_runtime.errors import UsageError
 from pacc_runtime.suggest import listed, suggestion
-from pacc_runtime.tools.matching import regex_verdict
+from pacc_runtime.tools.converters import spell_path
 from pacc_runtime.tools.results import ResultError, to_result
+from pacc_runtime.tools.signatures import is_async
 from pacc_runtime.tools.spec import GuardrailSpec, OnFail
-from pacc_runtime.values import Json, well_formed
+from pacc_runtime.values import Json, Schema, copy_value, dump, well_formed
 
 __all__ = [
     "Check",
@@ -36,6 +44,8 @@ Pattern: TypeAlias = str | re.Pattern[str]
 
 _DEFAULT_RETRIES = 2
 _INLINE_FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
+
+_MESSAGE = "A call with these arguments needs approval."
 
 
 @attrs.frozen
@@ -272,3 +282,140 @@ def _check_choice(option: str, value: object, choices: tuple[str, ...]) -> None:
 def _require(holds: bool, rule: str) -> None:
     if not holds:
         raise UsageError(f"A guardrail's {rule}.")
+
+
+def regex_verdict(options: dict[str, Json], subject: Json) -> Json:
+    """Judge the arguments or the result by a regex guardrail's `options`."""
+    matcher = _Matcher(options)
+    error = matcher.first_fault(subject)
+    if error is None:
+        return {"ok": True, "error": ""}
+    verdict = {"ok": False, "error": options.get("message") or error}
+    replacement = options.get("replacement")
+    if replacement is not None and matcher.blocks:
+        fixed = matcher.fix(subject, replacement)
+        # Cutting a match out can join its neighbours into a new one. A stand-in may itself match.
+        if not matcher.lost_a_key and (matcher.match(replacement) or matcher.first_fault(fixed) is None):
+            verdict["replacement"] = fixed
+    return verdict
+
+
+class _Matcher:
+    def __init__(self, options: dict[str, Json]) -> None:
+        self.patterns = [re.compile(pattern) for pattern in options["patterns"]]
+        self.blocks = options.get("mode", "block") == "block"
+        self.fields = options.get("fields")
+        # Outer keys are data in a result, but among arguments they are the tool's own parameter names.
+        self.outer_keys_are_names = bool(self.fields) or options.get("on") == "arguments"
+        self.lost_a_key = False
+
+    def match(self, text: str) -> re.Pattern[str] | None:
+        return next((pattern for pattern in self.patterns if pattern.search(text)), None)
+
+    def first_fault(self, subject: Json) -> str | None:
+        path: list[str | int] = []
+        for text in self._outer_texts(subject, path):
+            pattern = self.match(text)
+            if (pattern is not None) == self.blocks:
+                where = f"`{spell_path(path)}`" if path else "The value"
+                if pattern:
+                    return f"{where} holds text that matches the blocked pattern `{pattern.pattern}`."
+                allowed = ", ".join(f"`{each.pattern}`" for each in self.patterns)
+                return f"{where} matches none of the allowed patterns: {allowed}."
+        return None
+
+    def fix(self, subject: Json, replacement: str) -> Json:
+        if type(subject) is dict and self.outer_keys_are_names:
+            return subject | {name: self._fix(subject[name], replacement) for name in self._names(subject)}
+        return self._fix(subject, replacement)
+
+    def _names(self, subject: dict[str, Json]) -> list[str]:
+        return [name for name in self.fields or subject if name in subject]
+
+    def _text(self, value: Json) -> str | None:
+        if type(value) is str:
+            return value
+        # Whoever names a field means all of it, so a card number cannot slip by as an integer.
+        return dump(value) if self.fields and type(value) in (int, float) else None
+
+    def _outer_texts(self, subject: Json, path: list[str | int]) -> Iterator[str]:
+        if type(subject) is dict and self.outer_keys_are_names:
+            for name in self._names(subject):
+                path[:] = [name]
+                yield from self._texts(subject[name], path)
+        else:
+            yield from self._texts(subject, path)
+
+    def _texts(self, value: Json, path: list[str | int]) -> Iterator[str]:
+        """Each text in the value. While one is out, `path` leads to it."""
+        if type(value) is dict or type(value) is list:
+            if type(value) is dict and self.blocks:
+                yield from value
+            for key, item in value.items() if type(value) is dict else enumerate(value):
+                path.append(key)
+                yield from self._texts(item, path)
+                path.pop()
+        elif (text := self._text(value)) is not None:
+            yield text
+
+    def _fix(self, value: Json, replacement: str) -> Json:
+        if type(value) is list:
+            return [self._fix(item, replacement) for item in value]
+        if type(value) is dict:
+            fixed = {self._fix(key, replacement): self._fix(item, replacement) for key, item in value.items()}
+            self.lost_a_key |= len(fixed) < len(value)
+            return fixed
+        text = self._text(value)
+        if text is None or not self.match(text):
+            return value
+        for pattern in self.patterns:
+            text = pattern.sub(lambda _: replacement, text)
+        return text
+
+
+def approval_guardrail(needs_approval: Callable[..., Any], input_schema: Schema) -> Guardrail:
+    properties = input_schema.get("properties", {})
+    defaults = {
+        name: each["default"]
+        for name, each in properties.items()
+        if isinstance(each, dict) and "default" in each
+    }
+    ask = _with_arguments(needs_approval, properties)
+
+    def check(arguments: dict[str, Json]) -> GuardrailResult:
+        return GuardrailResult(ask(copy_value(defaults) | arguments) is False, _MESSAGE)
+
+    async def check_async(arguments: dict[str, Json]) -> GuardrailResult:
+        return GuardrailResult(await ask(copy_value(defaults) | arguments) is False, _MESSAGE)
+
+    return Guardrail(check_async if is_async(needs_approval) else check, name="approval", on_fail="human")
+
+
+def _with_arguments(function: Callable[..., Any], properties: Schema) -> Callable[[dict[str, Json]], Any]:
+    """Adapt a function of the arguments' dict, or one that names some of the tool's parameters."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if len(parameters) == 1 and parameters[0].kind <= Parameter.POSITIONAL_OR_KEYWORD:
+        name = parameters[0].name
+        if name not in properties or parameters[0].kind is Parameter.POSITIONAL_ONLY:
+            return function
+        if name in ("args", "arguments"):
+            raise UsageError(
+                f"`approval` takes `{name}`, which may mean that parameter or all the arguments. "
+                f"Write `lambda {name}, **_:` for the first, or `lambda {name}, /:` for the second."
+            )
+    named = [
+        each for each in parameters if each.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
+    ]
+    needed = [each.name for each in named if each.default is Parameter.empty]
+    for name in needed:
+        if name not in properties:
+            hint = suggestion(name, properties, "parameters")
+            raise UsageError(f"`approval` takes `{name}`, which is not a parameter of the tool.{hint}")
+    names = {each.name for each in named}
+    takes_all = any(each.kind is Parameter.VAR_KEYWORD for each in parameters)
+
+    def ask(arguments: dict[str, Json]) -> Any:
+        given = {name: value for name, value in arguments.items() if takes_all or name in names}
+        return function(**dict.fromkeys(needed) | given)
+
+    return ask

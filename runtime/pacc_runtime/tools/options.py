@@ -8,8 +8,7 @@ import attrs
 
 from pacc_runtime.errors import UsageError
 from pacc_runtime.suggest import listed, suggestion
-from pacc_runtime.tools.approvals import approval_guardrail
-from pacc_runtime.tools.guardrails import Check, GuardrailLike, read_guardrails
+from pacc_runtime.tools.guardrails import Check, GuardrailLike, approval_guardrail, read_guardrails
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.tools.spec import EFFECTS, Effect, ToolSpec
 from pacc_runtime.values import Schema, shorten, well_formed

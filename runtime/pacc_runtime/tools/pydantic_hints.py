@@ -6,7 +6,7 @@ import pydantic
 from pydantic_core import SchemaError
 
 from pacc_runtime.tools import converters
-from pacc_runtime.tools.faults import Fault
+from pacc_runtime.tools.converters import Fault
 from pacc_runtime.tools.hints import HintReader, Shape
 from pacc_runtime.tools.records import HintError, UndefinedName
 from pacc_runtime.values import Json, Schema, dump

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, get_args, get_origin
 
 import attrs
 
-from pacc_runtime.tools.context import ToolContext
+from pacc_runtime.tools.spec import ToolContext
 
 # The local names around a tool's definition, which postponed annotations may mention.
 Namespace: TypeAlias = Mapping[str, Any]

@@ -26,7 +26,7 @@ import attrs
 
 from pacc_runtime.errors import PaccError
 from pacc_runtime.limits import MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
-from pacc_runtime.tools.faults import Fault, spell_path
+from pacc_runtime.tools.converters import Fault, spell_path
 from pacc_runtime.values import Json, dump, preview
 
 _INTEGER_BOUND = 10**MAX_INTEGER_DIGITS

@@ -1,24 +1,35 @@
-"""What a function says of itself as a tool, and how to call it with JSON arguments."""
+"""What a function says of itself as a tool, and how to call it with JSON arguments.
+
+What a docstring says of a tool and its parameters, in Google's, NumPy's or Sphinx's style.
+
+The description is the docstring as written, less its sections on parameters and exceptions. The parser's own
+description would drop whatever it does not recognise, and that may be an instruction to the model.
+"""
 
 import functools
 import inspect
+import re
 import sys
 import types
 from collections.abc import Callable
 from inspect import Parameter
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import attrs
 
 from pacc_runtime.errors import ToolError, UsageError
-from pacc_runtime.tools.context import ToolContext
-from pacc_runtime.tools.converters import Converter
-from pacc_runtime.tools.docstrings import read_docstring
-from pacc_runtime.tools.faults import Fault, spell_path
+from pacc_runtime.tools.converters import Converter, Fault, spell_path
 from pacc_runtime.tools.hints import HintReader, Shape
 from pacc_runtime.tools.records import NO_DEFAULT, Field, HintError, Namespace, UndefinedName, resolve
-from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.tools.spec import ToolContext, ToolSpec
 from pacc_runtime.values import Json, Schema
+
+_TITLES = "(?:Args|Arguments|Parameters|Params|Raises)"
+_INDENTED_LINES = r"(?:\n+[ \t].*)"
+_GOOGLE = rf"^{_TITLES}:[ \t]*{_INDENTED_LINES}+"
+_NUMPY = rf"^{_TITLES}\n-{{3,}}(?:\n(?!.*\n-{{3,}}).*)*"
+_SPHINX = rf"^:(?:param|parameter|arg|type|rtype|raises?)\b.*{_INDENTED_LINES}*"
+_SECTION = re.compile(rf"(?:{_GOOGLE}|{_NUMPY}|{_SPHINX})\n*", re.MULTILINE)
 
 
 @attrs.frozen(kw_only=True)
@@ -249,3 +260,31 @@ def _optional(hint: Any) -> Any:
         if all(isinstance(each, str) for each in metadata):
             return Annotated[_optional(inner), *metadata]
     return Union[hint, None]  # noqa: UP007 (`|` is not defined on every hint)
+
+
+class Docs(NamedTuple):
+    description: str
+    parameters: dict[str, str]
+
+
+def read_docstring(text: str) -> Docs:
+    """`text` is a docstring with its indentation removed."""
+    sections = _SECTION.findall(text)
+    parameters = _read_parameters("".join(sections)) if sections else {}
+    return Docs((_SECTION.sub("", text) if parameters else text).strip(), parameters)
+
+
+def _read_parameters(sections: str) -> dict[str, str]:
+    import docstring_parser
+
+    try:
+        # The parser dedents again, and would flatten a section that starts on the first line.
+        parsed = docstring_parser.parse("\n" + sections)
+    except docstring_parser.ParseError:
+        return {}
+    return {
+        name.strip(): " ".join(parameter.description.split())
+        for parameter in parsed.params
+        for name in parameter.arg_name.split(",")
+        if parameter.description
+    }

@@ -1,15 +1,25 @@
-"""What is known of a tool without its code. A program stores this for each tool that it can call."""
+"""What is known of a tool without its code. A program stores this for each tool that it can call.
 
+A tool's signature in the `.plan` spelling, for people and for prompts.
+
+What a tool may know of the call that it is serving.
+"""
+
+from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
 import attrs
 
+from pacc_runtime.schemas import describe_type, parameters
 from pacc_runtime.values import Json, Schema
 
 Effect: TypeAlias = Literal["pure", "read", "write"]
 EFFECTS: tuple[Effect, ...] = ("pure", "read", "write")
 
 OnFail: TypeAlias = Literal["raise", "retry", "fix", "human"]
+
+# The machine goes by the stored spec, so a tool may not differ from it in what safety or meaning rests on.
+FIXED_AT_START = ("input_schema", "output_schema", "effect", "idempotent", "key", "approval", "guardrails")
 
 
 @attrs.frozen(kw_only=True)
@@ -63,3 +73,35 @@ class ToolSpec:
         tuples = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"]), "guardrails": guardrails}
         fields: dict[str, Json] = {**data, **tuples}
         return cls(**fields)
+
+
+def signature_text(spec: ToolSpec) -> str:
+    accepted = parameters(spec.input_schema)
+    arguments = [
+        f"{name}{'' if name in accepted.required else '?'}: {describe_type(schema)}"
+        for name, schema in accepted.types.items()
+    ]
+    if accepted.extra is not None:
+        arguments.append("...")
+    name = spec.name if spec.name.isidentifier() else f"`{spec.name}`"
+    return f"{name}({', '.join(arguments)}) -> {describe_type(spec.output_schema)}"
+
+
+@attrs.frozen(kw_only=True)
+class ToolContext:
+    """Passed to a tool's parameter of this type, which plans neither see nor set.
+
+    Attributes:
+        workdir: The run's working folder.
+        idempotency_key: The same on every attempt at this call, and after a resume.
+        run_id: The run that makes the call.
+        attempt: Counts from 1.
+        protected: Files and folders that a tool must neither read nor change: the journal and its sidecar
+            files, the configuration and the loaded tool files.
+    """
+
+    workdir: Path
+    idempotency_key: str = ""
+    run_id: str = ""
+    attempt: int = 1
+    protected: tuple[Path, ...] = ()

@@ -13,11 +13,10 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeV
 
 from pacc_runtime.errors import UsageError
 from pacc_runtime.tools import signatures
-from pacc_runtime.tools.context import ToolContext
 from pacc_runtime.tools.guardrails import Check
 from pacc_runtime.tools.options import ToolOptions, apply_options, check_options
 from pacc_runtime.tools.records import Namespace, UndefinedName
-from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.tools.spec import ToolContext, ToolSpec
 from pacc_runtime.values import Json, copy_value
 
 __all__ = ["Tool", "ToolContext", "tool"]

@@ -9,7 +9,7 @@ from typing import Any
 from pacc_runtime import OutcomeUnknown, ToolError
 from pacc_tools._storage import MARKS, file_encoding
 from pacc_tools.http._exchange import Answer
-from pacc_tools.http._secrets import Scrubber
+from pacc_tools.http._policy import Scrubber
 
 _EXCERPT_LENGTH = 500
 # A gateway gave up on the server behind it, which may still have acted.

@@ -14,8 +14,7 @@ import anyio
 import httpx2
 
 from pacc_runtime import OutcomeUnknown, ToolError
-from pacc_tools.http._addresses import Address, Origin, address_of, canonical
-from pacc_tools.http._policy import Policy, header_problem
+from pacc_tools.http._policy import Address, Origin, Policy, address_of, canonical, header_problem
 
 _MAX_REDIRECTS = 10
 _PORTS = {"http": 80, "https": 443}

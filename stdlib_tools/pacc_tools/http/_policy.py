@@ -1,15 +1,37 @@
-"""The `[http]` settings: where requests may go, and with which headers. No message quotes a header's value."""
+"""The `[http]` settings: where requests may go, and with which headers. No message quotes a header's value.
 
+What a host's name or address stands for. Pure: nothing here looks a name up or opens a connection.
+
+Takes secrets out of whatever a server sends back, in the spellings in which servers echo them.
+"""
+
+import base64
+import html
 import os
 import re
-from collections.abc import Mapping, Sequence
-from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Any
+import socket
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from pacc_runtime import ToolError
 from pacc_tools._settings import Settings, listed
-from pacc_tools.http._addresses import Address, HostPattern, Origin, address_of, is_public
-from pacc_tools.http._secrets import SHORTEST_SECRET, Scrubber
+
+Address: TypeAlias = IPv4Address | IPv6Address
+
+_NUMERIC = re.compile(r"(?:(?:0x[0-9a-f]*|[0-9]+)\.){0,3}(?:0x[0-9a-f]*|[0-9]+)")
+_PATTERN = re.compile(
+    r"(?:(?P<scheme>https?)://)?"
+    r"(?P<host>\*|(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?|\[[0-9a-f:.]+\])"
+    r"(?::(?P<port>[0-9]{1,5}))?/?",
+    re.ASCII,
+)
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Some versions of Python take these for public. The last is Azure's address for a machine's own host.
+_ALSO_PRIVATE = tuple(
+    map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2002::/16", "3fff::/20", "168.63.129.16/32"))
+)
 
 _KEYS = ("allow", "private_networks", "headers", "timeout", "max_bytes")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -21,6 +43,72 @@ _RESERVED_HEADER = re.compile(
 )
 _CREDENTIAL_HEADER = re.compile(r"auth|token|key|secret|cookie|password|signature")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+HIDDEN = "[secret]"
+# Shorter text turns up by chance, and hiding it would garble results.
+SHORTEST_SECRET = 4
+_SHORTEST_ENCODED = 8
+
+
+def address_of(host: str) -> Address | None:
+    """The address that a host spells, in any form that a resolver takes (`127.1`, `0x7f000001`). None for a name."""
+    try:
+        address = ip_address(socket.inet_aton(host) if _NUMERIC.fullmatch(host) else host)
+    except (OSError, ValueError):
+        return None
+    return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address
+
+
+def canonical(host: str) -> str:
+    host = host.lower().strip("[]").removesuffix(".")
+    return str(address_of(host) or host)
+
+
+def is_public(address: Address) -> bool:
+    if address in _NAT64:
+        return is_public(IPv4Address(address.packed[-4:]))
+    if address.version == 6 and address not in _GLOBAL_UNICAST:
+        return False
+    return address.is_global and not address.is_multicast and not any(address in net for net in _ALSO_PRIVATE)
+
+
+class Origin(NamedTuple):
+    scheme: str
+    # Canonical.
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
+
+    @property
+    def is_local(self) -> bool:
+        address = address_of(self.host)
+        return self.host == "localhost" or (address is not None and address.is_loopback)
+
+
+class HostPattern(NamedTuple):
+    """`[scheme://]host[:port]`. What is left out matches anything."""
+
+    scheme: str | None
+    host: str
+    port: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        text = text.lower()
+        match = _PATTERN.fullmatch(f"[{text}]" if ":" in text and address_of(text) else text)
+        if match is None or (match["port"] and not 0 < int(match["port"]) < 1 << 16):
+            return None
+        return cls(match["scheme"], canonical(match["host"]), int(match["port"]) if match["port"] else None)
+
+    def matches(self, origin: Origin) -> bool:
+        if self.scheme not in (None, origin.scheme) or self.port not in (None, origin.port):
+            return False
+        if self.host.startswith("*."):
+            return origin.host.endswith(self.host[1:]) and address_of(origin.host) is None
+        return self.host in ("*", origin.host)
 
 
 class Policy:
@@ -131,3 +219,45 @@ def _fill(settings: Settings, name: str, template: str, secrets: set[str]) -> st
         if len(credential) >= SHORTEST_SECRET:
             secrets.add(credential)
     return value
+
+
+class Scrubber:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        forms = {form for secret in secrets for form in (secret, *_in_base64(secret))}
+        # The longest first, since one secret may hold another.
+        patterns = ["".join(map(_spellings, form)) for form in sorted(forms, key=len, reverse=True)]
+        self._pattern = re.compile("|".join(patterns), re.IGNORECASE) if patterns else None
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(HIDDEN, text) if self._pattern else text
+
+    def value(self, value: Any) -> Any:
+        if self._pattern is None:
+            return value
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, str):
+            return self.text(value)
+        return HIDDEN if type(value) in (int, float) and self._pattern.search(str(value)) else value
+
+
+def _spellings(character: str) -> str:
+    """A character as itself, or escaped for a URL, JSON or HTML."""
+    if character.isalnum():
+        return character
+    code = ord(character)
+    plain = {character, f"\\{character}", html.escape(character), "+" if character == " " else character}
+    escaped = f"%(?:25)?{code:02x}", rf"\\u{code:04x}", f"&#0*{code};", f"&#x0*{code:x};"
+    return f"(?:{'|'.join((*escaped, *map(re.escape, sorted(plain, key=len, reverse=True))))})"
+
+
+def _in_base64(secret: str) -> Iterator[str]:
+    """For each of the three places where it can start in a longer text, the characters that it alone decides."""
+    for before in range(3):
+        encoded = base64.b64encode(bytes(before) + secret.encode()).decode()
+        core = encoded[(before * 8 + 5) // 6 : (before + len(secret)) * 8 // 6]
+        if len(core) >= _SHORTEST_ENCODED:
+            yield core
+            yield core.replace("+", "-").replace("/", "_")

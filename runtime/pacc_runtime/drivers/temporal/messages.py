@@ -6,6 +6,10 @@ inside a parcel (see `parcels`).
 
 from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
 
+import attrs
+
+from pacc_runtime.drivers.policy import CallCommand
+from pacc_runtime.machine.commands import CallModel, CheckGuardrail
 from pacc_runtime.values import Json
 
 WORKFLOW = "pacc.run"
@@ -15,6 +19,13 @@ DECIDE, READ_LOG = "pacc.decide", "pacc.read_log"
 UNFIT = "pacc.Unfit"
 
 Parcel: TypeAlias = str
+
+
+# running    it waits for calls
+# waiting    it waits for people alone
+# more       it has more to do without any news
+# computing  the same, and it has had every outcome
+State: TypeAlias = Literal["running", "waiting", "more", "computing", "completed", "failed"]
 
 
 class Logged(NamedTuple):
@@ -101,13 +112,6 @@ class TurnRequest(TypedDict):
     spent: str | None
 
 
-# running    it waits for calls
-# waiting    it waits for people alone
-# more       it has more to do without any news
-# computing  the same, and it has had every outcome
-State: TypeAlias = Literal["running", "waiting", "more", "computing", "completed", "failed"]
-
-
 class Turn(TypedDict):
     ticket: str
     state: State
@@ -139,3 +143,16 @@ class Ending(TypedDict):
     log: Page | None
     # Where and why the machine was stopped, if time ran out while it was computing.
     expiry: NotRequired[tuple[int, str]]
+
+
+def spell_command(work: CallCommand) -> dict[str, Json]:
+    if isinstance(work, CallModel):
+        return {"request": attrs.asdict(work.request, recurse=False)}
+    if isinstance(work, CheckGuardrail):
+        return {"guardrail": work.guardrail, "subject": work.subject}
+    return {
+        "arguments": work.arguments,
+        "call": work.identity,
+        "attempt": work.attempt,
+        "timeout": work.tool.timeout,
+    }

@@ -10,10 +10,18 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from pacc_runtime.drivers.admission import Admission, Work
-from pacc_runtime.drivers.temporal.calls import spell_command
+from pacc_runtime.drivers.policy import Admission, CallCommand
 from pacc_runtime.drivers.temporal.feeding import Feeder
-from pacc_runtime.drivers.temporal.messages import Call, Logged, Parcel, Past, State, Turn, TurnRequest
+from pacc_runtime.drivers.temporal.messages import (
+    Call,
+    Logged,
+    Parcel,
+    Past,
+    State,
+    Turn,
+    TurnRequest,
+    spell_command,
+)
 from pacc_runtime.drivers.temporal.parcels import Parcels, TooLarge, without_value
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command
 from pacc_runtime.machine.machine import Machine
@@ -74,7 +82,7 @@ class _Dispatcher:
         self._feeder.backlog += self._feeder.unseal(entries for _, entries in past["segments"])
         self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
         # The work of each is None until the machine has caught up.
-        self._in_flight: dict[str, Work | None] = dict.fromkeys(past["in_flight"])
+        self._in_flight: dict[str, CallCommand | None] = dict.fromkeys(past["in_flight"])
         self._admission = Admission(self._limit)
         self._issued: deque[Command] = deque()
         self._backing_off: dict[str, CallTool] = {}
@@ -126,7 +134,7 @@ class _Dispatcher:
             room -= _BYTES_PER_ITEM + self._start(work, turn)
         return room > 0
 
-    def _start(self, work: Work, turn: Turn) -> int:
+    def _start(self, work: CallCommand, turn: Turn) -> int:
         """Returns the bytes that it takes."""
         self._in_flight[work.id] = work
         try:
@@ -159,5 +167,5 @@ class _Dispatcher:
         return "waiting" if not self._in_flight and self._feeder.waits_for_people() else "running"
 
 
-def _is_cleanup(work: Work) -> bool:
+def _is_cleanup(work: CallCommand) -> bool:
     return not isinstance(work, CallModel) and work.cleanup

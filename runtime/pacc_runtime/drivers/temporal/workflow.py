@@ -2,28 +2,43 @@
 
 This is workflow code: it must be deterministic, and may not use anyio. Runs outlive workers, so a change to the
 activities or timers that it starts needs `workflow.patched`.
+
+A run's time limit, in the workflow's own time. It stands still while the run waits for people alone.
+
+A run's log as its workflow holds it: a sealed segment for each earlier execution, then this one's entries.
+
+The workflow's calls in flight. This is workflow code: it must be deterministic, and may not use anyio.
+
+Temporal itself never retries a call. One whose worker was lost starts again only if it is repeatable.
 """
 
 import asyncio
+import contextlib
+from collections.abc import Callable
 from datetime import timedelta
 
 from temporalio import exceptions, workflow
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError
 
 from pacc_runtime.drivers.temporal import messages
-from pacc_runtime.drivers.temporal.clock import MOMENT, Clock, wait_until
-from pacc_runtime.drivers.temporal.flights import NO_TIME_LIMIT, ONE_ATTEMPT, Flights, reason_of
-from pacc_runtime.drivers.temporal.log import Log
 from pacc_runtime.drivers.temporal.messages import (
+    CALL,
+    UNFIT,
     Call,
     Carried,
     Ending,
     Logged,
+    Page,
+    Parcel,
     Past,
+    Run,
+    Segment,
     Start,
     Turn,
     TurnRequest,
 )
+from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, without_value
 from pacc_runtime.values import Json
 
 # Temporal ends a workflow at 51,200 events or 50 MiB, and refuses an input of 2 MiB.
@@ -38,6 +53,24 @@ _OUTGROWN = (
 )
 
 _LocalFailure = (ActivityError, ApplicationError)
+
+# Any timer ends a workflow task, and so the message that holds its commands.
+MOMENT = 0.001
+
+# A page may pass this by one parcel.
+_BYTES_PER_PAGE = MAX_PARCEL // 3
+_BYTES_PER_ENTRY = 64
+
+ONE_ATTEMPT = RetryPolicy(maximum_attempts=1)
+# Temporal insists on a limit. A tool's own is kept by the worker.
+NO_TIME_LIMIT = timedelta(days=3650)
+
+_HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+# The server takes one workflow's heartbeats and results one at a time, so each waits behind the others.
+_PATIENCE_PER_CALL = timedelta(seconds=0.1)
+# A call that kills its worker would otherwise go on to kill them all, for ever.
+_MAX_WORKERS_TRIED = 4
+_SECONDS_BEFORE_ANOTHER_WORKER = 1.0
 
 
 @workflow.defn(name=messages.WORKFLOW, sandboxed=False)
@@ -248,3 +281,168 @@ async def _local(name: str, argument: Json) -> Json:
     return await workflow.execute_local_activity(
         name, argument, start_to_close_timeout=NO_TIME_LIMIT, retry_policy=ONE_ATTEMPT
     )
+
+
+class Clock:
+    def __init__(self, limit: float | None, seconds_used: float) -> None:
+        # Why no more calls are made, once the time is up.
+        self.spent: str | None = None
+        self._limit = limit
+        self._seconds_before = seconds_used
+        self._running_since: float | None = None
+
+    def start(self) -> None:
+        self.set_running(True)
+        if self._limit is not None:
+            self._check()
+            self._keeping = asyncio.create_task(self._keep())
+
+    def set_running(self, is_running: bool) -> None:
+        self._seconds_before = self.seconds_used()
+        self._running_since = workflow.time() if is_running else None
+
+    def seconds_used(self) -> float:
+        since = self._running_since
+        return self._seconds_before + (0 if since is None else workflow.time() - since)
+
+    def seconds_left(self) -> float:
+        return (self._limit or 0) - self.seconds_used()
+
+    async def _keep(self) -> None:
+        while self.spent is None:
+            await wait_until(lambda: self._running_since is None, max(self.seconds_left(), MOMENT))
+            await wait_until(lambda: self._running_since is not None, None)
+            self._check()
+
+    def _check(self) -> None:
+        if self.seconds_left() <= 0:
+            self.spent = f"The run's time limit of {self._limit:g} seconds is spent."
+
+
+async def wait_until(condition: Callable[[], bool], seconds: float | None) -> None:
+    if not condition():
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(condition, timeout=seconds)
+
+
+class Log:
+    def __init__(self, segments: list[Segment], entries: list[Logged]) -> None:
+        self.segments = list(map(Segment._make, segments))
+        self.entries = list(map(Logged._make, entries))
+
+    def seal(self, length: int, parcel: Parcel) -> None:
+        """Replace the first entries with their parcel."""
+        self.segments.append(Segment(length, parcel))
+        del self.entries[:length]
+
+    def sealed_size(self) -> int:
+        return sum(len(segment.entries) + _BYTES_PER_ENTRY for segment in self.segments)
+
+    def page(self, since: int, trouble: str | None = None) -> Page:
+        """It begins at the entry `since`, or at the start of that entry's segment."""
+        page = Page(first=0, segments=[], entries=[], more=True, trouble=trouble)
+        position, room = 0, _BYTES_PER_PAGE
+        for length, parcel in self.segments:
+            position += length
+            if position <= since:
+                page["first"] = position
+            elif room <= 0:
+                return page
+            else:
+                page["segments"].append(parcel)
+                room -= len(parcel)
+        skipped = max(since - position, 0)
+        page["first"] += skipped
+        for entry in self.entries[skipped:]:
+            if room <= 0:
+                return page
+            page["entries"].append(entry)
+            room -= len(entry.call) + len(entry.outcome) + _BYTES_PER_ENTRY
+        page["more"] = False
+        return page
+
+
+class Flights:
+    def __init__(self, run: Run, on_outcome: Callable[[Logged], None]) -> None:
+        self.calls: dict[str, tuple[Call, asyncio.Task[None]]] = {}
+        self._run = run
+        self._on_outcome = on_outcome
+        # Why calls were given up.
+        self._reason = ""
+        self._given_up: set[str] = set()
+
+    def start(self, call: Call) -> None:
+        self.calls[call.id] = call, asyncio.create_task(self._fly(call))
+
+    def give_up(self, reason: str, *, even_cleanup: bool) -> None:
+        """Each still gets an outcome, which for a write tells whether it may have happened."""
+        self._reason = reason
+        for call, task in self.calls.values():
+            if (even_cleanup or not call.cleanup) and call.id not in self._given_up:
+                self._given_up.add(call.id)
+                # Later, since a task that is cancelled before its first step never runs.
+                asyncio.get_running_loop().call_soon(task.cancel)
+
+    async def _fly(self, call: Call) -> None:
+        try:
+            outcome, started = await self._outcome(call)
+        except asyncio.CancelledError:
+            if call.id not in self._given_up:
+                raise
+            outcome, started = without_value("spent", self._reason), None
+        del self.calls[call.id]
+        self._on_outcome(Logged(call.id, outcome, round(workflow.time(), 3), started))
+
+    async def _outcome(self, call: Call) -> tuple[Parcel, float | None]:
+        tried = 0
+        while True:
+            try:
+                outcome, started = await self._activity(call)
+                return outcome, started
+            except ActivityError as error:
+                tried += 1
+                if (verdict := self._verdict(call, error, may_retry=tried < _MAX_WORKERS_TRIED)) is not None:
+                    return verdict, None
+            await workflow.sleep(_SECONDS_BEFORE_ANOTHER_WORKER)
+
+    def _verdict(self, call: Call, error: ActivityError, *, may_retry: bool) -> Parcel | None:
+        """The outcome of a call whose activity failed, or None to start it again."""
+        cause = error.cause
+        is_unfit = isinstance(cause, ApplicationError) and cause.type == UNFIT
+        never_began = is_unfit or (isinstance(cause, CancelledError) and not error.started_event_id)
+        is_safe = never_began or call.repeatable
+        if call.id in self._given_up:
+            return without_value("spent" if is_safe else "unknown", self._reason)
+        if is_safe and may_retry:
+            return None
+        if isinstance(cause, TimeoutError):
+            return without_value("unknown", "Its worker stopped answering while the call was in flight.")
+        if is_unfit:
+            return without_value("refused", reason_of(error))
+        return without_value("unknown", "Its worker was stopped while the call was in flight.")
+
+    def _activity(self, call: Call) -> workflow.ActivityHandle[tuple[Parcel, float]]:
+        needs, cancellation = self._run["needs"], workflow.ActivityCancellationType
+        tools = {} if call.tool is None else {call.tool: needs["tools"][call.tool]}
+        return workflow.start_activity(
+            CALL,
+            {
+                "id": call.id,
+                "tool": call.tool,
+                "command": call.command,
+                "tools": tools,
+                "context": needs["context"],
+            },
+            task_queue=None if call.tool is None else self._run["routes"].get(call.tool),
+            start_to_close_timeout=NO_TIME_LIMIT,
+            heartbeat_timeout=_HEARTBEAT_TIMEOUT + _PATIENCE_PER_CALL * (len(self.calls) - 1),
+            retry_policy=ONE_ATTEMPT,
+            cancellation_type=cancellation.TRY_CANCEL
+            if call.repeatable
+            else cancellation.WAIT_CANCELLATION_COMPLETED,
+        )
+
+
+def reason_of(error: ActivityError | ApplicationError) -> str:
+    cause = error.cause if isinstance(error, ActivityError) else error
+    return cause.message if isinstance(cause, ApplicationError) else str(cause)

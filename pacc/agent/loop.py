@@ -1,0 +1,246 @@
+"""The agent's loop, as a routine of the machine.
+
+    goal -> plan -> compile -> run -> verify -> done
+             ^  repair  |       |       |
+             +----------+       +-------+-> replan (bounded) -> fallback (bounded) -> failed
+
+It is a pure function of its settings and the outcomes of its calls, so it resumes and replays like any plan.
+
+An agent as Work, so that it is journaled, resumed, replayed and nested as a plan is.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Self
+
+import attrs
+
+from pacc.agent.attempts import Attempt, Attempts
+from pacc.agent.compiler import Compiler
+from pacc.agent.context import AgentContext
+from pacc.agent.knowledge import Kept, Knowledge
+from pacc.agent.planner import Planner
+from pacc.agent.results import AgentResult, PlanVersion
+from pacc.agent.settings import Settings
+from pacc.agent.verifier import pass_guards
+from pacc.agent.versions import CleanedUp
+from pacc.compiler import Compiled
+from pacc.diagnostics import PlanError
+from pacc.engine.prepare import as_fault
+from pacc.model import Action
+from pacc.runnable import Runnable
+from pacc_runtime.ir import codec
+from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.execution import Embedding
+from pacc_runtime.machine.machine import Job
+from pacc_runtime.result import Fault
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, as_text, copy_value, shorten
+
+
+class AgentJob:
+    def __init__(
+        self,
+        settings: Settings,
+        specs: Mapping[str, ToolSpec],
+        nested: Mapping[str, Runnable],
+        goal: str,
+        inputs: dict[str, Json],
+        embedding: Embedding,
+    ) -> None:
+        self._settings = settings
+        self._goal = goal
+        self._guards = {noun: specs[name] for noun, name in settings.guards.items()}
+        knowledge = Knowledge({name: Kept(value) for name, value in inputs.items()})
+        for document in settings.context:
+            knowledge.add_context(document["name"], document["text"], untrusted=document["untrusted"])
+        tools = {name: spec for name, spec in specs.items() if name not in settings.guards.values()}
+        embedding = attrs.evolve(embedding, model=settings.roles["executor"] or embedding.model)
+        self._stage = AgentContext(Compiler(settings, tools, nested, goal), knowledge, embedding)
+        self._attempts = Attempts(self._stage, self._guards.get("answer"))
+        self._output: Json = None
+        self._errors: list[Fault] = []
+        # The number of each plan so far, by its meaning.
+        self._tried: dict[str, int] = {}
+
+    def routine(self) -> Routine[None]:
+        try:
+            winner = yield from self._pursue()
+        except Failed as failure:
+            winner = None
+            self._errors.append(Fault(failure.code, str(failure)))
+        if winner is None:
+            yield from self._give_up()
+        else:
+            self._output = winner.output
+            self._errors = [] if self._settings.dry_run else (yield from self._run_on_success(winner))
+
+    def result(self) -> AgentResult:
+        stage, attempts = self._stage, self._attempts.plans
+        last = next((a.version.execution.result() for a in reversed(attempts) if a.began), None)
+        under_way = last.errors if last and not attempts[-1].ended else ()
+        compiled = [
+            as_fault(warning) for attempt in attempts for warning in attempt.version.compiled.warnings
+        ]
+        running = [warning for version in stage.versions for warning in version.execution.result().warnings]
+        return AgentResult(
+            status="failed" if self._errors else "completed",
+            output=None if self._errors else self._output,
+            steps=last.steps if last else {},
+            errors=under_way or tuple(self._errors),
+            warnings=(*self._earlier_failures(), *compiled, *running, *stage.warnings),
+            goal=stage.compiler.goal,
+            plans=tuple(map(self._describe, attempts)),
+            verdicts=tuple(verdict.to_dict() for verdict in self._attempts.verifier.verdicts),
+            final_plan=copy_value(attempts[-1].version.standalone_plan()) if attempts else None,
+            programs=tuple(attempt.version.compiled.ir for attempt in attempts),
+        )
+
+    def _pursue(self) -> Routine[Attempt | None]:
+        """The attempt that achieved the goal, or None with the reasons in `_errors`."""
+        settings, stage = self._settings, self._stage
+        if guard := self._guards.get("goal"):
+            goal = yield from pass_guards(guard, "goal", self._goal, stage.embedding("guard"))
+            stage.compiler = attrs.evolve(stage.compiler, goal=as_text(goal))
+            self._attempts.verifier.goal = stage.compiler.goal
+        yield from stage.prefill()
+        for number in range(1, settings.max_replans + 2):
+            is_users = number == 1 and settings.plan is not None
+            compiled = self._compile_users_plan() if is_users else (yield from self._ask_planner(number))
+            if compiled is None:
+                break
+            if (same := self._tried.setdefault(_meaning(compiled), number)) != number:
+                self._errors.append(
+                    Fault("no-progress", f"The planner wrote plan {same} again, which has failed.")
+                )
+                break
+            self._errors = []
+            attempt = yield from self._attempts.run_plan(compiled, is_users=is_users)
+            self._errors += attempt.errors
+            if not attempt.errors:
+                return attempt
+            if attempt.recourse == "none":
+                return None
+            if attempt.recourse == "fallback":
+                break
+        if not settings.fallback or settings.dry_run:
+            return None
+        attempt = yield from self._attempts.run_fallback()
+        self._errors += attempt.errors
+        return None if attempt.errors else attempt
+
+    def _compile_users_plan(self) -> Compiled:
+        compiler = self._stage.compiler
+        try:
+            return compiler.compile_version(*compiler.read_users_plan(), self._stage.knowledge)
+        except PlanError as rejection:
+            # A run is refused for this before it begins, but an agent that serves as a tool finds out here.
+            raise Failed(rejection.diagnostics[0].code, rejection.diagnostics[0].message) from None
+
+    def _ask_planner(self, number: int) -> Routine[Compiled | None]:
+        stage, attempts = self._stage, self._attempts
+        progress = stage.progress(attempts.plans[-1].plan if attempts.plans else None, attempts.binding)
+        source = stage.ask_plan_source if self._settings.plan_source and number == 1 else None
+        planner = Planner(stage.compiler, stage.knowledge, attempts.binding)
+        outcome = yield from planner.plan(f"{stage.prefix}plan{number}", progress, source)
+        if isinstance(outcome, PlanError):
+            self._errors.append(
+                Fault(
+                    "no-valid-plan", "The planner wrote no plan that compiles. Its last one had these faults."
+                )
+            )
+            self._errors += (
+                attrs.evolve(as_fault(each), line=None, column=None) for each in outcome.diagnostics
+            )
+            return None
+        return outcome
+
+    def _run_on_success(self, winner: Attempt) -> Routine[list[Fault]]:
+        """The last plan's actions, then those of the user's plan that it did not take over."""
+        plans = self._attempts.begun
+        done: tuple[Action, ...] = ()
+        if winner is not self._attempts.fallback:
+            yield from winner.version.execution.run_on_success()
+            winner.note_errors()
+            if winner.errors:
+                return winner.errors
+            done = winner.plan.on_success
+        # The last plan may have written the values that the user's actions read.
+        exposed = any(attempt.version.exposed for attempt in plans)
+        for owner in (*plans[-1:], *(attempt for attempt in plans[:1] if attempt.is_users)):
+            for index, action in enumerate(owner.plan.on_success):
+                label = f"v{owner.number}:on_success{index}"
+                if action not in done and (
+                    errors := (yield from self._stage.act(label, action, exposed=exposed))
+                ):
+                    return errors
+            done += owner.plan.on_success
+        return []
+
+    def _give_up(self) -> Routine[None]:
+        done: CleanedUp = {}
+        for attempt in reversed(self._attempts.begun):
+            execution = attempt.version.execution
+            before = len(execution.failures)
+            yield from attempt.version.clean_up(attempt.errors, done)
+            self._errors += (failure.fault for failure in execution.failures[before:])
+
+    def _earlier_failures(self) -> list[Fault]:
+        """A failed run's errors are those of its last plan, so these say how the others went."""
+        return [
+            Fault("replanned", f"Plan {attempt.number} failed too: {shorten(attempt.findings[0], 300)}")
+            for attempt in (self._attempts.plans[:-1] if self._errors else ())
+        ]
+
+    def _describe(self, attempt: Attempt) -> PlanVersion:
+        return PlanVersion(
+            version=attempt.number,
+            plan=copy_value(attempt.plan.to_dict()),
+            status="planned" if self._settings.dry_run else attempt.status,
+            findings=tuple(attempt.findings),
+            untrusted=attempt.untrusted,
+        )
+
+
+def _meaning(compiled: Compiled) -> str:
+    """Equal for plans that differ only in their spelling, name or commentary."""
+    encoded = codec.encode(compiled.ir, places=False)
+    return json.dumps([encoded["nodes"], encoded["output"]], sort_keys=True)
+
+
+@attrs.frozen(eq=False)
+class RunnableAgent:
+    """Its inputs are the `goal` and, for the user's plan, `inputs`."""
+
+    settings: Settings
+    specs: Mapping[str, ToolSpec]
+    nested: Mapping[str, Runnable]
+
+    @property
+    def models(self) -> tuple[str | None, ...]:
+        """Those that it is sure to need. After the user's own plan, it may never need a planner."""
+        settings, runs = self.settings, not self.settings.dry_run
+        needed = {
+            "planner": settings.plan is None,
+            "verifier": runs and settings.verify != "off",
+            "fallback": runs and settings.fallback,
+        }
+        return tuple(dict.fromkeys(settings.roles[role] for role, is_needed in needed.items() if is_needed))
+
+    def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:
+        return AgentJob(
+            self.settings, self.specs, self.nested, inputs["goal"], inputs.get("inputs", {}), embedding
+        )
+
+    def to_dict(self) -> dict[str, Json]:
+        return {
+            "kind": "agent",
+            "settings": attrs.asdict(self.settings, recurse=False),
+            "tools": [spec.to_dict() for spec in self.specs.values()],
+            "nested": list(self.nested),
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Json], nested: Mapping[str, Runnable]) -> Self:
+        specs = {spec["name"]: ToolSpec.from_dict(spec) for spec in data["tools"]}
+        return cls(Settings(**data["settings"]), specs, nested)

@@ -1,0 +1,269 @@
+"""What a user says of an agent, checked. It is the same for every goal.
+
+Reference context for the planner. It is read before a run begins and stored with it, so a resume sees the same.
+"""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeAlias, TypedDict, TypeVar, cast, get_args
+from urllib.parse import urlsplit
+
+import attrs
+
+from pacc.agent.context import call_plan
+from pacc.agent.prompt_files import load_prompts
+from pacc.agent.settings import PlanForm, Settings, Verify
+from pacc.agent.verifier import carrier
+from pacc.compiler import compile_read
+from pacc.engine.models import ModelSource
+from pacc.engine.options import ResumeOptions, StrPath
+from pacc.lowering.tasks import DEFAULT_TURNS
+from pacc.model import Op, to_json
+from pacc.program import PlanSource, Program, Tools, catalogue_of
+from pacc.syntax.reading import read_plan
+from pacc.toolsources.catalogue import Catalogue
+from pacc_runtime.errors import OptionError, UsageError
+from pacc_runtime.suggest import listed, suggestion
+from pacc_runtime.text.decoding import decode_bytes
+from pacc_runtime.text.lenient import ReadError
+from pacc_runtime.tools.guardrails import GuardrailLike
+from pacc_runtime.values import Json, well_formed
+
+Reference: TypeAlias = str | os.PathLike[str]
+
+MAX_REFERENCE_BYTES = 1 << 20
+
+_FETCH_SECONDS = 30.0
+
+_MAX_COUNT = 1_000
+_ROLES = ("planner", "verifier", "fallback")
+_DEFAULTS: dict[str, Any] = {
+    "form": "constrained",
+    "instructions": "",
+    "max_repairs": 2,
+    "max_replans": 3,
+    "max_plan_tokens": None,
+    "verify": "final",
+    "threshold": 0.7,
+    "fallback": False,
+    "fallback_instructions": "",
+    "fallback_max_turns": 5,
+    "task_max_turns": DEFAULT_TURNS,
+    "dry_run": False,
+    "confirm": False,
+}
+_LEAST = {"max_repairs": 0, "max_replans": 0, "fallback_max_turns": 1, "task_max_turns": 1}
+_CHOICES = {"form": get_args(PlanForm), "verify": get_args(Verify)}
+
+_Options = TypeVar("_Options", bound=ResumeOptions)
+
+
+def read_reference(reference: Reference) -> Json:
+    """A Path is a file, a lone http(s) URL is a page, which is untrusted, and any other string is the text itself."""
+    if isinstance(reference, os.PathLike):
+        return {
+            "name": f"the file {well_formed(Path(reference).name)}",
+            "text": _read_file(Path(reference)),
+            "untrusted": False,
+        }
+    if not isinstance(reference, str):
+        raise UsageError(f"Context is text, a URL or a Path, and not a {type(reference).__name__}.")
+    if reference.startswith(("http://", "https://")) and len(reference.split()) == 1:
+        name, text = _fetch(reference)
+        return {"name": f"the page {name}", "text": text, "untrusted": True}
+    return {"name": "a note", "text": well_formed(reference), "untrusted": False}
+
+
+def _read_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode_bytes(_bounded(file.read(MAX_REFERENCE_BYTES + 1), str(path)))
+    except OSError as error:
+        raise UsageError(f"Cannot read the context `{path}`: {error.strerror}.") from None
+    except ReadError as error:
+        raise UsageError(f"Cannot read the context `{path}`. {error}") from None
+
+
+def _fetch(url: str) -> tuple[str, str]:
+    """The URL without credentials or query, which may be secret, and the page's text."""
+    import httpx2
+
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise UsageError("A context URL is malformed.") from None
+    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    deadline, data = time.monotonic() + _FETCH_SECONDS, b""
+    try:
+        with httpx2.stream("GET", url, timeout=_FETCH_SECONDS) as response:
+            if not response.is_success:
+                # A redirect is not followed: it could lead to a host that the user never named.
+                raise UsageError(f"The context {name} answered with the status {response.status_code}.")
+            for chunk in response.iter_bytes():
+                data = _bounded(data + chunk, name)
+                if time.monotonic() > deadline:
+                    raise UsageError(f"The context {name} took more than {_FETCH_SECONDS:g} seconds.")
+            return name, well_formed(data.decode(response.encoding or "utf-8", "replace"))
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise UsageError(f"Cannot fetch the context {name}: {type(error).__name__}.") from None
+
+
+def _bounded(data: bytes, name: str) -> bytes:
+    if len(data) > MAX_REFERENCE_BYTES:
+        raise UsageError(f"The context `{name}` is larger than {MAX_REFERENCE_BYTES >> 20} MB.")
+    return data
+
+
+class AgentOptions(TypedDict, total=False):
+    model: ModelSource | None
+    planner_model: ModelSource | None
+    verifier_model: ModelSource | None
+    fallback_model: ModelSource | None
+    base_url: str | None
+    instructions: str | None
+    context: Iterable[Reference] | None
+    prefill: Iterable[Op | dict[str, Json]] | None
+    plan: PlanSource | Program | None
+    plan_source: Op | dict[str, Json] | None
+    form: PlanForm | None
+    max_repairs: int | None
+    max_replans: int | None
+    max_plan_tokens: int | None
+    verify: Verify | None
+    threshold: float | None
+    fallback: bool | None
+    fallback_instructions: str | None
+    fallback_max_turns: int | None
+    task_max_turns: int | None
+    memory: bool | None
+    prompts: StrPath | None
+    goal_guardrails: Iterable[GuardrailLike] | None
+    answer_guardrails: Iterable[GuardrailLike] | None
+    confirm: bool | None
+    dry_run: bool | None
+
+
+@attrs.frozen(kw_only=True)
+class Definition:
+    name: str
+    # With the carriers of the guardrails.
+    catalogue: Catalogue
+    # Without what belongs to one run: the context as it is then, the memory, and the models.
+    settings: Settings
+    context: tuple[Reference, ...]
+    remembers: bool
+    executor: ModelSource | None
+    role_models: dict[str, ModelSource]
+    base_url: str | None
+
+    @classmethod
+    def of(cls, name: str, tools: Tools, options: AgentOptions) -> Self:
+        given = _checked(name, options)
+        catalogue = catalogue_of(tools)
+        prefill = [_checked_call(call, catalogue) for call in _several(given.get("prefill"))]
+        source = _checked_call(given["plan_source"], catalogue) if "plan_source" in given else None
+        guardrails = {noun: _several(given.get(f"{noun}_guardrails")) for noun in ("goal", "answer")}
+        carriers = {noun: carrier(f"{name}:{noun}", each) for noun, each in guardrails.items() if each}
+        added = {tool.spec.name: tool for tool in carriers.values()}
+        plan, plan_text = _users_plan(given.get("plan"))
+        settings = Settings(
+            name=name,
+            roles={},
+            usable_models=[],
+            context=[],
+            memory=[],
+            prefill=prefill,
+            plan_source=source,
+            plan=plan,
+            plan_text=plan_text,
+            policy=None,
+            prompts=load_prompts(given.get("prompts")),
+            guards={noun: tool.spec.name for noun, tool in carriers.items()},
+            **{option: given.get(option, default) for option, default in _DEFAULTS.items()},
+        )
+        specs = catalogue.specs | {name: tool.spec for name, tool in added.items()}
+        return cls(
+            name=name,
+            catalogue=attrs.evolve(catalogue, tools=catalogue.tools | added, specs=specs),
+            settings=settings,
+            context=tuple(_several(given.get("context"))),
+            remembers=given.get("memory", True),
+            executor=given.get("model"),
+            role_models={role: given[f"{role}_model"] for role in _ROLES if f"{role}_model" in given},
+            base_url=given.get("base_url"),
+        )
+
+    def model_name(self, role: str) -> str:
+        source = self.role_models[role]
+        return source if isinstance(source, str) else f":{self.name}:{role}"
+
+    def roles(self, executor: str | None) -> dict[str, str | None]:
+        named = {role: self.model_name(role) if role in self.role_models else executor for role in _ROLES}
+        return named | {"executor": executor}
+
+    def with_models(self, options: _Options) -> _Options:
+        """A run's options, with this agent's models wherever they give none."""
+        own = {self.model_name(role): source for role, source in self.role_models.items()}
+        given: ResumeOptions = options
+        models = {**own, **(given.get("models") or {})}
+        chosen = {
+            "model": options.get("model") or self.executor,
+            "base_url": options.get("base_url") or self.base_url,
+        }
+        return cast(_Options, {**options, **chosen, "models": models})
+
+
+def _checked(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are set."""
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise UsageError("An agent's first argument is its name, one line of text. Its tools are `tools=`.")
+    for option in options:
+        if option not in AgentOptions.__annotations__:
+            raise TypeError(
+                f"An agent has no option `{option}`.{suggestion(option, AgentOptions.__annotations__)}"
+            )
+    given = {option: value for option, value in options.items() if value is not None}
+    for option, value in given.items():
+        if expected := _expected(option, value):
+            raise OptionError([option], f"must be {expected}, not {value!r}.")
+    return given | {option: well_formed(given[option]) for option in given if option.endswith("instructions")}
+
+
+def _expected(option: str, value: Any) -> str | None:
+    if option in _CHOICES and value not in _CHOICES[option]:
+        return f"one of {listed(_CHOICES[option])}"
+    if option in _LEAST and not (type(value) is int and _LEAST[option] <= value <= _MAX_COUNT):
+        return f"a whole number from {_LEAST[option]} to {_MAX_COUNT}"
+    if option == "max_plan_tokens" and not (type(value) is int and value > 0):
+        return "a positive whole number"
+    if option == "threshold" and not (type(value) in (int, float) and 0 <= value <= 1):
+        return "a number from 0 to 1"
+    if option in ("fallback", "memory", "confirm", "dry_run") and not isinstance(value, bool):
+        return "True or False"
+    return "text" if option.endswith("instructions") and not isinstance(value, str) else None
+
+
+def _several(given: Any) -> list[Any]:
+    is_one = isinstance(given, str | os.PathLike | Mapping) or not isinstance(given, Iterable)
+    return [] if given is None else [given] if is_one else list(given)
+
+
+def _checked_call(call: object, catalogue: Catalogue) -> Json:
+    plan = compile_read(*read_plan(call_plan("call", to_json(call))), catalogue.specs).plan
+    (operation,) = plan.steps[0].operations or ()
+    if operation.generate is not None:
+        raise OptionError(["prefill", "plan_source"], "take plain tool calls, without `generate`.")
+    return operation.to_dict()
+
+
+def _users_plan(plan: PlanSource | Program | None) -> tuple[Json, Json]:
+    """As JSON, and as the text that it was read from, in which its faults are located."""
+    if plan is None:
+        return None, None
+    read, report = read_plan(plan.plan if isinstance(plan, Program) else plan)
+    if report.source is None:
+        report.raise_errors()
+        return read.to_dict(), None
+    return read.to_dict(), {"name": well_formed(report.source.name), "text": well_formed(report.source.text)}

@@ -1,0 +1,151 @@
+"""Where a command writes. Standard output holds its answer alone; all else goes to standard error.
+
+Shows results and refusals, to a person or as JSON.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+import click
+
+from pacc.diagnostics import Diagnostic, PlanError, printable
+from pacc.engine.options import DEFAULT_JOURNAL
+from pacc.engine.prepare import as_fault
+from pacc.views.wording import counted
+from pacc_runtime.result import Fault, Result, Waiting
+from pacc_runtime.text.places import Source
+from pacc_runtime.values import Json, preview
+
+REJECTED = 2
+INTERRUPTED = 130
+_EXIT_STATUS = {"completed": 0, "failed": 1, "rejected": REJECTED, "waiting": 3, "cancelled": INTERRUPTED}
+_MAX_SHOWN = 20
+
+
+class Console:
+    """Given `out`, it leaves the process's own streams alone."""
+
+    def __init__(self, out: TextIO | None = None) -> None:
+        self.wants_json = False
+        self._out = out
+
+    def claim_stdout(self) -> TextIO:
+        """From here on, what tools and their child processes print goes to standard error."""
+        if self._out is None:
+            sys.stdout.flush()
+            self._out = open(os.dup(1), "w", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
+            os.dup2(2, 1)
+            sys.stdout = sys.stderr
+        return self._out
+
+    def answer(self, text: str) -> None:
+        """A line of the command's answer. Piped, it is exact; on a terminal, it cannot steer that terminal."""
+        out = self.claim_stdout()
+        # A reader such as `head` may have seen enough.
+        with contextlib.suppress(BrokenPipeError):
+            out.write(printable(text.replace("\r\n", "\n")) if out.isatty() else text)
+            if not text.endswith("\n"):
+                out.write("\n")
+            out.flush()
+
+    def answer_json(self, value: Json) -> None:
+        on_terminal = self.claim_stdout().isatty()
+        self.answer(json.dumps(value, indent=2 if on_terminal else None))
+
+    def note(self, text: str, color: str | None = None) -> None:
+        """A line for the person who watches. Only its first line is coloured."""
+        first, newline, rest = printable(text).partition("\n")
+        styled = click.style(first, fg=color) if color and not os.environ.get("NO_COLOR") else first
+        with contextlib.suppress(BrokenPipeError):
+            click.echo(styled + newline + rest, err=True)
+
+
+def table(rows: list[tuple[str, ...]]) -> str:
+    """Aligned columns. Each cell is put on one line."""
+    cells = [[" ".join(printable(cell).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def show_refusal(console: Console, error: PlanError) -> None:
+    if console.wants_json:
+        errors, warnings = tuple(map(as_fault, error.diagnostics)), tuple(map(as_fault, error.warnings))
+        console.answer_json(Result(status="rejected", errors=errors, warnings=warnings).to_dict())
+    else:
+        show_diagnostics(console, [*error.diagnostics, *error.warnings], error.source)
+
+
+def show_diagnostics(console: Console, diagnostics: Iterable[Diagnostic], source: Source | None) -> None:
+    for diagnostic in diagnostics:
+        console.note(diagnostic.render(source), "red" if diagnostic.severity == "error" else "yellow")
+
+
+def show_result(console: Console, result: Result, journal: str, source: Source | None = None) -> int:
+    """Returns the exit status."""
+    if console.wants_json:
+        console.answer_json(result.to_dict())
+    else:
+        show_faults(console, result, source)
+        for waiting in result.waiting[:_MAX_SHOWN]:
+            console.note(describe_waiting(waiting, result.run_id or "", journal), "yellow")
+        console.note(_closing_line(result, journal), "green" if result.status == "completed" else None)
+        if result.status == "completed" and result.output is not None:
+            output = result.output
+            console.answer(
+                output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+            )
+    return _EXIT_STATUS[result.status]
+
+
+def show_faults(console: Console, result: Result, source: Source | None) -> None:
+    show_diagnostics(
+        console, (_located(fault, source, is_error=False) for fault in result.warnings[:_MAX_SHOWN]), source
+    )
+    show_diagnostics(
+        console, (_located(fault, source, is_error=True) for fault in result.errors[:_MAX_SHOWN]), source
+    )
+    if hidden := sum(
+        max(len(part) - _MAX_SHOWN, 0) for part in (result.warnings, result.errors, result.waiting)
+    ):
+        console.note(f"{hidden} more are not shown here. `--json` lists them all.")
+
+
+def describe_waiting(waiting: Waiting, run_id: str, journal: str) -> str:
+    def command(verb: str) -> str:
+        return command_line(verb, run_id, waiting.call, journal=journal)
+
+    if waiting.reason == "unknown-outcome":
+        choices = [f"{command('resolve')} --result JSON | --retry | --fail"]
+    else:
+        choices = [command("approve"), command("deny")]
+    # The message of `ask --confirm` explains the plan, which is its arguments.
+    call = [] if waiting.call.endswith(":confirm") else [f"{waiting.tool} {preview(waiting.args, 1000)}"]
+    return "\n  ".join([f"waiting[{waiting.reason}]: {waiting.message}", *call, *choices])
+
+
+def command_line(*words: str, journal: str) -> str:
+    return shlex.join(["pacc", *words, *(() if journal == DEFAULT_JOURNAL else ("--journal", journal))])
+
+
+def _closing_line(result: Result, journal: str) -> str:
+    usage, run_id = result.usage, result.run_id or ""
+    spent = counted(usage.tool_calls, "tool call")
+    if usage.model_calls:
+        spent += f", {counted(usage.model_calls, 'model call')}, {counted(usage.tokens, 'token')}"
+    state = {"waiting": "is waiting", "cancelled": "was interrupted"}.get(result.status, result.status)
+    line = f"Run {run_id} {state} ({spent})."
+    if result.status in ("waiting", "cancelled"):
+        line += f" Continue it with: {command_line('resume', run_id, journal=journal)}"
+    return line
+
+
+def _located(fault: Fault, source: Source | None, *, is_error: bool) -> Diagnostic:
+    # The source line shows the step, but not which item of a loop it was.
+    needs_path = fault.path and (source is None or fault.line is None or "]." in fault.path)
+    message = f"In `{fault.path}`: {fault.message}" if needs_path else fault.message
+    return Diagnostic(fault.code, message, fault.line, fault.column, None, "error" if is_error else "warning")

@@ -1,0 +1,256 @@
+"""`pacc runs`, `show`, `replay`, `export` and `delete`.
+
+`pacc approve`, `deny`, `resolve` and `cancel`.
+
+`pacc report`.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pacc.cli import options
+from pacc.cli.options import engine_options, note_engine, take_engine
+from pacc.cli.output import Console, command_line, describe_waiting, show_faults, show_result, table
+from pacc.engine import stored
+from pacc.engine.records import CallRecord
+from pacc.engine.stored import approve, cancel, deny, resolve
+from pacc.model import ABSENT
+from pacc.views.wording import counted
+from pacc_runtime.errors import UsageError
+from pacc_runtime.journal.journal import RunSummary
+from pacc_runtime.text.lenient import ReadError, read_json
+from pacc_runtime.values import Json, preview, shorten
+
+_AGE = re.compile(r"(\d{1,6})([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_MAX_ROWS = 200
+
+_where = options.together(options.journal_option, engine_options)
+
+_waiting_call = options.together(
+    click.argument("run"), click.argument("call"), options.journal_option, engine_options
+)
+
+
+@options.command("runs")
+@_where
+def runs_command(console: Console, journal: str, **given: Any) -> None:
+    """List the runs of a journal, newest first."""
+    engine = take_engine(given)
+    found = stored.runs(journal=journal, engine=engine)
+    if console.wants_json:
+        console.answer_json({"runs": list(map(_summary, found))})
+    elif found:
+        rows = [
+            (r.run_id, r.status, f"{r.created.astimezone():%Y-%m-%d %H:%M:%S}", shorten(r.title or ""))
+            for r in found
+        ]
+        console.answer(table([("RUN", "STATUS", "BEGAN", "TITLE"), *rows]))
+    else:
+        console.note(
+            f"There are no runs in {journal}." if engine is None else "There are no runs on Temporal."
+        )
+
+
+@options.command("show")
+@click.argument("run")
+@_where
+def show_command(console: Console, run: str, journal: str, **given: Any) -> None:
+    """Show a run: its steps, its calls, and what it waits for."""
+    engine = take_engine(given)
+    record = stored.load_record(run, journal, engine)
+    result, summary = record.result, record.summary
+    if console.wants_json:
+        calls = [call.to_dict() for call in record.calls]
+        console.answer_json(
+            _summary(summary) | {"state": summary.status} | result.to_dict() | {"calls": calls}
+        )
+        return
+    steps = [
+        (name, step.status, preview(step.output) if step.status == "completed" else "")
+        for name, step in result.steps.items()
+    ]
+    sections = [
+        f"Run {run}: {summary.status}, begun {summary.created.astimezone():%Y-%m-%d %H:%M:%S}",
+        _section(("STEP", "STATUS", "VALUE"), steps),
+        _section(("CALL", "OF", "OUTCOME", "SECONDS", "ARGUMENTS"), list(map(_call_row, record.calls))),
+        *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
+        f"Output: {preview(result.output, 1000)}" if result.status == "completed" else "",
+    ]
+    console.answer("\n\n".join(filter(None, sections)))
+    show_faults(console, result, None)
+    if engine is not None and result.waiting:
+        note_engine(console)
+
+
+@options.command("replay")
+@click.argument("run")
+@click.option(
+    "--plan", metavar="FILE", help="Run this plan against the record, and report the first call that differs."
+)
+@click.option(
+    "--tools", multiple=True, metavar="SOURCE", help="For --plan. Default: the tools as they were recorded."
+)
+@_where
+def replay_command(
+    console: Console, run: str, plan: str | None, tools: tuple[str, ...], journal: str, **given: Any
+) -> int:
+    """Derive a run's result again, calling no tool or model.
+
+    RUN is a run's id, or a .json file that `pacc export` wrote.
+    """
+    recording = Path(run) if run.endswith(".json") and os.path.isfile(run) else run
+    edited = None if plan is None else options.plan_source(plan)[0]
+    result = stored.replay(
+        recording, journal=journal, engine=take_engine(given), plan=edited, tools=tools or None
+    )
+    return show_result(console, result, journal)
+
+
+@options.command("export", offers_json=False)
+@click.argument("run")
+@click.option("--output", "-o", required=True, metavar="FILE", help="The .json file to write.")
+@_where
+def export_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
+    """Write a run to a file, to replay it in a test."""
+    stored.export(run, output, journal=journal, engine=take_engine(given))
+    console.note(f"Wrote {output}. It holds the run's inputs and every result.")
+
+
+@options.command("delete")
+@click.argument("runs", nargs=-1)
+@click.option(
+    "--older-than", metavar="AGE", help="Also the finished runs older than this, such as 12h or 30d."
+)
+@options.journal_option
+def delete_command(console: Console, runs: tuple[str, ...], older_than: str | None, journal: str) -> None:
+    """Delete runs from a journal."""
+    if not runs and older_than is None:
+        raise UsageError("Name the runs to delete, or pass `--older-than`.")
+    age = None if older_than is None else _age(older_than)
+    deleted = stored.delete_runs(*runs, older_than=age, journal=journal)
+    if console.wants_json:
+        console.answer_json({"deleted": deleted})
+    else:
+        console.note(f"Deleted {counted(len(deleted), 'run')}.")
+
+
+def _age(text: str) -> timedelta:
+    if not (match := _AGE.fullmatch(text)):
+        raise UsageError(
+            f"`--older-than` takes a number and a unit (s, m, h, d or w), such as `30d`, not `{text}`."
+        )
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+def _summary(run: RunSummary) -> dict[str, Json]:
+    return {
+        "run_id": run.run_id,
+        "status": run.status,
+        "created": run.created.isoformat(),
+        "title": run.title,
+    }
+
+
+def _call_row(call: CallRecord) -> tuple[str, ...]:
+    seconds = "" if call.seconds is None else f"{call.seconds:.3f}"
+    return call.id, call.name or call.kind, call.outcome or "none yet", seconds, preview(call.arguments, 60)
+
+
+def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+    more = f"\n... and {len(rows) - _MAX_ROWS:,} more, which `--json` lists." if len(rows) > _MAX_ROWS else ""
+    return table([heading, *rows[:_MAX_ROWS]]) + more if rows else ""
+
+
+@options.command("approve")
+@_waiting_call
+def approve_command(console: Console, run: str, call: str, journal: str, **given: Any) -> None:
+    """Let a waiting call run."""
+    engine = take_engine(given)
+    approve(run, call, journal=journal, engine=engine)
+    _confirm(console, "approved", run, call, None if engine else journal)
+
+
+@options.command("deny")
+@_waiting_call
+@click.option("--reason", default="", metavar="TEXT", help="Becomes part of the step's error.")
+def deny_command(console: Console, run: str, call: str, journal: str, reason: str, **given: Any) -> None:
+    """Fail a waiting call without running it."""
+    engine = take_engine(given)
+    deny(run, call, reason=reason, journal=journal, engine=engine)
+    _confirm(console, "denied", run, call, None if engine else journal)
+
+
+@options.command("resolve")
+@_waiting_call
+@click.option("--result", metavar="JSON", help="It happened, and this was its result.")
+@click.option("--retry", is_flag=True, help="It did not happen: call it again.")
+@click.option("--fail", is_flag=True, help="Fail its step.")
+def resolve_command(
+    console: Console,
+    run: str,
+    call: str,
+    journal: str,
+    result: str | None,
+    retry: bool,
+    fail: bool,
+    **given: Any,
+) -> None:
+    """Settle a write whose outcome is unknown."""
+    if (result is not None) + retry + fail != 1:
+        raise UsageError("Give exactly one of `--result`, `--retry` and `--fail`.")
+    try:
+        value = ABSENT if result is None else read_json(result)
+    except ReadError as error:
+        raise UsageError(f"`--result` takes JSON, in which text has quotes: '\"done\"'. {error}") from None
+    engine = take_engine(given)
+    resolve(run, call, result=value, retry=retry, fail=fail, journal=journal, engine=engine)
+    _confirm(console, "resolved", run, call, None if engine else journal)
+
+
+@options.command("cancel")
+@click.argument("run")
+@engine_options
+def cancel_command(console: Console, run: str, **given: Any) -> None:
+    """End a run on Temporal for good."""
+    if (engine := take_engine(given)) is None:
+        raise UsageError(
+            "`cancel` is for runs on Temporal, and needs `--engine temporal`. "
+            "A local run stops with Ctrl-C or SIGTERM, and stays stopped until it is resumed."
+        )
+    cancel(run, engine=engine)
+    if console.wants_json:
+        console.answer_json({"run_id": run, "decision": "cancelled"})
+    else:
+        console.note(f"Cancelled {run}. It starts no more calls, and ends once those in flight have.")
+
+
+def _confirm(console: Console, decision: str, run: str, call: str, journal: str | None) -> None:
+    """A run on Temporal has no journal."""
+    if console.wants_json:
+        console.answer_json({"run_id": run, "call": call, "decision": decision})
+    elif journal is None:
+        console.note(f"{decision.capitalize()} {call}. The run goes on, and `pacc resume` follows it.")
+    else:
+        console.note(
+            f"{decision.capitalize()} {call}. Continue with: {command_line('resume', run, journal=journal)}"
+        )
+
+
+@options.command("report", offers_json=False)
+@click.argument("run")
+@click.option("--output", "-o", required=True, metavar="FILE", help="The .html file to write.")
+@options.journal_option
+@engine_options
+def report_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
+    """Write a run's page: one HTML file that works offline."""
+    from pacc.views.report.page import write_report
+
+    write_report(run, output, journal, take_engine(given))
+    console.note(f"Wrote {output}. It holds the run's inputs, arguments and results.")

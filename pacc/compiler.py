@@ -1,0 +1,52 @@
+from collections.abc import Collection, Mapping
+
+import attrs
+
+from pacc.checker.checked import CheckedPlan
+from pacc.checker.plans import check_plan
+from pacc.diagnostics import Diagnostic, Report
+from pacc.lowering.steps import Options, lower_plan
+from pacc.model import Plan
+from pacc_runtime.collector import collector_paused
+from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.text.places import Source
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Schema
+
+
+@attrs.frozen(kw_only=True, eq=False)
+class Compiled:
+    plan: Plan
+    ir: Ir
+    checked: CheckedPlan
+    warnings: tuple[Diagnostic, ...]
+    source: Source | None
+
+    @property
+    def output_type(self) -> Schema:
+        return self.checked.output_type
+
+
+@collector_paused()
+def compile_read(
+    plan: Plan,
+    report: Report,
+    tools: Mapping[str, ToolSpec],
+    *,
+    kept: Mapping[str, Schema] | None = None,
+    untrusted: Collection[str] = (),
+    options: Options | None = None,
+) -> Compiled:
+    """`kept` are values from an agent's earlier plans, of which strangers can write the `untrusted` ones."""
+    options = options or Options()
+    checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
+    if any(tool.guarded for tool in tools.values()):
+        from pacc.analysis.flow import Flow
+
+        flow = Flow(checked, untrusted)
+        flow.check(report)
+        options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())
+    report.raise_errors()
+    ir = lower_plan(checked, {**tools, **options.own_tools}, report.source, options)
+    warnings = tuple(report.warnings)
+    return Compiled(plan=plan, ir=ir, checked=checked, warnings=warnings, source=report.source)

@@ -1,0 +1,265 @@
+"""What a configuration file says, once it has been checked. Its paths are absolute, and it holds no key.
+
+Reads `pacc.toml`. An unknown key is an error, since ignoring a misspelt limit or approval would lift it.
+"""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+
+import attrs
+
+from pacc.config.servers import read_servers
+from pacc.config.sources import PACKS, PACKS_WITH_SETTINGS, is_module_name
+from pacc.config.tables import (
+    FLAG,
+    NAME,
+    NAMES,
+    PATH,
+    SECONDS,
+    TABLE,
+    TEXT,
+    VARIABLE,
+    Kind,
+    Table,
+    absolute,
+    count,
+    one_of,
+    read_overrides,
+    read_text,
+)
+from pacc_runtime.errors import UsageError
+from pacc_runtime.models.endpoint import is_http_url
+
+if TYPE_CHECKING:
+    from pacc.config.servers import ServerEntry
+    from pacc.engine.options import RunOptions
+
+FILE_NAME = "pacc.toml"
+_TABLES = ("mcpServers", "overrides", "models", "limits", "agent", "temporal", "policy", *PACKS_WITH_SETTINGS)
+_LIMITS = {
+    "timeout": SECONDS,
+    "max_tool_calls": count(0),
+    "max_model_calls": count(0),
+    "max_tokens": count(0),
+    "max_in_flight": count(1),
+}
+_TEMPORAL = {
+    "address": NAME,
+    "namespace": NAME,
+    "task_queue": NAME,
+    "tls": FLAG,
+    "tls_ca": PATH,
+    "tls_cert": PATH,
+    "tls_key": PATH,
+    "api_key_env": VARIABLE,
+    "store": NAME,
+    "routes": TABLE,
+}
+_POLICY = {"max_model_calls": count(0), "max_calls": TABLE}
+
+_SYNTAX_HINTS = (
+    (r"^\s*```", "Remove the code fence around it."),
+    ("[“”‘’]", 'The line has curly quotes: use straight ones, `"`.'),
+    ("[\xa0\u2000-\u200b\u3000]", "The line has a special space character: use a plain space."),
+    (r'"[^"]*\\', "Write a path with backslashes in single quotes, as in `'C:\\tools'`."),
+    (r"=\s*(True|False)\b", "Write `true` and `false` in lower case."),
+    (r"^\s*[\w-]+\s*:", "Write `key = value`, with no colon."),
+    (r"=\s*(?!true|false)[A-Za-z./~$]", "Text needs quotes."),
+)
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    """The most calls that a plan may be able to make."""
+
+    max_model_calls: int | None = None
+    # By tool.
+    max_calls: Mapping[str, int] = attrs.Factory(dict)
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    """A `pacc.toml`. Its tables hold only the keys that the file sets.
+
+    It is a source of tools: `pacc.run(plan, tools=[config], **config.run_options())`.
+    """
+
+    # None for the empty configuration, which stands in where there is no file.
+    path: Path | None = None
+    # None if the file names neither tools nor servers.
+    tools: tuple[str, ...] | None = None
+    servers: "tuple[ServerEntry, ...]" = ()
+    # Options of `@tool`, by tool.
+    overrides: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
+    # The settings of `http` and `shell`, by pack.
+    packs: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict, repr=False)
+    model: str | None = None
+    base_url: str | None = None
+    # Arguments of `OpenAIModel`, by the name that plans use.
+    models: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
+    journal: str | None = None
+    workdir: str | None = None
+    engine: str | None = None
+    limits: Mapping[str, float] = attrs.Factory(dict)
+    agent: Mapping[str, Any] = attrs.Factory(dict)
+    temporal: Mapping[str, Any] = attrs.Factory(dict)
+    policy: Policy = attrs.Factory(Policy)
+
+    def run_options(self, *, model: str | None = None, base_url: str | None = None) -> "RunOptions":
+        """The options of `pacc.run` that the file sets. The arguments beat the environment, which beats the file.
+
+        A named model with a server of its own keeps it, unless it is the default one and `base_url` is given.
+        """
+        from pacc_runtime.models.openai_model import OpenAIModel
+
+        model = model or _variable("PACC_MODEL") or self.model
+        shared_url = base_url or _variable("OPENAI_BASE_URL") or self.base_url
+        models = {}
+        for name, settings in self.models.items():
+            moved = {"base_url": base_url} if base_url and name == model else {}
+            models[name] = OpenAIModel(**{"name": name, "base_url": shared_url, **settings, **moved})
+        chosen = {"model": model, "models": models or None, "base_url": shared_url}
+        options = {**chosen, "journal": self.journal, "workdir": self.workdir, **self.limits}
+        return cast("RunOptions", {name: value for name, value in options.items() if value is not None})
+
+
+def load_config(path: str | os.PathLike[str] = FILE_NAME) -> Config:
+    """Read a configuration file. Raises `UsageError`, which names the key at fault."""
+    return read_config(Path(path))
+
+
+def find_config(folder: str | os.PathLike[str] = ".") -> Config:
+    """The folder's `pacc.toml`, or else the empty configuration. No other folder is searched."""
+    path = Path(folder, FILE_NAME)
+    return load_config(path) if os.path.lexists(path) else Config()
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+_URL = Kind(
+    "an http or https URL with no login in it",
+    lambda value: isinstance(value, str) and is_http_url(value) and "@" not in urlsplit(value).netloc,
+)
+_MODEL_NAME = Kind(
+    "a model's name in quotes, with no invisible characters",
+    lambda value: NAME.holds(value) and value.isprintable(),
+)
+_SINGLE = {
+    "model": _MODEL_NAME,
+    "base_url": _URL,
+    "journal": PATH,
+    "workdir": PATH,
+    "engine": one_of("local", "temporal"),
+}
+_TOP = {"tools": NAMES, **_SINGLE, **dict.fromkeys(_TABLES, TABLE)}
+_MODEL = {
+    "name": _MODEL_NAME,
+    "base_url": _URL,
+    "api_key_env": VARIABLE,
+    "timeout": SECONDS,
+    "retries": count(0),
+}
+_AGENT = {
+    "planner_model": _MODEL_NAME,
+    "verifier_model": _MODEL_NAME,
+    "fallback_model": _MODEL_NAME,
+    "max_repairs": count(0),
+    "max_replans": count(0),
+    "verify": one_of("off", "final", "steps"),
+    "fallback": FLAG,
+    "fallback_max_turns": count(1),
+    "instructions": TEXT,
+    "prompts": PATH,
+}
+
+
+def read_config(path: Path) -> Config:
+    top = Table(_parse(path), path)
+    _refuse_keys(top)
+    _refuse_misplaced(top)
+    values = top.checked(_TOP)
+    has_tools = "tools" in values or "mcpServers" in values
+    return Config(
+        path=absolute(path),
+        tools=tuple(_source(top, name) for name in values.get("tools", ())) if has_tools else None,
+        servers=read_servers(top.child("mcpServers")),
+        overrides=read_overrides(top.child("overrides")),
+        packs={pack: values[pack] for pack in PACKS_WITH_SETTINGS if pack in values},
+        models={name: _model(table) for name, table in top.child("models").children().items()},
+        limits=top.child("limits").checked(_LIMITS),
+        agent=top.child("agent").checked(_AGENT),
+        temporal=_temporal(top.child("temporal")),
+        policy=_policy(top.child("policy")),
+        **{key: values[key] for key in _SINGLE if key in values},
+    )
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise UsageError(f"`{path}` is nested too deeply.") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        hint = next((f" {hint}" for pattern, hint in _SYNTAX_HINTS if re.search(pattern, line[:1000])), "")
+        raise UsageError(f"`{path}` is not valid TOML: {error}.{hint}") from None
+
+
+def _refuse_keys(top: Table) -> None:
+    for table in (top, top.child("temporal"), *top.child("models").children().values()):
+        if "api_key" in table.values:
+            advice = "Set OPENAI_API_KEY" if table is top else "Name its variable in `api_key_env`"
+            table.fail("api_key", f"is refused, since a key does not belong in a file. {advice}.")
+
+
+def _refuse_misplaced(top: Table) -> None:
+    """In TOML, a key belongs to the last heading above it."""
+    for key in top.values.keys() & _LIMITS.keys():
+        top.fail(key, "belongs under the heading `[limits]`.")
+    for heading in ("limits", "agent", "temporal", "policy"):
+        table = top.child(heading)
+        for key in table.values.keys() & {"tools", *_SINGLE}:
+            table.fail(key, "is not a setting. Move it to the top of the file, above the first heading.")
+
+
+def _source(top: Table, name: str) -> str:
+    if name.lower().endswith(".toml"):
+        top.fail("tools", f"names `{name}`, but one configuration cannot include another.")
+    if name in PACKS:
+        return name
+    if not is_module_name(name):
+        return top.path(name)
+    stem = top.path(name.replace(".", os.sep))
+    beside = (top.path(name), f"{stem}.py", os.path.join(stem, "__init__.py"))
+    return next(filter(os.path.isfile, beside), name)
+
+
+def _model(table: Table) -> dict[str, Any]:
+    for key, value in table.values.items():
+        if isinstance(value, dict):
+            table.fail(key, f'is not a setting. A name with a dot needs quotes: `"{table.keys[-1]}.{key}"`.')
+    return table.checked(_MODEL)
+
+
+def _temporal(table: Table) -> dict[str, Any]:
+    table.child("routes").each(NAME)
+    settings = table.checked(_TEMPORAL)
+    if "store" in settings and "://" not in settings["store"]:
+        settings["store"] = table.path(settings["store"])
+    return settings
+
+
+def _policy(table: Table) -> Policy:
+    return Policy(
+        max_model_calls=table.checked(_POLICY).get("max_model_calls"),
+        max_calls=table.child("max_calls").each(count(0)),
+    )

@@ -1,0 +1,178 @@
+"""The functions that run a plan, or continue a run.
+
+The functions that serve runs on Temporal.
+
+Drives a session from ordinary code, on an event loop of its own.
+"""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Unpack
+
+import anyio.lowlevel
+
+from pacc.engine.options import ResumeOptions, RunOptions, WorkerOptions, check_options
+from pacc.engine.prepare import prepare_plan
+from pacc.engine.session import Session, begin, take_over
+from pacc.engine.temporal.settings import Temporal
+from pacc.program import PlanSource, Program, Tools, catalogue_of, compile
+from pacc_runtime.errors import UsageError
+from pacc_runtime.result import Result
+from pacc_runtime.threads import DaemonExecutor
+
+_log = logging.getLogger("pacc")
+
+
+def run(
+    plan: PlanSource | Program,
+    *,
+    tools: Tools = None,
+    inputs: Mapping[str, object] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result:
+    """Compile a plan and run it. A rejected plan raises PlanError; a run that fails returns its result.
+
+    Args:
+        tools: Functions, modules, Python files or packs' names. By default, `files`, `text` and `math`.
+        inputs: The values of the plan's inputs.
+        model: The default model: a name, or a `Model`. By default, PACC_MODEL.
+        models: The models that the plan may name.
+        base_url: The server of models that are given by name. By default, OPENAI_BASE_URL.
+        journal: The file that makes the run durable. Without one, the run stays in memory.
+        engine: A `Temporal`, whose workers then execute the run. It needs no journal.
+        run_id: By default, a new one. One that the journal already has is refused.
+        workdir: The folder that file tools are confined to. By default, the current one.
+        approver: Called with each call that waits for approval. True approves, False denies, None leaves it waiting.
+        on_event: Called with each event of `pacc.events`.
+        timeout: Seconds for the whole run, not counting waits for a person.
+        max_tool_calls: With `max_model_calls` and `max_tokens`, the run's budget.
+        max_in_flight: The most calls at once. By default, 256.
+        grace: Seconds that calls in flight get to finish after Ctrl-C or SIGTERM. By default, 10.
+    """
+    check_options(options, RunOptions.__annotations__)
+    refuse_running_loop("pacc.run")
+    return run_blocking(begin(prepare_plan(compile(plan, tools=tools), inputs, options), options))
+
+
+async def run_async(
+    plan: PlanSource | Program,
+    *,
+    tools: Tools = None,
+    inputs: Mapping[str, object] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result:
+    """`run`, on asyncio or trio. Cancelling it cancels the calls in flight, and leaves a journaled run resumable."""
+    check_options(options, RunOptions.__annotations__)
+    with begin(prepare_plan(compile(plan, tools=tools), inputs, options), options) as session:
+        return await session.drive()
+
+
+def resume(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]) -> Result:
+    """Continue a run from its journal, which is `.pacc/runs.db` by default. A finished run gives its result again.
+
+    Tools that came from files, modules or packs are loaded again, and so are models that were given by name. Pass
+    any others anew. A tool whose schemas, effect or guardrails have changed is refused.
+
+    With `engine`, it follows the run, which has its workers' tools and models and goes on without it.
+    """
+    check_options(options, ResumeOptions.__annotations__)
+    refuse_running_loop("pacc.resume")
+    return run_blocking(take_over(run_id, tools, options))
+
+
+async def resume_async(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]) -> Result:
+    """`resume`, on asyncio or trio."""
+    check_options(options, ResumeOptions.__annotations__)
+    with take_over(run_id, tools, options) as session:
+        return await session.drive()
+
+
+def worker(engine: Temporal, *, tools: Tools = None, **options: Unpack[WorkerOptions]) -> None:
+    """Serve runs on the engine's task queue, until Ctrl-C or SIGTERM.
+
+    Args:
+        tools: As for `run`. Each must have the schemas, effect and guardrails that a run was compiled with.
+        model: The default model, for a run that names none, or names this one.
+        models: They stand in for a run's models of the same names.
+        base_url: The server of a run's default model, and the only one that gets OPENAI_API_KEY.
+        workdir: The folder that file tools are confined to. By default, each run's own.
+        max_in_flight: The most calls at once, of all runs. By default, 256.
+        grace: Seconds that calls in flight get to finish when it stops. By default, 10.
+    """
+    check_options({"engine": engine, **options}, {"engine": Temporal, **WorkerOptions.__annotations__})
+    refuse_running_loop("pacc.worker")
+    from pacc.engine.temporal.worker import work_blocking
+
+    work_blocking(engine, catalogue_of(tools), options, _log.info)
+
+
+async def worker_async(engine: Temporal, *, tools: Tools = None, **options: Unpack[WorkerOptions]) -> None:
+    """`worker`, on asyncio, until it is cancelled."""
+    check_options({"engine": engine, **options}, {"engine": Temporal, **WorkerOptions.__annotations__})
+    from pacc.engine.temporal.worker import work
+
+    await work(engine, catalogue_of(tools), options, _log.info)
+
+
+def refuse_running_loop(name: str) -> None:
+    for find_loop in (asyncio.get_running_loop, anyio.lowlevel.current_token):
+        with suppress(RuntimeError):
+            find_loop()
+            raise UsageError(
+                f"`{name}` would block the event loop that is running. Use `await {name}_async(...)`."
+            )
+
+
+def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) -> tuple[Result, list[int]]:
+    """The result, and the signals that stopped the run: Ctrl-C and SIGTERM give calls in flight a grace period."""
+    received: list[int] = []
+
+    # Not returned by the task: on closing, asyncio renders a task's result as text, however large it is.
+    results: list[Result] = []
+
+    async def drive() -> None:
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(DaemonExecutor())
+
+        def on_signal(number: int, frame: object) -> None:
+            received.append(number)
+            if len(received) > 2 and number == signal.SIGINT:
+                # Two would have ended the run, unless an async tool is blocking the loop.
+                raise KeyboardInterrupt
+            loop.call_soon_threadsafe(session.stop)
+            if on_stop is not None and len(received) == 1:
+                loop.call_soon_threadsafe(on_stop)
+
+        with _handling_signals(on_signal):
+            results.append(await session.drive(owns_loop=True))
+
+    asyncio.run(drive())
+    return results[0], received
+
+
+def run_blocking(session_manager: AbstractContextManager[Session]) -> Result:
+    """As a library does it: once the run is safely stopped, the signal takes its usual course."""
+    with session_manager as session:
+        result, received = drive_blocking(session)
+    for number in received[:1]:
+        signal.raise_signal(number)
+    return result
+
+
+@contextmanager
+def _handling_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.getsignal(number) for number in numbers}
+    # One that is ignored, or handled outside Python, is left alone.
+    taken = {number: old for number, old in previous.items() if old not in (None, signal.SIG_IGN)}
+    for number in taken:
+        signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number, old in taken.items():
+            signal.signal(number, old)

@@ -1,0 +1,106 @@
+"""All that is fixed when a run begins. It is a journal's first entry, so a run outlives edits to its plan file."""
+
+import os
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote, unquote_to_bytes
+
+import attrs
+
+from pacc.runnable import Runnable, RunnablePlan, dump_runnable, load_runnable
+from pacc_runtime.errors import JournalError
+from pacc_runtime.events import RunStarted
+from pacc_runtime.journal.entries import History
+from pacc_runtime.machine.execution import Embedding
+from pacc_runtime.machine.machine import Budget, Machine
+from pacc_runtime.result import Fault, Result, StepResult
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, detach
+
+
+@attrs.frozen(kw_only=True)
+class Header:
+    run_id: str
+    nonce: str
+    title: str | None
+    work: Runnable
+    inputs: dict[str, Json]
+    # The compiler's.
+    warnings: tuple[Fault, ...]
+    budget: Budget
+    max_in_flight: int
+    workdir: Path
+    # Where the tools came from, and all that were on offer, against which an edited plan can be replayed.
+    tool_sources: tuple[str, ...]
+    catalogue: tuple[ToolSpec, ...]
+    # Without secrets.
+    models: dict[str, Json]
+
+    def machine(self) -> Machine:
+        return Machine(self.work.job(self.inputs, Embedding()), self.budget)
+
+    def started(self, *, resumed: bool) -> RunStarted:
+        steps = len(self.work.ir.steps) if isinstance(self.work, RunnablePlan) else None
+        return RunStarted(self.run_id, self.title, resumed, steps)
+
+    def present(self, result: Result) -> Result:
+        """The result as the caller gets it, sharing no value with the program or the inputs."""
+        copies: dict[int, Json] = {}
+        steps = {
+            name: StepResult(step.status, detach(step.output, copies))
+            if isinstance(step.output, dict | list)
+            else step
+            for name, step in result.steps.items()
+        }
+        output, warnings = detach(result.output, copies), (*self.warnings, *result.warnings)
+        return attrs.evolve(result, run_id=self.run_id, output=output, steps=steps, warnings=warnings)
+
+    def to_dict(self) -> dict[str, Json]:
+        return {
+            "nonce": self.nonce,
+            "title": self.title,
+            "work": dump_runnable(self.work),
+            "inputs": self.inputs,
+            "warnings": [warning.to_dict() for warning in self.warnings],
+            "budget": attrs.asdict(self.budget),
+            "max_in_flight": self.max_in_flight,
+            "workdir": _spell(self.workdir),
+            "tool_sources": list(map(_spell, self.tool_sources)),
+            "catalogue": [spec.to_dict() for spec in self.catalogue],
+            "models": self.models,
+        }
+
+    @classmethod
+    def from_dict(cls, run_id: str, data: dict[str, Json]) -> Self:
+        try:
+            return cls(
+                run_id=run_id,
+                nonce=data["nonce"],
+                title=data["title"],
+                work=load_runnable(data["work"]),
+                inputs=data["inputs"],
+                warnings=tuple(Fault(**warning) for warning in data["warnings"]),
+                budget=Budget(**data["budget"]),
+                max_in_flight=data["max_in_flight"],
+                workdir=Path(_unspell(data["workdir"])),
+                tool_sources=tuple(map(_unspell, data["tool_sources"])),
+                catalogue=tuple(map(ToolSpec.from_dict, data["catalogue"])),
+                models=data["models"],
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise JournalError(
+                f"The record of the run `{run_id}` is damaged: its program cannot be read."
+            ) from error
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        return cls.from_dict(history.run_id, history.header)
+
+
+def _spell(path: str | Path) -> str:
+    """A file's name need not be valid UTF-8, and JSON has to be."""
+    return quote(os.fsencode(path), safe="/\\: ")
+
+
+def _unspell(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text))

@@ -1,0 +1,177 @@
+"""Prepares a run. Whatever can be refused is refused here, before anything runs or is stored.
+
+Checks a run's inputs against what its plan declares.
+"""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import attrs
+
+from pacc.compiler import Compiled
+from pacc.diagnostics import Diagnostic, PlanError, Report
+from pacc.engine.header import Header
+from pacc.engine.models import Models
+from pacc.engine.options import ResumeOptions, RunOptions, StrPath
+from pacc.program import Program, parts_of
+from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
+from pacc.toolsources.catalogue import Catalogue
+from pacc.toolsources.nested import nested_in, resources_of
+from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT
+from pacc_runtime.errors import UsageError
+from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.machine.machine import Budget
+from pacc_runtime.result import Fault
+from pacc_runtime.schemas import describe_type, schema_faults, with_integers
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.text.places import NOWHERE, Place
+from pacc_runtime.tools.results import ResultError, to_result
+from pacc_runtime.values import Json, Schema
+
+
+@attrs.frozen
+class Launch:
+    header: Header
+    catalogue: Catalogue
+    models: Models
+
+
+def prepare_plan(program: Program, inputs: Mapping[str, object] | None, options: RunOptions) -> Launch:
+    compiled, catalogue = parts_of(program)
+    if not isinstance(inputs, Mapping | None):
+        raise UsageError(f"`inputs` must map names to values, but it is a {type(inputs).__name__}.")
+    work = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+    models = models_of(options, catalogue)
+    report = Report(compiled.source)
+    checked_inputs = check_inputs(compiled.ir.inputs, inputs or {}, report, compiled.plan.at.child("inputs"))
+    errors = [*report.errors, *unmet_needs(work, models, options, compiled)]
+    if errors:
+        raise PlanError(errors, compiled.warnings, compiled.source)
+    warnings = tuple(map(as_fault, compiled.warnings))
+    return prepare(
+        work, checked_inputs, catalogue, models, options, title=compiled.ir.name, warnings=warnings
+    )
+
+
+def prepare(
+    work: Runnable,
+    inputs: dict[str, Json],
+    catalogue: Catalogue,
+    models: Models,
+    options: RunOptions,
+    *,
+    title: str | None,
+    warnings: tuple[Fault, ...] = (),
+) -> Launch:
+    nonce = os.urandom(16).hex()
+    header = Header(
+        run_id=options.get("run_id") or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{nonce[:8]}",
+        nonce=nonce,
+        title=title,
+        work=work,
+        inputs=inputs,
+        warnings=warnings,
+        budget=Budget(
+            timeout=options.get("timeout"),
+            max_tool_calls=options.get("max_tool_calls"),
+            max_model_calls=options.get("max_model_calls"),
+            max_tokens=options.get("max_tokens"),
+        ),
+        max_in_flight=options.get("max_in_flight") or DEFAULT_MAX_IN_FLIGHT,
+        workdir=working_folder(options.get("workdir") or "."),
+        tool_sources=catalogue.sources,
+        catalogue=tuple(catalogue.specs.values()),
+        models=models.settings(),
+    )
+    return Launch(header, catalogue, models)
+
+
+def models_of(options: ResumeOptions, catalogue: Catalogue) -> Models:
+    named = {**resources_of(catalogue).models, **(options.get("models") or {})}
+    return Models(options.get("model"), named, options.get("base_url"))
+
+
+def unmet_needs(
+    work: Runnable, models: Models, options: RunOptions, compiled: Compiled | None = None
+) -> list[Diagnostic]:
+    """The models that the work lacks, and the approvals that nobody could give."""
+
+    def diagnostic(code: str, message: str, node_id: str | None) -> Diagnostic:
+        line, column = _place(compiled.ir, node_id) if compiled and node_id else (None, None)
+        return Diagnostic(code, message, line, column)
+
+    ir = compiled and compiled.ir
+    errors = [
+        diagnostic("no-model", models.absence(name), ir.models.get(name) if ir else None)
+        for name in missing_models(work, models)
+    ]
+    if all(options.get(way_to_wait) is None for way_to_wait in ("journal", "approver", "engine")):
+        for name, spec in real_tools(work).items():
+            if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
+                message = (
+                    f"`{name}` can wait for approval, which needs `journal=` or an `approver=` callback."
+                )
+                errors.append(diagnostic("no-approver", message, ir.approvals.get(name) if ir else None))
+    return errors
+
+
+def missing_models(work: Runnable, models: Models) -> Iterable[str | None]:
+    return dict.fromkeys(
+        name for each in all_runnables(work) for name in each.models if models.find(name) is None
+    )
+
+
+def working_folder(path: StrPath) -> Path:
+    folder = Path(os.path.realpath(path))
+    if not folder.is_dir():
+        raise UsageError(f"The working folder `{os.fspath(path)}` does not exist, or is not a folder.")
+    return folder
+
+
+def as_fault(diagnostic: Diagnostic) -> Fault:
+    return Fault(
+        diagnostic.code, diagnostic.message, diagnostic.step, None, diagnostic.line, diagnostic.column
+    )
+
+
+def _place(ir: Ir, node_id: str) -> tuple[int, int] | tuple[None, None]:
+    """A node's id extends that of the node around it."""
+    places = ir.places
+    while node_id and node_id not in places:
+        node_id = node_id[: max(node_id.rfind("."), node_id.rfind("/"), 0)]
+    return places.get(node_id, (None, None))
+
+
+def check_inputs(
+    declared: Mapping[str, Schema], given: Mapping[str, object], report: Report, at: Place = NOWHERE
+) -> dict[str, Json]:
+    """The run's own copy of the inputs. `at` is the place of their declarations."""
+    inputs = {}
+    for name, value in given.items():
+        if name not in declared:
+            hint = suggestion(str(name), declared, "inputs")
+            report.error("bad-input", f"The plan has no input `{name}`.{hint}", at)
+            continue
+        try:
+            inputs[name] = to_result(value)
+        except ResultError as error:
+            report.error("bad-input", f"The input `{name}` is not JSON. {error}", at.key(name))
+            continue
+        if faults := input_faults(declared[name], inputs[name]):
+            report.error(
+                "bad-input", f"The input `{name}` does not fit its type. {' '.join(faults)}", at.key(name)
+            )
+        else:
+            inputs[name] = with_integers(inputs[name], declared[name])
+    for name, schema in declared.items():
+        if name not in given and "default" not in schema:
+            message = f"The input `{name}` is missing. Its type is `{describe_type(schema)}`."
+            report.error("bad-input", message, at.key(name))
+    return inputs
+
+
+def input_faults(schema: Schema, value: Json) -> list[str]:
+    """A default of null also allows null."""
+    return [] if value is None and schema.get("default", True) is None else schema_faults(schema, value)

@@ -1,0 +1,293 @@
+"""Connects to Temporal. A setting beats Temporal's environment variables, which beat its profile.
+
+A session that starts a run on Temporal, or attaches to one, and follows it. Stopping it only detaches.
+
+Looks at runs on Temporal, decides their waiting calls, and cancels them.
+"""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
+from temporalio.service import TLSConfig
+
+from pacc.engine.header import Header
+from pacc.engine.options import ResumeOptions, StrPath
+from pacc.engine.records import RunRecord, call_record
+from pacc.engine.temporal.needs import needs_of
+from pacc.engine.temporal.settings import Temporal, task_queue_of
+from pacc_runtime.drivers.replay import recorded_calls
+from pacc_runtime.drivers.reporting import notify
+from pacc_runtime.drivers.temporal.follower import Follower, Mirror
+from pacc_runtime.drivers.temporal.messages import Run
+from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, Store, StoreError, TooLarge
+from pacc_runtime.drivers.temporal.remote import RemoteRun, list_runs
+from pacc_runtime.errors import UsageError
+from pacc_runtime.events import RunEnded
+from pacc_runtime.journal.entries import History
+from pacc_runtime.journal.journal import RunStatus, RunSummary
+from pacc_runtime.machine.commands import AskPerson, Outcome
+from pacc_runtime.result import Result
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.threads import DaemonExecutor, asyncio_task, run_in_thread
+from pacc_runtime.values import Json, shorten
+
+_DEFAULT_ADDRESS = "localhost:7233"
+_SECONDS_TO_CONNECT = 10
+
+DEFAULT_GRACE = 10.0
+
+_T = TypeVar("_T")
+
+
+async def connect(engine: Temporal) -> Client:
+    if engine.client is not None:
+        return engine.client
+    config = connection_config(engine)
+    address = config["target_host"]
+    try:
+        async with asyncio.timeout(_SECONDS_TO_CONNECT):
+            return await Client.connect(**config)
+    except TimeoutError:
+        reason = f"it was silent for {_SECONDS_TO_CONNECT} seconds"
+    except (RuntimeError, ValueError) as error:
+        text = str(error)
+        reason = "the connection was refused" if "ConnectionRefused" in text else shorten(text, 400)
+    raise UsageError(
+        f"No Temporal server answers at {address}: {reason}. "
+        "Start one, or check `--temporal-address` and the settings of TLS."
+    )
+
+
+def connection_config(engine: Temporal) -> ClientConnectConfig:
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except (RuntimeError, ValueError, OSError) as error:
+        raise UsageError(f"Temporal's environment variables or profile cannot be used: {error}") from None
+    config["target_host"] = engine.address or config.get("target_host") or _DEFAULT_ADDRESS
+    if "/" in config["target_host"] or "@" in config["target_host"]:
+        raise UsageError("Temporal's address is `HOST:PORT`, and not a URL.")
+    if engine.namespace is not None:
+        config["namespace"] = engine.namespace
+    if engine.api_key_env is not None:
+        config["api_key"] = os.environ.get(engine.api_key_env, "").strip()
+        if not config["api_key"]:
+            raise UsageError(
+                f"The variable `{engine.api_key_env}` should hold Temporal's API key, but is not set."
+            )
+    if engine.tls is False:
+        config["tls"] = False
+    elif engine.tls or engine.tls_ca or engine.tls_cert or engine.tls_key:
+        config["tls"] = _tls(engine, config.get("tls"))
+    return config
+
+
+def parcels_of(engine: Temporal) -> Parcels:
+    return Parcels(None if engine.store is None else Store(os.fspath(engine.store)))
+
+
+def _tls(engine: Temporal, inherited: TLSConfig | bool | None) -> TLSConfig:
+    tls = inherited if isinstance(inherited, TLSConfig) else TLSConfig()
+    tls.server_root_ca_cert = _read(engine.tls_ca) or tls.server_root_ca_cert
+    tls.client_cert = _read(engine.tls_cert) or tls.client_cert
+    tls.client_private_key = _read(engine.tls_key) or tls.client_private_key
+    if bool(tls.client_cert) != bool(tls.client_private_key):
+        raise UsageError("A client's certificate takes both `--temporal-tls-cert` and `--temporal-tls-key`.")
+    return tls
+
+
+def _read(path: StrPath | None) -> bytes | None:
+    try:
+        return None if path is None else Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+class TemporalSession:
+    # Of a run that exists, it is known once `drive` has found that run.
+    header: Header
+
+    def __init__(self, engine: Temporal, run: Header | str, options: ResumeOptions) -> None:
+        self.options = options
+        self.run_id = run if isinstance(run, str) else run.run_id
+        self._engine = engine
+        self._is_new = isinstance(run, Header)
+        self._stopped = asyncio.Event()
+        if isinstance(run, Header):
+            self.header = run
+
+    async def drive(self, *, owns_loop: bool = False) -> Result:
+        need_asyncio()
+        remote, parcels = RemoteRun(await connect(self._engine), self.run_id), parcels_of(self._engine)
+        if self._is_new:
+            run = self._definition(parcels)
+            await remote.start(run, task_queue_of(self._engine), self.header.title)
+        else:
+            run = await remote.definition()
+            self.header = Header.from_dict(self.run_id, parcels.unpack(run["header"]))
+        follower = Follower(remote, Mirror(self.header.machine(), parcels))
+        following = asyncio.create_task(self._follow(follower, run))
+        stopping = asyncio.create_task(self._stopped.wait())
+        try:
+            await asyncio.wait([following, stopping], return_when=asyncio.FIRST_COMPLETED)
+        except BaseException:
+            notify(self.options.get("on_event"), RunEnded(Result(run_id=self.run_id, status="cancelled")))
+            raise
+        finally:
+            following.cancel()
+            stopping.cancel()
+            await asyncio.wait([following, stopping])
+        try:
+            if not following.cancelled():
+                following.result()
+        except StoreError as error:
+            raise StoreError(
+                f"{error} The run itself is not affected, and `resume` follows it again."
+            ) from None
+        result = self.header.present(follower.result())
+        notify(self.options.get("on_event"), RunEnded(result))
+        return result
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _definition(self, parcels: Parcels) -> Run:
+        header, grace = self.header, self.options.get("grace")
+        stored = header.to_dict()
+        try:
+            parcel = parcels.pack(stored, store_above=MAX_PARCEL // 4)
+        except TooLarge as error:
+            raise UsageError(f"The plan, with its inputs, {error}") from None
+        needs = needs_of(header, stored)
+        return Run(
+            id=header.run_id,
+            header=parcel,
+            needs=needs,
+            routes={tool: queue for tool, queue in self._engine.routes.items() if tool in needs["tools"]},
+            timeout=header.budget.timeout,
+            max_in_flight=header.max_in_flight,
+            grace=DEFAULT_GRACE if grace is None else grace,
+        )
+
+    async def _follow(self, follower: Follower, run: Run) -> None:
+        if not self._is_new:
+            await follower.patiently(follower.catch_up)
+        if observer := self.options.get("on_event"):
+            notify(observer, self.header.started(resumed=not self._is_new))
+            if follower.ending is None:
+                follower.mirror.report_to(observer)
+        if follower.ending is None:
+            await follower.follow(self._ask, set(run["routes"].values()))
+
+    async def _ask(self, question: AskPerson) -> Outcome | None:
+        """A yes or a no does not say whether a write happened, so an unknown outcome is left to `resolve`."""
+        if (approver := self.options.get("approver")) is None or question.reason == "unknown-outcome":
+            return None
+        is_async = inspect.iscoroutinefunction(approver)
+        answer = (
+            approver(question.waiting()) if is_async else await run_in_thread(approver, question.waiting())
+        )
+        if inspect.isawaitable(answer):
+            answer = await answer
+        if not isinstance(answer, bool | None):
+            raise UsageError(f"The approver returned a {type(answer).__name__}, and not True, False or None.")
+        return None if answer is None else Outcome("approved" if answer else "denied")
+
+
+def need_asyncio() -> None:
+    if asyncio_task() is None:
+        raise UsageError("Temporal's client runs on asyncio only, so this cannot be awaited under trio.")
+
+
+@attrs.frozen
+class _Found:
+    header: Header
+    stored_header: Json
+    follower: Follower
+
+    def history(self) -> History:
+        return History(self.header.run_id, self.stored_header, self.follower.mirror.journal_entries())
+
+
+def runs(engine: Temporal) -> list[RunSummary]:
+    async def listed() -> list[RunSummary]:
+        return await list_runs(await connect(engine))
+
+    return _blocking(listed())
+
+
+def history(engine: Temporal, run_id: str) -> History:
+    return _blocking(_find(engine, run_id)).history()
+
+
+def inspect_run(engine: Temporal, run_id: str) -> RunRecord:
+    async def inspect() -> RunRecord:
+        found = await _find(engine, run_id)
+        header, follower = found.header, found.follower
+        result = header.present(follower.result())
+        stopped: RunStatus = "running" if follower.ending is None else "interrupted"
+        status = stopped if result.status == "cancelled" or result.status == "rejected" else result.status
+        summary = RunSummary(run_id, status, (await follower.remote.describe())[0], header.title)
+        return RunRecord(
+            summary, header, result, list(map(call_record, recorded_calls(header.machine(), found.history())))
+        )
+
+    return _blocking(inspect())
+
+
+def decide(engine: Temporal, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
+    """Answer a call that waits for one of `reasons`. The first answer stands."""
+
+    async def send() -> None:
+        found = await _find(engine, run_id)
+        follower, mirror = found.follower, found.follower.mirror
+        decided = UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
+        questions = {} if follower.ending else mirror.questions()
+        if call in mirror.decisions:
+            raise decided
+        if call not in questions:
+            hint = suggestion(call, questions, "waiting calls")
+            raise UsageError(f"No call `{call}` waits in the run `{run_id}`.{hint}")
+        if (reason := questions[call].reason) not in reasons:
+            needed = "`approve` or `deny`" if reason == "approval" else "`resolve`"
+            raise UsageError(f"`{call}` waits for the reason `{reason}`, so it takes {needed}.")
+        await follower.decide(call, decision)
+        await follower.patiently(follower.catch_up)
+        if call not in mirror.decisions:
+            raise UsageError(f"The run `{run_id}` ended before the decision reached it.")
+        if mirror.decisions[call] != decision:
+            raise decided
+
+    _blocking(send())
+
+
+def cancel(engine: Temporal, run_id: str) -> None:
+    async def send() -> None:
+        remote = RemoteRun(await connect(engine), run_id)
+        await remote.definition()
+        if (await remote.describe())[1]:
+            raise UsageError(f"The run `{run_id}` has ended already.")
+        await remote.cancel()
+
+    _blocking(send())
+
+
+async def _find(engine: Temporal, run_id: str) -> _Found:
+    remote, parcels = RemoteRun(await connect(engine), run_id), parcels_of(engine)
+    stored = parcels.unpack((await remote.definition())["header"])
+    header = Header.from_dict(run_id, stored)
+    follower = Follower(remote, Mirror(header.machine(), parcels))
+    await follower.catch_up()
+    return _Found(header, stored, follower)
+
+
+def _blocking(request: Coroutine[Any, Any, _T]) -> _T:
+    """On a thread, since the caller's own may have an event loop."""
+    answer: _T = DaemonExecutor().submit(asyncio.run, request).result()
+    return answer

@@ -1,0 +1,137 @@
+"""Work is what a run is of, as data: a compiled plan, or an agent. It is all that a replay needs besides outcomes.
+
+Work can also serve as a tool. It then runs inside its caller's machine, so that its calls are journaled, budgeted
+and approved as part of the caller's run.
+"""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import attrs
+
+from pacc_runtime.errors import JournalError
+from pacc_runtime.ir import codec
+from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.machine.calls import ToolCall, seek_approval
+from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.execution import Caller, Embedding, Execution
+from pacc_runtime.machine.machine import Job
+from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json, Schema
+
+
+class Runnable(Protocol):
+    @property
+    def specs(self) -> Mapping[str, ToolSpec]:
+        """The tools that it can call itself."""
+
+    @property
+    def nested(self) -> Mapping[str, "Runnable"]:
+        """Those of its tools that are work."""
+
+    @property
+    def models(self) -> tuple[str | None, ...]:
+        """The models that it needs itself. None is the default one."""
+
+    def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job: ...
+
+    def to_dict(self) -> dict[str, Json]:
+        """With its `kind`, and the names of its `nested` work."""
+
+
+@attrs.frozen
+class RunnablePlan:
+    ir: Ir
+    nested: Mapping[str, Runnable] = attrs.Factory(dict)
+
+    @property
+    def specs(self) -> Mapping[str, ToolSpec]:
+        return self.ir.tools
+
+    @property
+    def models(self) -> tuple[str | None, ...]:
+        return tuple(self.ir.models)
+
+    def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:
+        if self.nested:
+            embedding = attrs.evolve(
+                embedding, caller=nesting(self.nested, embedding.caller, embedding.model)
+            )
+        return Execution(self.ir, with_defaults(self.ir.inputs, inputs), embedding)
+
+    def to_dict(self) -> dict[str, Json]:
+        return {"kind": "plan", "ir": codec.encode(self.ir), "nested": list(self.nested)}
+
+
+def dump_runnable(work: Runnable) -> dict[str, Json]:
+    """Nested work is stored once under its tool's name, however many others call it."""
+    return work.to_dict() | {"library": {name: inner.to_dict() for name, inner in _library(work, {}).items()}}
+
+
+def load_runnable(data: dict[str, Json]) -> Runnable:
+    library: dict[str, Runnable] = {}
+    for name, inner in data["library"].items():
+        library[name] = _load(inner, library)
+    return _load(data, library)
+
+
+def all_runnables(work: Runnable) -> list[Runnable]:
+    """The work, and all that is nested in it."""
+    return [work, *_library(work, {}).values()]
+
+
+def real_tools(work: Runnable) -> dict[str, ToolSpec]:
+    """The tools that a driver can be asked to call, or whose guardrails it can be asked to run."""
+    return {name: spec for each in all_runnables(work) for name, spec in each.specs.items()}
+
+
+def involves_models(work: Runnable) -> bool:
+    """If not, equal inputs and results make it ask for equal calls."""
+    return any(not isinstance(each, RunnablePlan) or each.models for each in all_runnables(work))
+
+
+def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) -> Caller:
+    """A caller that runs these tools in place, and leaves all others to `outer`."""
+
+    def call_nested(call: ToolCall) -> Routine[Json]:
+        name = call.tool.name
+        if call.tool.approval:
+            yield from seek_approval(call.question("approval", f"`{name}` needs approval."))
+        embedding = Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup, model)
+        job = nested[name].job(call.arguments, embedding)
+        yield from job.routine()
+        result = job.result()
+        for warning in result.warnings:
+            call.site.warn(warning.code, f"In `{name}`: {warning.message}")
+        if not result.errors:
+            return result.output
+        codes = {error.code for error in result.errors}
+        code = "budget" if "budget" in codes else "denied" if "denied" in codes else "tool-failed"
+        reasons = " ".join((f"In `{e.path}`: " if e.path else "") + e.message for e in result.errors[:3])
+        raise Failed(code, f"`{name}` failed: {reasons}", "fatal" if code == "budget" else "failure")
+
+    return lambda call: call_nested(call) if call.tool.name in nested else outer(call)
+
+
+def _library(work: Runnable, found: dict[str, Runnable]) -> dict[str, Runnable]:
+    """Each after those that it calls."""
+    for name, inner in work.nested.items():
+        if name not in found:
+            _library(inner, found)[name] = inner
+    return found
+
+
+def _load(data: dict[str, Json], library: Mapping[str, Runnable]) -> Runnable:
+    nested = {name: library[name] for name in data["nested"]}
+    if data["kind"] == "plan":
+        return RunnablePlan(codec.decode(data["ir"]), nested)
+    if data["kind"] == "agent":
+        # The agent is built on this module, and a plain run should not pay for importing it.
+        from pacc.agent.loop import RunnableAgent
+
+        return RunnableAgent.from_dict(data, nested)
+    raise JournalError(f"This run is of a kind that this pacc does not know: `{data['kind']}`. Upgrade pacc.")
+
+
+def with_defaults(declared: Mapping[str, Schema], inputs: dict[str, Json]) -> dict[str, Json]:
+    return {name: schema["default"] for name, schema in declared.items() if "default" in schema} | inputs

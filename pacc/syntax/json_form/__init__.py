@@ -1,0 +1,1 @@
+"""The JSON form, which every spelling becomes, and its decoder."""

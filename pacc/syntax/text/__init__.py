@@ -1,0 +1,1 @@
+"""The `.plan` spelling: its reader, printer and formatter."""

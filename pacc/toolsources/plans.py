@@ -1,0 +1,186 @@
+"""Makes tools of plans. Each is compiled once, after the plans that it calls, however many callers it has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from pacc.analysis.flow import Flow
+from pacc.compiler import Compiled, compile_read
+from pacc.config.tables import absolute
+from pacc.diagnostics import PlanError, Report
+from pacc.model import Plan
+from pacc.program import Program, parts_of
+from pacc.runnable import Runnable, RunnablePlan
+from pacc.syntax.reading import read_plan
+from pacc.toolsources.catalogue import AnyTool, Catalogue
+from pacc.toolsources.nested import nested_in, runnable_tool
+from pacc_runtime.errors import UsageError
+from pacc_runtime.schemas.structure import map_subschemas
+from pacc_runtime.text.places import Place
+from pacc_runtime.tools.spec import EFFECTS, ToolSpec
+from pacc_runtime.values import Schema
+
+MAX_NESTING = 20
+_TOO_DEEP = f"Plans call one another more than {MAX_NESTING} levels deep."
+
+
+@attrs.frozen(eq=False)
+class SavedPlan:
+    name: str
+    origin: str
+    plan: Plan
+    report: Report
+    # One that is already compiled keeps its own tools.
+    program: Program | None = None
+
+
+def saved_plan(path: Path) -> SavedPlan:
+    origin = f"the plan `{path}`"
+    try:
+        plan, report = read_plan(absolute(path), str(path))
+    except PlanError as error:
+        raise _attributed(error, origin) from None
+    return SavedPlan(plan.name or path.stem, origin, plan, report)
+
+
+def given_plan(source: object) -> SavedPlan:
+    if not isinstance(source, Plan | Program):
+        raise UsageError(
+            "Tools come from a function, a module, a file, a standard pack's name or a plan, "
+            f"and not from a value of the type `{type(source).__name__}`."
+        )
+    program = source if isinstance(source, Program) else None
+    plan, report = read_plan(source) if isinstance(source, Plan) else (source.plan, Report())
+    text = program and parts_of(program)[0].source
+    name = plan.name or (Path(text.name).stem if text and not text.name.startswith("<") else None)
+    if name is None:
+        raise UsageError("A plan needs a name to be a tool. Begin it with `plan NAME`, or give it a `name`.")
+    return SavedPlan(name, f"the plan `{name}`", plan, report, program)
+
+
+def plan_tools(
+    plans: Sequence[SavedPlan], tools: Mapping[str, AnyTool], renames: Mapping[str, str]
+) -> Iterator[tuple[AnyTool, str]]:
+    """Each plan's tool, with its origin. The caller adds it to `tools` before it takes the next one."""
+    by_name = {renames.get(saved.name, saved.name): saved for saved in plans}
+    for name in by_name.keys() & tools.keys():
+        raise UsageError(
+            f"Two different tools are named `{name}`, and one is {by_name[name].origin}. "
+            "Give it another name, as in `plan NAME`."
+        )
+    done: set[SavedPlan] = set()
+
+    def visit(saved: SavedPlan, callers: list[SavedPlan]) -> Iterator[tuple[AnyTool, str]]:
+        trail = [*callers, saved]
+        for name, at in () if saved.program else _calls(saved.plan):
+            if (callee := by_name.get(name)) is None or callee in done or name in tools:
+                continue
+            if callee in trail:
+                path = " -> ".join(f"`{each.name}`" for each in (*trail[trail.index(callee) :], callee))
+                raise _rejection(
+                    saved, "cycle", f"A plan cannot call itself, even through others: {path}.", at
+                )
+            if len(trail) == MAX_NESTING:
+                raise _rejection(saved, "limit", _TOO_DEEP, at)
+            yield from visit(callee, trail)
+        done.add(saved)
+        yield _as_tool(saved, tools), saved.origin
+
+    # A program that is given twice is one tool.
+    for saved in {id(saved.program or saved): saved for saved in plans}.values():
+        if saved not in done:
+            yield from visit(saved, [])
+
+
+def _calls(plan: Plan) -> Iterator[tuple[str, Place]]:
+    """Each tool that it names, with the place."""
+    pending = list(reversed(plan.steps))
+    while pending:
+        step = pending.pop()
+        yield from ((op.tool, op.at.child("tool")) for op in step.operations or () if op.tool)
+        yield from ((name, step.at.child("tools")) for name in step.tools or ())
+        pending += reversed([*(step.then or ()), *(step.else_ or ()), *(step.steps or ())])
+    for parts in (plan.validation, plan.on_success, plan.on_failure):
+        yield from ((part.tool, part.at.child("tool")) for part in parts)
+
+
+def _as_tool(saved: SavedPlan, tools: Mapping[str, AnyTool]) -> AnyTool:
+    if saved.program is not None:
+        compiled, catalogue = parts_of(saved.program)
+        tools, files = catalogue.tools, catalogue.files
+    else:
+        try:
+            compiled = compile_read(
+                saved.plan, saved.report, {name: each.spec for name, each in tools.items()}
+            )
+        except PlanError as error:
+            raise _attributed(error, saved.origin) from None
+        files = ()
+    called = compiled.ir.tools
+    own = Catalogue(tools={name: tools[name] for name in called}, specs=called, files=files, sources=())
+    work = RunnablePlan(compiled.ir, nested_in(own, called))
+    _check_depth(saved, work)
+    return runnable_tool(_spec(saved.name, compiled), work, own)
+
+
+def _check_depth(saved: SavedPlan, work: Runnable) -> None:
+    level = [work]
+    for _ in range(MAX_NESTING):
+        level = list({name: inner for each in level for name, inner in each.nested.items()}.values())
+    if level:
+        raise _rejection(saved, "limit", _TOO_DEEP, saved.plan.at)
+
+
+def _spec(name: str, compiled: Compiled) -> ToolSpec:
+    ir = compiled.ir
+    called = ir.tools.values()
+    return ToolSpec(
+        name=name,
+        description=ir.description or "",
+        input_schema=_input_schema(ir.inputs),
+        output_schema=compiled.output_type,
+        declared_effect=max((spec.effect for spec in called), key=EFFECTS.index, default="pure"),
+        untrusted=any(spec.untrusted for spec in called),
+        guarded=Flow(compiled.checked).guarded_inputs() if any(spec.guarded for spec in called) else (),
+    )
+
+
+def _input_schema(inputs: Mapping[str, Schema]) -> Schema:
+    properties, definitions = {}, {}
+    for index, (name, declared) in enumerate(inputs.items()):
+        schema = _rebased(declared, f"#/$defs/input{index}")
+        if schema != declared:
+            definitions[f"input{index}"] = schema
+        # A null default marks an optional input, whatever its type.
+        if schema.get("default", True) is None:
+            notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
+            schema = {
+                "anyOf": [{k: v for k, v in schema.items() if k not in notes}, {"type": "null"}],
+                **notes,
+            }
+        properties[name] = schema
+    required = [name for name, schema in inputs.items() if "default" not in schema]
+    whole = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return whole | {"$defs": definitions} if definitions else whole
+
+
+def _rebased(schema: Schema, root: str) -> Schema:
+    """An input's references point into its own schema, which is now part of a larger one."""
+    copy = map_subschemas(schema, lambda inner: _rebased(inner, root))
+    if isinstance(copy.get("$ref"), str):
+        copy["$ref"] = root + copy["$ref"].removeprefix("#")
+    return copy
+
+
+def _rejection(saved: SavedPlan, code: str, message: str, at: Place) -> PlanError:
+    saved.report.error(code, message, at)
+    return _attributed(saved.report.rejection(), saved.origin)
+
+
+def _attributed(error: PlanError, origin: str) -> PlanError:
+    """As JSON, a diagnostic has a line but no file, and would seem to be about the calling plan."""
+    errors = (
+        attrs.evolve(each, message=f"In {origin}, a tool: {each.message}") for each in error.diagnostics
+    )
+    return PlanError(errors, (), error.source)

@@ -1,0 +1,225 @@
+"""Follows a run until it ends or waits for people. The run does not depend on being followed.
+
+A client's own machine, fed with a run's log. It gives the run's events, its result and its record.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+import attrs
+
+from pacc_runtime.drivers.reporting import Reporter
+from pacc_runtime.drivers.temporal.feeding import Feeder
+from pacc_runtime.drivers.temporal.messages import Ending, Logged, Page
+from pacc_runtime.drivers.temporal.parcels import Parcels, TooLarge, spell_outcome
+from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
+from pacc_runtime.errors import UsageError
+from pacc_runtime.events import CallWaiting, Observer
+from pacc_runtime.journal.entries import Entry
+from pacc_runtime.machine.commands import AskPerson, Command, Outcome
+from pacc_runtime.machine.machine import Machine
+from pacc_runtime.result import Fault, Result
+
+# Between queries, each of which costs about as much as a step.
+_FIRST_PAUSE, _PAUSE_WHILE_WATCHED, _LONGEST_PAUSE = 0.1, 0.5, 2.0
+_SECONDS_PER_SLICE = 0.1
+_SECONDS_FOR_A_BROKEN_LOG = 10.0
+
+_T = TypeVar("_T")
+_log = logging.getLogger("pacc")
+
+
+class Mirror:
+    def __init__(self, machine: Machine, parcels: Parcels) -> None:
+        self.machine = machine
+        self.feeder = Feeder(machine, parcels, self._on_issue, self._on_outcome)
+        # How many entries of the log it has been given.
+        self.length = 0
+        # By call. The first one counts.
+        self.decisions: dict[str, Outcome] = {}
+        self._entries: list[Entry] = []
+        self._before_expiry = 0
+        self._reporter: Reporter | None = None
+
+    @property
+    def is_watched(self) -> bool:
+        return self._reporter is not None
+
+    def report_to(self, observer: Observer) -> None:
+        """From now on. A call counts as started once it is issued, since only its worker knows more."""
+        self._reporter = Reporter(observer, self.machine)
+        for command in self.machine.pending():
+            self._on_issue(command)
+
+    def add(self, page: Page) -> None:
+        entries = [*self.feeder.unseal(page["segments"]), *map(Logged._make, page["entries"])]
+        new = entries[self.length - page["first"] :]
+        self.feeder.backlog += new
+        self.length += len(new)
+
+    def feed(self, seconds: float) -> bool:
+        is_at_rest = self.feeder.feed(seconds)
+        if self._reporter is not None:
+            self._reporter.pass_on_machine_events()
+        return is_at_rest
+
+    def questions(self) -> dict[str, AskPerson]:
+        return {command.id: command for command in self.machine.pending() if isinstance(command, AskPerson)}
+
+    def journal_entries(self) -> list[Entry]:
+        """What a journal would hold of the run."""
+        at = self._entries[-1].at if self._entries else 0.0
+        if (expiry := self.feeder.expiry) is not None:
+            expired = Entry("expired", at, value=expiry[0], message=expiry[1])
+            return [*self._entries[: self._before_expiry], expired, *self._entries[self._before_expiry :]]
+        questions = self.questions().values()
+        return [*self._entries, *(Entry("question", at, q.id, q.subject(), q.message) for q in questions)]
+
+    def _on_issue(self, command: Command) -> None:
+        if (reporter := self._reporter) is not None:
+            reporter.pass_on_machine_events()
+            if isinstance(command, AskPerson):
+                reporter.emit(CallWaiting(command.waiting()))
+            else:
+                reporter.call_started(command)
+
+    def _on_outcome(self, command: Command, outcome: Outcome, logged: Logged) -> None:
+        self._before_expiry += not self.machine.finished
+        self._entries.append(
+            Entry(outcome.kind, logged.at, command.id, outcome.value, outcome.message, logged.started)
+        )
+        if isinstance(command, AskPerson):
+            self.decisions[command.id] = outcome
+        elif self._reporter is not None:
+            self._reporter.pass_on_machine_events()
+            self._reporter.call_ended(command, outcome, max(logged.at - (logged.started or logged.at), 0))
+
+
+class Follower:
+    def __init__(self, remote: RemoteRun, mirror: Mirror) -> None:
+        self.remote = remote
+        self.mirror = mirror
+        self.ending: Ending | None = None
+        self._warned: set[str] = set()
+
+    async def catch_up(self) -> None:
+        """Bring the mirror to where the run is now. Only a run that has not ended, or a long one, needs a worker."""
+        if (await self.remote.describe())[1]:
+            await self._end(await self.remote.ending())
+        else:
+            await self._read()
+            await self._feed()
+
+    async def follow(
+        self, ask: Callable[[AskPerson], Awaitable[Outcome | None]], routes: Iterable[str]
+    ) -> None:
+        """`ask` gets each question once. Silence from the server or the workers is reported, and waited out."""
+        ending = asyncio.create_task(self.patiently(self.remote.ending))
+        watching = asyncio.create_task(self._watch(ask, list(routes)))
+        try:
+            await asyncio.wait([ending, watching], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            ending.cancel()
+            watching.cancel()
+            await asyncio.wait([ending, watching])
+        if not watching.cancelled():
+            watching.result()
+        if not ending.cancelled():
+            await self.patiently(lambda: self._end(ending.result()))
+
+    async def decide(self, call: str, decision: Outcome) -> None:
+        try:
+            parcel = Parcels().pack(spell_outcome(decision))
+        except TooLarge:
+            raise UsageError(
+                "That is too large for a decision, which may take 1 MiB when compressed."
+            ) from None
+        await self.remote.decide(call, parcel)
+
+    def result(self) -> Result:
+        result = self.mirror.machine.result()
+        if self.ending is None or self.ending["status"] == result.status:
+            return result
+        faults = [Fault(*fault)] if (fault := self.ending["fault"]) else []
+        errors = (*result.errors, *faults)
+        return attrs.evolve(result, status=self.ending["status"], output=None, errors=errors, waiting=())
+
+    async def _watch(self, ask: Callable[[AskPerson], Awaitable[Outcome | None]], routes: list[str]) -> None:
+        """Returns once the run waits for people who have not answered."""
+        mirror, pause = self.mirror, _FIRST_PAUSE
+        asked: set[str] = set()
+        while True:
+            length = mirror.length
+            await asyncio.sleep(pause)
+            await self.patiently(self._read)
+            await self._feed()
+            has_answered = False
+            for question in mirror.questions().values():
+                if question.id not in asked:
+                    asked.add(question.id)
+                    if decision := await ask(question):
+                        await self.patiently(lambda: self.decide(question.id, decision))  # noqa: B023
+                        has_answered = True
+            if not has_answered and mirror.feeder.waits_for_people() and not mirror.machine.busy:
+                return
+            has_moved = mirror.length > length
+            pause = min(
+                pause * 1.5, _PAUSE_WHILE_WATCHED if has_moved and mirror.is_watched else _LONGEST_PAUSE
+            )
+            if has_answered:
+                pause = _FIRST_PAUSE
+            elif pause == _LONGEST_PAUSE and not has_moved:
+                await self._look_for_workers(routes)
+
+    async def _look_for_workers(self, task_queues: list[str]) -> None:
+        with contextlib.suppress(Unanswered):
+            for task_queue in task_queues:
+                if not await self.remote.has_workers(task_queue):
+                    self._warn(no_worker(task_queue))
+
+    async def _end(self, ending: Ending) -> None:
+        self.ending = ending
+        self.mirror.feeder.expiry = ending.get("expiry")
+        if ending["status"] == "rejected" and ending["fault"]:
+            raise UsageError(f"{ending['fault'][1]} Nothing has run.")
+        if (page := ending["log"]) is not None:
+            self.mirror.add(page)
+        if page is None or page["more"]:
+            try:
+                async with asyncio.timeout(_SECONDS_FOR_A_BROKEN_LOG if ending["fault"] else None):
+                    await self._read()
+            except (Unanswered, TimeoutError):
+                # The run may have been ended for the size of its history, which a worker replays for each page.
+                if ending["fault"] is None:
+                    raise
+        await self._feed(to_the_end=ending["fault"] is None and ending["status"] != "cancelled")
+
+    async def _read(self) -> None:
+        while True:
+            page = await self.remote.read_log(self.mirror.length)
+            self.mirror.add(page)
+            if page["trouble"]:
+                self._warn(page["trouble"])
+            if not page["more"]:
+                return
+
+    async def _feed(self, *, to_the_end: bool = False) -> None:
+        """Short of the end, a machine that has had every outcome may be left computing: it might never stop."""
+        while not self.mirror.feed(_SECONDS_PER_SLICE) and (to_the_end or self.mirror.feeder.backlog):
+            await asyncio.sleep(0)
+
+    async def patiently(self, request: Callable[[], Awaitable[_T]]) -> _T:
+        while True:
+            try:
+                return await request()
+            except Unanswered as error:
+                self._warn(str(error))
+            await asyncio.sleep(1)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning("%s The run is kept meanwhile.", message)

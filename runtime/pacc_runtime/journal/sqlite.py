@@ -1,0 +1,354 @@
+"""Opens the journal's SQLite file: private, in WAL mode, and synced at each commit.
+
+Entries and decisions as rows, each with a checksum.
+
+A long value is stored once per run, however many entries hold it.
+
+A run has one owning process.
+
+Ownership is an operating-system lock, so it ends the moment its process does, with no lease to wait out. SQLite
+takes the lock, on an empty file: it does so on every platform, also between threads, and forked children do not
+inherit it.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import sqlite3
+import struct
+import tempfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pacc_runtime.collector import collector_paused
+from pacc_runtime.errors import JournalError
+from pacc_runtime.journal.entries import Entry
+from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.values import Json, dump, preview
+
+FORMAT = 1
+
+_APPLICATION_ID = int.from_bytes(b"pacc")
+_BUSY_SECONDS = 60.0
+_EXPLAINED = (sqlite3.Error, UnicodeDecodeError, OSError)
+_TABLES = (
+    # `length` counts the run's events, so that the loss of the last ones is noticed too.
+    """CREATE TABLE runs (
+        run INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, created REAL NOT NULL, title TEXT,
+        length INTEGER NOT NULL DEFAULT 0
+    )""",
+    # `value` is JSON, or the digest of a row of `blobs`. SQLite keeps no checksum of its own.
+    """CREATE TABLE events (
+        run INTEGER NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL, at REAL NOT NULL, call TEXT NOT NULL,
+        value TEXT NOT NULL, message TEXT NOT NULL, started REAL, checksum INTEGER NOT NULL,
+        PRIMARY KEY (run, seq)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE blobs (run INTEGER NOT NULL, digest TEXT NOT NULL, json BLOB NOT NULL, UNIQUE (run, digest))",
+    # Apart from `events`, which only a run's owner appends to.
+    """CREATE TABLE decisions (
+        run INTEGER NOT NULL, call TEXT NOT NULL, kind TEXT NOT NULL, at REAL NOT NULL, value TEXT NOT NULL,
+        message TEXT NOT NULL, checksum INTEGER NOT NULL, UNIQUE (run, call)
+    )""",
+    """CREATE TABLE plans (
+        run_id TEXT NOT NULL, version INTEGER NOT NULL, parent INTEGER, created REAL NOT NULL, goal TEXT NOT NULL,
+        status TEXT NOT NULL, plan TEXT NOT NULL, findings TEXT NOT NULL, untrusted INTEGER NOT NULL,
+        UNIQUE (run_id, version)
+    )""",
+)
+
+_LONGEST_INLINE = 900
+# No JSON text starts with this.
+_BLOB = "#"
+
+
+# Someone who only looks holds the lock for an instant, and must not be taken for an owner.
+_PATIENCE = 0.1
+
+
+class Database:
+    def __init__(self, path: Path, *, create: bool) -> None:
+        # Through links, so that every name of one journal leads to the same locks.
+        self.path = Path(os.path.realpath(path))
+        with self.explained():
+            if not self.path.exists():
+                if not create:
+                    raise JournalError(
+                        f"There is no journal at {path}. Is this the folder that the run began in?"
+                    )
+                _create_privately(self.path)
+            if not self.path.is_file():
+                raise JournalError(f"The journal has to be a file, and {path} is not one.")
+            # Commits may happen in a worker thread, one at a time.
+            self.connection = sqlite3.connect(
+                self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self.connection.close()
+                raise
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the errors of SQLite and of the file system into a JournalError that names the cause."""
+        try:
+            yield
+        except _EXPLAINED as error:
+            raise self._explanation(error) from error
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """Its errors are explained too. A chain of writes makes one per step, so it nests no other context."""
+        connection = self.connection
+        try:
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            try:
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+        except _EXPLAINED as error:
+            raise self._explanation(error) from error
+
+    def damaged(self, detail: str) -> JournalError:
+        return JournalError(_damaged(self.path, detail))
+
+    def _explanation(self, error: sqlite3.Error | UnicodeDecodeError | OSError) -> JournalError:
+        if isinstance(error, sqlite3.Error):
+            return JournalError(_explain(error, self.path))
+        if isinstance(error, UnicodeDecodeError):
+            # SQLite's own message quotes the damaged text.
+            return self.damaged("its list of tables cannot be read")
+        return JournalError(f"The journal {self.path} cannot be used: {error.strerror or error}.")
+
+    def _prepare(self) -> None:
+        with self.transaction(write=False):
+            ready = self._has_tables()
+        if not ready:
+            # The user may have made the empty file, or may be sharing someone else's.
+            with suppress(PermissionError):
+                self.path.chmod(0o600)
+        self._enter_wal_mode()
+        self.connection.execute("PRAGMA synchronous = FULL")
+        # A short log is soon written over, and syncing a file costs less when it has not grown.
+        self.connection.execute("PRAGMA wal_autocheckpoint = 200")
+        if not ready:
+            with self.transaction() as connection:
+                # Another process may have been quicker.
+                if not self._has_tables():
+                    for table in _TABLES:
+                        connection.execute(table)
+                    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                    connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _has_tables(self) -> bool:
+        (owner,) = self.connection.execute("PRAGMA application_id").fetchone()
+        (version,) = self.connection.execute("PRAGMA user_version").fetchone()
+        if owner != _APPLICATION_ID:
+            if owner or self.connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise JournalError(f"{self.path} is some other SQLite database, and not a journal.")
+            return False
+        if version > FORMAT:
+            raise JournalError(
+                f"The journal {self.path} has format {version}, which is newer than this pacc's {FORMAT}. Upgrade pacc."
+            )
+        return True
+
+    def _enter_wal_mode(self) -> None:
+        # SQLite does not wait for the lock that this one needs.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self.connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.005)
+
+
+def is_busy(error: sqlite3.Error) -> bool:
+    return _primary_code(error) == sqlite3.SQLITE_BUSY
+
+
+def _create_privately(path: Path) -> None:
+    """Results can be sensitive. SQLite gives its side files the permissions of this one."""
+    if not path.parent.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if path.parent.name == ".pacc":
+            (path.parent / ".gitignore").write_text("*\n")
+    # Linked into place: closing a descriptor of the real file would drop this process's SQLite locks on it.
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=path.name)
+    os.close(descriptor)
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        pass
+    except OSError:
+        path.touch(mode=0o600)  # A file system without hard links.
+    finally:
+        os.unlink(draft)
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _explain(error: sqlite3.Error, path: Path) -> str:
+    match _primary_code(error):
+        case sqlite3.SQLITE_FULL:
+            return f"The disk that holds the journal {path} is full. Make room, then resume the run."
+        case sqlite3.SQLITE_IOERR:
+            return f"The journal {path} cannot be written or read ({error}). The disk may be full or failing."
+        case sqlite3.SQLITE_TOOBIG:
+            return f"A value of this run is too large for the journal {path}, which takes up to 1 GB each."
+        case sqlite3.SQLITE_NOTADB:
+            return f"{path} is not a journal, or it is damaged."
+        case sqlite3.SQLITE_BUSY:
+            return f"Another process has kept the journal {path} locked for {_BUSY_SECONDS:g} seconds."
+        case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+            return (
+                f"The journal {path} cannot be opened for writing. It has to be a file in a folder of yours."
+            )
+    return _damaged(path, preview(str(error), 200).strip('"'))
+
+
+def _damaged(path: Path, detail: str) -> str:
+    return f"The journal {path} is damaged ({detail}). Restore a copy of it, or name another journal."
+
+
+def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries: list[Entry]) -> None:
+    """Append to a run that has `first` entries. If it has not, the lock has failed, and this stops the old owner."""
+    grow = "UPDATE runs SET length = ? WHERE run = ? AND length = ?"
+    if not connection.execute(grow, (first + len(entries), run, first)).rowcount:
+        raise JournalError("Another process has taken over or deleted this run, so this one has stopped.")
+    rows = []
+    for seq, (kind, at, call, value, message, started) in enumerate(entries, first):
+        text = "null" if value is None else dump(value)
+        if len(text) > _LONGEST_INLINE:
+            data = text.encode()
+            text = _digest(data)
+            connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (run, text, data))
+        checksum = _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started)
+        rows.append((run, seq, kind, at, call, text, message, started, checksum))
+    connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+@collector_paused()
+def select_entries(database: Database, run: int) -> list[Entry]:
+    """All of a run's entries, or an error: one that went missing could let a write repeat."""
+    entries: list[Entry] = []
+    blobs: dict[str, Json] = {}
+    rows = database.connection.execute(
+        "SELECT kind, at, call, value, message, started, checksum FROM events WHERE run = ? ORDER BY seq",
+        (run,),
+    )
+    for seq, (kind, at, call, text, message, started, checksum) in enumerate(rows):
+        if checksum != _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started):
+            raise database.damaged(f"event {seq} of this run is missing or altered")
+        if text.startswith(_BLOB):
+            if text not in blobs:
+                blobs[text] = _select_blob(database, run, text)
+            value = blobs[text]
+        else:
+            value = None if text == "null" else json.loads(text)
+        entries.append(Entry(kind, at, call, value, message, started))
+    length = database.connection.execute("SELECT length FROM runs WHERE run = ?", (run,)).fetchone()
+    if not entries or length != (len(entries),):
+        raise database.damaged(f"event {len(entries)} of this run is missing or altered")
+    return entries
+
+
+def insert_decision(connection: sqlite3.Connection, run: int, call: str, decision: Outcome) -> None:
+    """The first answer to a question stands."""
+    kind, at, text, message = decision.kind, time.time(), dump(decision.value), decision.message
+    row = run, call, kind, at, text, message, _checksum(f"{call}\n{kind}\n{text}\n{message}", at)
+    connection.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def select_decisions(database: Database, run: int, call: str | None = None) -> dict[str, Outcome]:
+    select = "SELECT call, kind, at, value, message, checksum FROM decisions WHERE run = ?"
+    if call is None:
+        rows = database.connection.execute(f"{select} ORDER BY rowid", (run,))
+    else:
+        rows = database.connection.execute(f"{select} AND call = ?", (run, call))
+    decisions = {}
+    for decided, kind, at, text, message, checksum in rows:
+        if checksum != _checksum(f"{decided}\n{kind}\n{text}\n{message}", at):
+            raise database.damaged("a person's decision is altered")
+        decisions[decided] = Outcome(kind, json.loads(text), message)
+    return decisions
+
+
+def _select_blob(database: Database, run: int, digest: str) -> Json:
+    row = database.connection.execute(
+        "SELECT json FROM blobs WHERE run = ? AND digest = ?", (run, digest)
+    ).fetchone()
+    if row is None or not isinstance(row[0], bytes) or _digest(row[0]) != digest:
+        raise database.damaged("a stored value is missing or altered")
+    return json.loads(row[0])
+
+
+def _digest(data: bytes) -> str:
+    return _BLOB + hashlib.sha256(data).hexdigest()
+
+
+def _checksum(text: str, at: float, started: float | None = None) -> int:
+    try:
+        return zlib.crc32(text.encode(), zlib.crc32(struct.pack("<dd", at, started or 0.0)))
+    except struct.error:
+        return -1  # Only a damaged row has something else for a time.
+
+
+class RunLock:
+    def __init__(self, journal: Path, run: int) -> None:
+        self._path = locks_folder(journal) / str(run)
+        self._connection: sqlite3.Connection | None = None
+
+    def acquire(self) -> bool:
+        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        deadline = time.monotonic() + _PATIENCE
+        while (connection := self._try("BEGIN EXCLUSIVE")) is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self._connection = connection
+        if connection is not None:
+            with contextlib.suppress(OSError):
+                self._path.chmod(0o600)
+        return connection is not None
+
+    def is_held(self) -> bool:
+        if not self._path.exists():
+            return False
+        if connection := self._try("SELECT 1 FROM sqlite_master"):
+            connection.close()
+        return connection is None
+
+    def release(self, *, for_good: bool = False) -> None:
+        """Only a run that can never act again may lose its file: two processes could lock two different ones."""
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+            if for_good:
+                with contextlib.suppress(OSError):
+                    self._path.unlink()
+
+    def _try(self, statement: str) -> sqlite3.Connection | None:
+        connection = sqlite3.connect(self._path, timeout=0, isolation_level=None, check_same_thread=False)
+        try:
+            connection.execute("PRAGMA journal_mode = OFF")
+            connection.execute(statement)
+        except sqlite3.Error as error:
+            connection.close()
+            if is_busy(error):
+                return None
+            raise
+        return connection
+
+
+def locks_folder(journal: Path) -> Path:
+    return journal.with_name(f"{journal.name}-locks")
