@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from pacc_runtime.by_fields import ByFields
 from pacc_runtime.text.places import NOWHERE, Place
 from pacc_runtime.values import Json, Schema
 
@@ -34,15 +33,15 @@ class _Absent(enum.Enum):
 ABSENT = _Absent.ABSENT
 
 
-@attrs.frozen(init=False, eq=False, repr=False)
-class _Part(ByFields):
+@attrs.frozen(init=False)
+class _Part:
     at: Place = attrs.field(default=NOWHERE, eq=False, repr=False, kw_only=True)
 
     def to_dict(self) -> dict[str, Json]:
         raise NotImplementedError
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Ref(_Part):
     """The value of a step, an input or a loop item, or a part of it: `Ref("a.rows[0].id")`."""
 
@@ -52,7 +51,7 @@ class Ref(_Part):
         return {"$ref": self.step_id}
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Expr(_Part):
     """A JavaScript expression: `Expr("a.n + 1")`."""
 
@@ -62,7 +61,7 @@ class Expr(_Part):
         return {"$expr": self.text}
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Template(_Part):
     """Jinja text: `Template("Hi {{ a.name }}")`."""
 
@@ -72,7 +71,7 @@ class Template(_Part):
         return {"$template": self.text}
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Literal(_Part):
     """JSON that is passed on as it is, even where it looks like one of the other forms."""
 
@@ -98,7 +97,7 @@ def _condition(condition: Value) -> Value:
     return Expr(condition) if isinstance(condition, str) else condition
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Generate(_Part):
     """Has a model write an operation's arguments or, without a tool, its value."""
 
@@ -117,7 +116,7 @@ class Generate(_Part):
         )
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Op(_Part):
     """A tool call, a call whose remaining arguments a model writes, or a generated value."""
 
@@ -129,7 +128,7 @@ class Op(_Part):
         return _members(self, "tool", "args", "generate")
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Step(_Part):
     """A step of any form. Arguments have the names of the JSON keys, with `_` after a Python keyword.
 
@@ -186,7 +185,7 @@ class Step(_Part):
         return members | _members(self, "max", "concurrency", "repeat", "until", "steps", "tools")
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Validation(_Part):
     """A check after the last step. In `success_condition`, `$` is the tool's result."""
 
@@ -198,7 +197,7 @@ class Validation(_Part):
         return _members(self, "tool", "args", "success_condition")
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Action(_Part):
     """A call made once the run has succeeded, or once it has failed."""
 
@@ -209,7 +208,7 @@ class Action(_Part):
         return _members(self, "tool", "args")
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Plan(_Part):
     steps: tuple[Step, ...] = attrs.field(default=(), converter=_tuple)
     validation: tuple[Validation, ...] = attrs.field(default=(), converter=_tuple)

@@ -4,8 +4,6 @@ from typing import TypeAlias
 
 import attrs
 
-from pacc_runtime.by_fields import ByFields
-
 
 class ExpressionError(Exception):
     """An expression does not parse, or leaves the subset."""
@@ -16,39 +14,39 @@ class ExpressionError(Exception):
         self.code = code
 
 
-@attrs.frozen(init=False, eq=False, repr=False)
-class _Located(ByFields):
+@attrs.frozen(init=False)
+class _Located:
     offset: int = attrs.field(default=0, eq=False, kw_only=True)
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Scalar(_Located):
     """A number is an int exactly when it was written without a fraction or an exponent."""
 
     value: bool | int | float | str | None
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Regex(_Located):
     pattern: str
     flags: str
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Name(_Located):
     """An identifier. `undefined`, `Math` and `steps` are names too."""
 
     id: str
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Declared(_Located):
     """A backquoted name, which always means what the plan declares under it, as `steps["id"]` does."""
 
     id: str
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Member(_Located):
     """`target.key`, or `target?.key`."""
 
@@ -58,7 +56,7 @@ class Member(_Located):
     key_offset: int = attrs.field(default=0, eq=False, kw_only=True)
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Index(_Located):
     """`target[index]`, or `target?.[index]`."""
 
@@ -67,19 +65,19 @@ class Index(_Located):
     optional: bool = False
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Invocation(_Located):
     callee: "Node"
     arguments: tuple["Node", ...]
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Unary(_Located):
     operator: str
     operand: "Node"
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Binary(_Located):
     """Arithmetic, comparison, `in`, `&&`, `||` and `??`."""
 
@@ -88,14 +86,14 @@ class Binary(_Located):
     right: "Node"
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Conditional(_Located):
     test: "Node"
     then: "Node"
     otherwise: "Node"
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Arrow(_Located):
     """Parameters are parsed as expressions: a Name, or an array or object of them, which destructures."""
 
@@ -103,19 +101,19 @@ class Arrow(_Located):
     body: "Node"
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Spread(_Located):
     """`...operand`, among an array's items, an object's entries or a call's arguments."""
 
     operand: "Node"
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class ArrayLiteral(_Located):
     items: tuple["Node", ...]
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class Entry(_Located):
     """`key: value`. A key that is a node was computed, as in `[key]: value`. `{a}` is read as `{a: a}`."""
 
@@ -123,7 +121,7 @@ class Entry(_Located):
     value: "Node"
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen
 class ObjectLiteral(_Located):
     entries: tuple[Entry | Spread, ...]
 

@@ -5,15 +5,14 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from pacc_runtime.by_fields import ByFields
 from pacc_runtime.result import Result, Waiting
 from pacc_runtime.values import Json
 
 CallKind: TypeAlias = Literal["tool", "model", "guardrail"]
 
 
-@attrs.frozen(eq=False, repr=False)
-class RunStarted(ByFields):
+@attrs.frozen
+class RunStarted:
     run_id: str
     # The plan's name, or the agent's goal.
     title: str | None
@@ -22,8 +21,8 @@ class RunStarted(ByFields):
     steps: int | None = None
 
 
-@attrs.frozen(eq=False, repr=False)
-class StepStarted(ByFields):
+@attrs.frozen
+class StepStarted:
     """A step, validation or action, at any depth. `id` is unique in the run, and `parent` is the step around it."""
 
     id: str
@@ -31,8 +30,8 @@ class StepStarted(ByFields):
     parent: str | None
 
 
-@attrs.frozen(eq=False, repr=False)
-class StepEnded(ByFields):
+@attrs.frozen
+class StepEnded:
     """A blocked step ends without having started."""
 
     id: str
@@ -41,8 +40,8 @@ class StepEnded(ByFields):
     status: Literal["completed", "failed", "blocked"]
 
 
-@attrs.frozen(eq=False, repr=False)
-class LoopAdvanced(ByFields):
+@attrs.frozen
+class LoopAdvanced:
     """`done` of a step's items have ended; for a `repeat`, `done` of at most `total` rounds."""
 
     id: str
@@ -50,8 +49,8 @@ class LoopAdvanced(ByFields):
     total: int
 
 
-@attrs.frozen(eq=False, repr=False)
-class CallStarted(ByFields):
+@attrs.frozen
+class CallStarted:
     """One attempt. `step` is the id of the step that makes it, and `name` the tool's or the model's."""
 
     id: str
@@ -63,8 +62,8 @@ class CallStarted(ByFields):
     arguments: Json
 
 
-@attrs.frozen(eq=False, repr=False)
-class CallEnded(ByFields):
+@attrs.frozen
+class CallEnded:
     """`error` is None when the call returned."""
 
     id: str
@@ -76,27 +75,27 @@ class CallEnded(ByFields):
     tokens: int
 
 
-@attrs.frozen(eq=False, repr=False)
-class CallWaiting(ByFields):
+@attrs.frozen
+class CallWaiting:
     waiting: Waiting
 
 
-@attrs.frozen(eq=False, repr=False)
-class PlanAdopted(ByFields):
+@attrs.frozen
+class PlanAdopted:
     """An agent is about to run a version of its plan."""
 
     version: int
     plan: Json
 
 
-@attrs.frozen(eq=False, repr=False)
-class VerdictGiven(ByFields):
+@attrs.frozen
+class VerdictGiven:
     version: int
     verdict: Json
 
 
-@attrs.frozen(eq=False, repr=False)
-class RunEnded(ByFields):
+@attrs.frozen
+class RunEnded:
     result: Result
 
 

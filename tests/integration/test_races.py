@@ -34,7 +34,7 @@ PAYING = f"step all = for n in {list(range(PAYMENTS))} {{ step p = pay(n: n) }} 
 # Each process loads its code first, so that they all reach the journal together.
 RACER = """
 import sys
-import pacc.cli.deciding, pacc.cli.running
+import pacc.cli.runs, pacc.cli.run
 from pacc.cli import main
 print(file=sys.stderr, flush=True)
 sys.stdin.read()

@@ -13,7 +13,6 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 import attrs
 
-from pacc_runtime.by_fields import ByFields
 from pacc_runtime.ir.operands import NULL, Operand, Read
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, Schema
@@ -29,8 +28,8 @@ GRADES: tuple[Grade, ...] = ("rejection", "harmless", "failure", "fatal")
 FAILURE_SOURCE = ":failure"
 
 
-@attrs.frozen(eq=False, repr=False)
-class Edges(ByFields):
+@attrs.frozen
+class Edges:
     """A block's `after` lists by position, in the form that scheduling needs."""
 
     roots: list[int]
@@ -38,8 +37,8 @@ class Edges(ByFields):
     successors: list[list[int]]
 
 
-@attrs.frozen(eq=False, repr=False)
-class Block(ByFields):
+@attrs.frozen
+class Block:
     """It ends when all of its nodes have. If they all completed, `result` is its value."""
 
     nodes: tuple["Node", ...] = ()
@@ -56,8 +55,8 @@ class Block(ByFields):
         return Edges([position for position, count in enumerate(waits) if not count], waits, successors)
 
 
-@attrs.frozen(kw_only=True, init=False, eq=False, repr=False)
-class _Node(ByFields):
+@attrs.frozen(kw_only=True, init=False)
+class _Node:
     kind: ClassVar[str]
     id: str
     after: tuple[str, ...] = ()
@@ -65,7 +64,7 @@ class _Node(ByFields):
     label: str | None = None
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Fork(_Node):
     """Runs a block. With `catch`, its value is `{"ok", "value"}` or `{"ok", "error"}`."""
 
@@ -76,7 +75,7 @@ class Fork(_Node):
     needs: tuple[Read, ...] = ()
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Join(_Node):
     """Waits. `collect` gives the list of the awaited values, and `settle` completes even if they failed."""
 
@@ -84,7 +83,7 @@ class Join(_Node):
     mode: Literal["wait", "collect", "settle"] = "wait"
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Inline(_Node):
     """Applies one of the machine's pure functions."""
 
@@ -93,7 +92,7 @@ class Inline(_Node):
     operands: tuple[Operand, ...]
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Switch(_Node):
     """Runs one block. A `boolean` or `truthy` test picks "true" or "false", and a `key` test picks by text."""
 
@@ -104,7 +103,7 @@ class Switch(_Node):
     default: Block = Block()
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Terminate(_Node):
     """Fails its own branch."""
 
@@ -114,7 +113,7 @@ class Terminate(_Node):
     grade: Grade = "failure"
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Call(_Node):
     """Calls a tool under its policy: approval, retries and unknown outcomes."""
 
@@ -127,7 +126,7 @@ class Call(_Node):
     role: Literal["step", "task", "validation", "action"] = "step"
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Check(_Node):
     """Calls a tool's function guardrail. Its value is the verdict."""
 
@@ -137,7 +136,7 @@ class Check(_Node):
     subject: Operand
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Approval(_Node):
     """Calls on a person, and fails if they deny."""
 
@@ -147,7 +146,7 @@ class Approval(_Node):
     message: Operand
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Generate(_Node):
     """Calls a model. Its value is the reply, unread."""
 
@@ -160,7 +159,7 @@ class Generate(_Node):
     max_tokens: int | None = None
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class ForEach(_Node):
     """Runs `body` for each item, which it reads as `item_source(id)`."""
 
@@ -171,7 +170,7 @@ class ForEach(_Node):
     body: Block
 
 
-@attrs.frozen(kw_only=True, eq=False, repr=False)
+@attrs.frozen(kw_only=True)
 class Repeat(_Node):
     """Runs `body` until `until` holds. A round reads the `carry` of the one before as `previous_source(id)`."""
 

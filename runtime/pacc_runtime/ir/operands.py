@@ -5,17 +5,16 @@ from typing import TypeAlias
 
 import attrs
 
-from pacc_runtime.by_fields import ByFields
 from pacc_runtime.values import Json, dump, preview, shorten
 
 
-@attrs.frozen(eq=False, repr=False)
-class Constant(ByFields):
+@attrs.frozen
+class Constant:
     value: Json
 
 
-@attrs.frozen(eq=False, repr=False)
-class Read(ByFields):
+@attrs.frozen
+class Read:
     """A node's value, an input or a loop variable, or a part of it."""
 
     source: str
@@ -24,18 +23,18 @@ class Read(ByFields):
     name: str = ""
 
 
-@attrs.frozen(eq=False, repr=False)
-class ListOf(ByFields):
+@attrs.frozen
+class ListOf:
     items: tuple["Operand", ...]
 
 
-@attrs.frozen(eq=False, repr=False)
-class ObjectOf(ByFields):
+@attrs.frozen
+class ObjectOf:
     fields: dict[str, "Operand"]
 
 
-@attrs.frozen(eq=False, repr=False)
-class Script(ByFields):
+@attrs.frozen
+class Script:
     """An expression of the JavaScript subset, which sees `variables` and nothing else."""
 
     # As a person reads it, in one canonical spelling.
@@ -45,8 +44,8 @@ class Script(ByFields):
     variables: dict[str, Read]
 
 
-@attrs.frozen(eq=False, repr=False)
-class Text(ByFields):
+@attrs.frozen
+class Text:
     """A Jinja template, which sees `variables` and nothing else."""
 
     template: str
