@@ -18,7 +18,7 @@ import anyio
 import attrs
 
 import pacc
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 
 FORMS = ("constrained", "json", "plan", "loop")
 NUMBER = re.compile(r"-?\d[\d,]*\.?\d*")

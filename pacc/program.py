@@ -1,4 +1,4 @@
-"""Compiling: read, check, lower."""
+"""`compile` and the `Program` that it returns: a plan in any spelling, with tools from any source."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,11 +6,13 @@ from typing import TypeAlias
 
 import attrs
 
-from pacc.compiler import Compiled, compile_read
+from pacc.compiler import compile_read
+from pacc.config.sources import DEFAULT_PACKS
 from pacc.diagnostics import Diagnostic, Report
 from pacc.model import Plan
 from pacc.syntax.reading import read_plan
-from pacc.toolsources.catalogue import DEFAULT_PACKS, Catalogue, ToolSource, load_tools
+from pacc.toolsources.catalogue import BoundPlan, Catalogue, parts_of
+from pacc.toolsources.loader import ToolSource, load_tools
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.listing import listing
@@ -21,11 +23,8 @@ Tools: TypeAlias = Iterable[ToolSource] | Catalogue | None
 
 
 @attrs.frozen(eq=False, repr=False)
-class Program:
+class Program(BoundPlan):
     """A compiled plan with its tools. It never changes, so any number of runs can share it."""
-
-    _compiled: Compiled
-    _catalogue: Catalogue
 
     @property
     def plan(self) -> Plan:
@@ -73,8 +72,3 @@ def compile_named(plan: PlanSource, name: str | None, tools: Tools) -> Program:
 
 def catalogue_of(tools: Tools) -> Catalogue:
     return tools if isinstance(tools, Catalogue) else load_tools(DEFAULT_PACKS if tools is None else tools)
-
-
-def parts_of(program: Program) -> tuple[Compiled, Catalogue]:
-    """For pacc's own use: these are not public."""
-    return program._compiled, program._catalogue

@@ -27,8 +27,8 @@ from pacc.engine.prepare import Launch, check_inputs, models_of, prepare, unmet_
 from pacc.engine.session import begin
 from pacc.program import Tools
 from pacc.runnable import with_defaults
-from pacc.toolsources.catalogue import ToolSource
-from pacc.toolsources.nested import nested_in, runnable_tool
+from pacc.toolsources.catalogue import nested_in, runnable_tool
+from pacc.toolsources.loader import ToolSource
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import Journal

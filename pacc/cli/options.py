@@ -24,12 +24,13 @@ from click.core import ParameterSource
 from pacc.cli.output import Console
 from pacc.config import Config, find_config, load_config
 from pacc.config.config import Policy
-from pacc.config.sources import SETTINGS_OF, TOOLS_OF
+from pacc.config.sources import DEFAULT_PACKS, SETTINGS_OF, TOOLS_OF
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.engine.options import DEFAULT_JOURNAL
 from pacc.engine.temporal.settings import Temporal
-from pacc.program import Program, compile_named, parts_of
-from pacc.toolsources.catalogue import DEFAULT_PACKS, Catalogue, load_tools
+from pacc.program import Program, compile_named
+from pacc.toolsources.catalogue import Catalogue, parts_of
+from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.suggest import suggestion
@@ -92,7 +93,7 @@ def current_policy(catalogue: Catalogue) -> Policy | None:
     context, policy = click.get_current_context(), current_config().policy
     if not policy.max_calls and policy.max_model_calls is None:
         return None
-    from pacc.toolsources.nested import resources_of
+    from pacc.toolsources.catalogue import resources_of
 
     known = resources_of(catalogue).tools
     for name in policy.max_calls:
@@ -235,7 +236,7 @@ def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
     if policy := current_policy(catalogue):
         from pacc.analysis.policy import policy_faults
         from pacc.runnable import RunnablePlan
-        from pacc.toolsources.nested import nested_in
+        from pacc.toolsources.catalogue import nested_in
 
         work = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
         if faults := policy_faults(work, policy.max_calls, policy.max_model_calls):

@@ -15,10 +15,9 @@ from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.header import Header
 from pacc.engine.models import Models
 from pacc.engine.options import ResumeOptions, RunOptions, StrPath
-from pacc.program import Program, parts_of
+from pacc.program import Program
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
-from pacc.toolsources.catalogue import Catalogue
-from pacc.toolsources.nested import nested_in, resources_of
+from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources_of
 from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir.nodes import Ir

@@ -15,8 +15,8 @@ from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions
 from pacc.engine.prepare import Launch, missing_models, models_of, working_folder
 from pacc.program import Tools, catalogue_of
 from pacc.runnable import RunnablePlan, real_tools
-from pacc.toolsources.catalogue import Catalogue, load_tools
-from pacc.toolsources.nested import resources_of
+from pacc.toolsources.catalogue import Catalogue, resources_of
+from pacc.toolsources.loader import load_tools
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore

@@ -14,9 +14,10 @@ from pacc.engine.prepare import as_fault, check_inputs
 from pacc.engine.records import RunRecord, inspect_run
 from pacc.engine.temporal.settings import Temporal
 from pacc.model import ABSENT
-from pacc.program import PlanSource, Program, Tools, catalogue_of, parts_of
+from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.runnable import RunnablePlan, real_tools
 from pacc.syntax.reading import read_plan
+from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.drivers.comparison import first_difference
 from pacc_runtime.drivers.replay import drain, recorded_calls, restore
 from pacc_runtime.errors import UsageError

@@ -19,7 +19,8 @@ import attrs
 
 from pacc.cli.output import Console
 from pacc.config import load_config
-from pacc.toolsources.catalogue import AnyTool, Catalogue, load_tools
+from pacc.toolsources.catalogue import AnyTool, Catalogue
+from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import PaccError
 from pacc_runtime.tools.signatures import innermost
 from pacc_runtime.tools.spec import ToolSpec

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import attrs
 
-from pacc.config.sources import is_module_name
+from pacc.config.sources import DEFAULT_PACKS, is_module_name
 from pacc.lsp.tools import Toolbox, load_apart
-from pacc.toolsources.catalogue import DEFAULT_PACKS, load_tools
+from pacc.toolsources.loader import load_tools
 
 _NOT_ALLOWED = (
     "This folder's own tools are not loaded, since that runs their code. To allow it, start `pacc lsp` with "

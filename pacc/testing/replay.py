@@ -20,7 +20,7 @@ from pacc.engine.options import RunOptions, StrPath, check_options
 from pacc.engine.prepare import Launch, prepare_plan
 from pacc.engine.stored import replay
 from pacc.program import PlanSource, Program, Tools, compile
-from pacc.toolsources.nested import resources_of
+from pacc.toolsources.catalogue import resources_of
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.questions import Approver
 from pacc_runtime.errors import UsageError

@@ -10,11 +10,9 @@ from pacc.compiler import Compiled, compile_read
 from pacc.config.tables import absolute
 from pacc.diagnostics import PlanError, Report
 from pacc.model import Plan
-from pacc.program import Program, parts_of
 from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.reading import read_plan
-from pacc.toolsources.catalogue import AnyTool, Catalogue
-from pacc.toolsources.nested import nested_in, runnable_tool
+from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.schemas.structure import map_subschemas
 from pacc_runtime.text.places import Place
@@ -32,7 +30,7 @@ class SavedPlan:
     plan: Plan
     report: Report
     # One that is already compiled keeps its own tools.
-    program: Program | None = None
+    program: BoundPlan | None = None
 
 
 def saved_plan(path: Path) -> SavedPlan:
@@ -45,13 +43,13 @@ def saved_plan(path: Path) -> SavedPlan:
 
 
 def given_plan(source: object) -> SavedPlan:
-    if not isinstance(source, Plan | Program):
+    if not isinstance(source, Plan | BoundPlan):
         raise UsageError(
             "Tools come from a function, a module, a file, a standard pack's name or a plan, "
             f"and not from a value of the type `{type(source).__name__}`."
         )
-    program = source if isinstance(source, Program) else None
-    plan, report = read_plan(source) if isinstance(source, Plan) else (source.plan, Report())
+    program = source if isinstance(source, BoundPlan) else None
+    plan, report = read_plan(source) if isinstance(source, Plan) else (parts_of(source)[0].plan, Report())
     text = program and parts_of(program)[0].source
     name = plan.name or (Path(text.name).stem if text and not text.name.startswith("<") else None)
     if name is None:
@@ -119,13 +117,13 @@ def _as_tool(saved: SavedPlan, tools: Mapping[str, AnyTool]) -> AnyTool:
         files = ()
     called = compiled.ir.tools
     own = Catalogue(tools={name: tools[name] for name in called}, specs=called, files=files, sources=())
-    work = RunnablePlan(compiled.ir, nested_in(own, called))
-    _check_depth(saved, work)
-    return runnable_tool(_spec(saved.name, compiled), work, own)
+    runnable = RunnablePlan(compiled.ir, nested_in(own, called))
+    _check_depth(saved, runnable)
+    return runnable_tool(_spec(saved.name, compiled), runnable, own)
 
 
-def _check_depth(saved: SavedPlan, work: Runnable) -> None:
-    level = [work]
+def _check_depth(saved: SavedPlan, runnable: Runnable) -> None:
+    level = [runnable]
     for _ in range(MAX_NESTING):
         level = list({name: inner for each in level for name, inner in each.nested.items()}.values())
     if level:

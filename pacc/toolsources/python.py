@@ -1,7 +1,5 @@
 """Tools that are Python: those of a file, a module or a standard pack.
 
-Imports a Python file of tools, wherever it is.
-
 A file runs once for as long as its text stays the same, whether it is named as a source or imported by
 another. Its folder is importable, but never hides the standard library: `calendar.py` and `email.py` are
 natural names for tools.
@@ -18,19 +16,18 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 
 import pacc_runtime
 from pacc.config.sources import PACKS, PACKS_WITH_SETTINGS
+from pacc.toolsources.catalogue import AnyTool
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.signatures import innermost
 from pacc_runtime.values import shorten, well_formed
-
-AnyTool: TypeAlias = Tool[..., Any]
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _RUNTIME = os.path.dirname(pacc_runtime.__file__)
@@ -62,7 +59,7 @@ def load_named_module(name: str) -> Loaded:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         if not (isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")):
-            raise import_failure(name, error) from error
+            raise _import_failure(name, error) from error
         # The `pacc` command, unlike `python -m`, does not search the current folder.
         stem = Path(*name.split("."))
         for file in (stem.with_suffix(".py"), stem / "__init__.py"):
@@ -74,7 +71,7 @@ def load_named_module(name: str) -> Loaded:
 
 
 def load_file(path: Path) -> Loaded:
-    module, files = import_file(path)
+    module, files = _import_file(path)
     tools = _tools_in(module, str(path))
     return Loaded(tools, str(files[0]), files + files_of(tools))
 
@@ -116,7 +113,7 @@ def origin_of(found: AnyTool) -> str:
     return f"`{code.co_filename}`, line {code.co_firstlineno}" if code else f"`{home}`"
 
 
-def import_file(given: Path) -> tuple[ModuleType, tuple[Path, ...]]:
+def _import_file(given: Path) -> tuple[ModuleType, tuple[Path, ...]]:
     """The module, and its files: its own, absolute, and then those that were imported from its folder."""
     path, text = _read(given)
     folder = _folder_of(path)
@@ -126,14 +123,14 @@ def import_file(given: Path) -> tuple[ModuleType, tuple[Path, ...]]:
         try:
             module = (None if module else _already_imported(path)) or _execute(path, text)
         except (Exception, SystemExit) as error:
-            raise import_failure(str(given), error) from error
+            raise _import_failure(str(given), error) from error
         finally:
             _demote(folder)
         _imported[path] = text, module
     return module, (path, *_neighbours(folder).values())
 
 
-def import_failure(label: str, error: BaseException) -> UsageError:
+def _import_failure(label: str, error: BaseException) -> UsageError:
     """One line that says what went wrong, and where in the user's code."""
     places = [
         (frame.f_code.co_filename, line)
@@ -232,7 +229,7 @@ def _execute(path: Path, text: bytes) -> ModuleType:
         if str(top) not in sys.path:
             sys.path.append(str(top))
         if _RELATIVE_IMPORT.search(text):
-            name = f"{import_file(package)[0].__name__}.{_own_name(path)}"
+            name = f"{_import_file(package)[0].__name__}.{_own_name(path)}"
             if name in sys.modules and path not in _imported:
                 return sys.modules[name]
     loader = importlib.machinery.SourceFileLoader(name, str(path))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import pacc
 from pacc.agent.plan_schema import plan_schema
 from pacc.testing import ScriptedModel
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 from support.agents import FAIL, agent, codes, prompt
 from support.model_server import ModelServer
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from pacc.program import parts_of
+from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import codec
 from support.properties import compiled

@@ -4,7 +4,7 @@ import pytest
 
 import pacc
 from pacc import PlanError, UsageError, tool
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 
 DOUBLE = """plan double "Twice n."
 input n: integer

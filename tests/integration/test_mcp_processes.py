@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pacc
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 from support.mcp_server import entry, is_running, wait_until
 
 

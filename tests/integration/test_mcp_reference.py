@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import pacc
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 from support.examples import copy_example
 
 MODULES = Path(__file__).parents[2] / ".cache/mcp-servers/node_modules"

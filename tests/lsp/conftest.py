@@ -4,7 +4,7 @@ import pytest
 
 from pacc import tool
 from pacc.lsp.tools import Toolbox
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 
 
 class Ticket(TypedDict):

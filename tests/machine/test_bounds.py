@@ -5,8 +5,8 @@ import json
 import pytest
 
 import pacc
-from pacc.program import parts_of
 from pacc.runnable import RunnablePlan
+from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.ir import codec
 from pacc_runtime.machine import control, evaluation
 from pacc_runtime.machine.execution import Embedding

@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 import pacc
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 from support.mcp_server import entry, is_running, text, wait_until
 
 TOKEN = "tok-0123456789"

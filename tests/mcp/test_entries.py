@@ -6,7 +6,7 @@ import pytest
 
 from pacc import UsageError
 from pacc.config.servers import read_server_file
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 from pacc_runtime.mcp.tools import usable
 from pacc_runtime.schemas import schema_faults, schema_problem
 from support import mcp_server

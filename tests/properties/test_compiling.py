@@ -3,7 +3,7 @@ import json
 
 from hypothesis import given
 
-from pacc.program import parts_of
+from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.ir import codec, nodes
 from pacc_runtime.ir.listing import listing
 from pacc_runtime.ir.operands import Operand, reads

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import pacc
 from pacc.testing import ScriptedModel, plans, sample_reply
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 
 TOOLS = load_tools(["pacc.testing.sample_tools"])
 PLANS = plans(tasks=True)

@@ -2,7 +2,7 @@
 
 import pacc
 from pacc.testing import run_in_order
-from pacc.toolsources.catalogue import load_tools
+from pacc.toolsources.loader import load_tools
 from support.properties import essence
 
 

@@ -3,10 +3,9 @@
 import json
 
 import pacc
-from pacc.program import parts_of
 from pacc.runnable import RunnablePlan
 from pacc.testing import ScriptedModel
-from pacc.toolsources.nested import nested_in, runnable_tool
+from pacc.toolsources.catalogue import nested_in, parts_of, runnable_tool
 from pacc_runtime.tools.spec import ToolSpec
 
 # It means something in HTML, in Mermaid, in DOT, in a template, and to a terminal.

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from pacc.toolsources.catalogue import DEFAULT_PACKS, load_tools
+from pacc.config.sources import DEFAULT_PACKS
+from pacc.toolsources.loader import load_tools
 from pacc_runtime import tool
 from pacc_runtime.errors import UsageError
 

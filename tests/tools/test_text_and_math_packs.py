@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pacc.toolsources.catalogue import DEFAULT_PACKS, load_tools
+from pacc.config.sources import DEFAULT_PACKS
+from pacc.toolsources.loader import load_tools
 from pacc_runtime import ToolContext, ToolError
 from pacc_runtime.tools.results import to_result
 from pacc_tools.text import check_word_count

@@ -11,8 +11,7 @@ from pacc.engine.models import Models
 from pacc.engine.options import WorkerOptions
 from pacc.engine.prepare import working_folder
 from pacc.runnable import all_runnables, real_tools
-from pacc.toolsources.catalogue import Catalogue
-from pacc.toolsources.nested import resources_of
+from pacc.toolsources.catalogue import Catalogue, resources_of
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.temporal.messages import Needs
 from pacc_runtime.errors import UsageError
