@@ -17,7 +17,7 @@ import click
 
 from pacc.cli.output import Console
 from pacc.views.progress import Line, Progress, ProgressLines
-from pacc_runtime.drivers.questions import Approver
+from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.events import Event, Observer
 from pacc_runtime.result import Waiting
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypedDict
 
 from pacc.engine.models import ModelSource
 from pacc.engine.temporal.settings import Temporal
-from pacc_runtime.drivers.questions import Approver
+from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.errors import OptionError
 from pacc_runtime.events import Observer
 from pacc_runtime.suggest import suggestion

@@ -8,7 +8,7 @@ import attrs
 from pacc.engine.header import Header
 from pacc.engine.options import StrPath
 from pacc_runtime.drivers.replay import RecordedCall, recorded_calls
-from pacc_runtime.drivers.reporting import describe
+from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.journal.journal import Journal, RunSummary
 from pacc_runtime.machine.commands import AskPerson, OutcomeKind
 from pacc_runtime.result import Result

@@ -20,7 +20,7 @@ from pacc.toolsources.loader import load_tools
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
-from pacc_runtime.drivers.reporting import notify
+from pacc_runtime.drivers.reporter import notify
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History

@@ -18,8 +18,7 @@ from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.runnable import RunnablePlan, real_tools
 from pacc.syntax.reading import read_plan
 from pacc.toolsources.catalogue import parts_of
-from pacc_runtime.drivers.comparison import first_difference
-from pacc_runtime.drivers.replay import drain, recorded_calls, restore
+from pacc_runtime.drivers.replay import drain, first_difference, recorded_calls, restore
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import Journal, RunSummary

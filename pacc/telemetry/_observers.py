@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pacc.telemetry._logs import log_events
 from pacc.telemetry._runs import Runs
-from pacc_runtime.drivers.reporting import notify
+from pacc_runtime.drivers.reporter import notify
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, Observer, RunEnded, RunStarted
 from pacc_runtime.suggest import listed

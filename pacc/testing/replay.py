@@ -22,7 +22,7 @@ from pacc.engine.stored import replay
 from pacc.program import PlanSource, Program, Tools, compile
 from pacc.toolsources.catalogue import resources_of
 from pacc_runtime.drivers.performer import Performer, Surroundings
-from pacc_runtime.drivers.questions import Approver
+from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, StepStarted
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command, Outcome

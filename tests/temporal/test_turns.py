@@ -7,8 +7,8 @@ import pytest
 import pacc
 from pacc.engine.header import Header
 from pacc.engine.prepare import prepare_plan
+from pacc_runtime.drivers.temporal.codec import Codec
 from pacc_runtime.drivers.temporal.messages import Logged
-from pacc_runtime.drivers.temporal.parcels import Parcels
 from pacc_runtime.drivers.temporal.turns import MAX_IN_FLIGHT, Turns
 
 
@@ -28,11 +28,11 @@ class Run:
     def __init__(self, plan, *, moves=False, max_in_flight=256):
         launch = prepare_plan(pacc.compile(plan, tools=[look, narrow, pay]), {}, {"journal": "unused"})
         self.past = {
-            "header": Parcels().pack(launch.header.to_dict()),
+            "header": Codec().pack(launch.header.to_dict()),
             "segments": [],
             "max_in_flight": max_in_flight,
         }
-        self.turns = Turns(lambda run_id, header: Header.from_dict(run_id, header).machine(), Parcels())
+        self.turns = Turns(lambda run_id, header: Header.from_dict(run_id, header).machine(), Codec())
         self.moves = moves
         self.log, self.in_flight, self.ticket = [], [], None
 

@@ -23,10 +23,10 @@ from pacc.engine.records import RunRecord, call_record
 from pacc.engine.temporal.needs import needs_of
 from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc_runtime.drivers.replay import recorded_calls
-from pacc_runtime.drivers.reporting import notify
+from pacc_runtime.drivers.reporter import notify
+from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.follower import Follower, Mirror
 from pacc_runtime.drivers.temporal.messages import Run
-from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.remote import RemoteRun, list_runs
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import RunEnded
@@ -88,8 +88,8 @@ def connection_config(engine: Temporal) -> ClientConnectConfig:
     return config
 
 
-def parcels_of(engine: Temporal) -> Parcels:
-    return Parcels(None if engine.store is None else Store(os.fspath(engine.store)))
+def codec_of(engine: Temporal) -> Codec:
+    return Codec(None if engine.store is None else Store(os.fspath(engine.store)))
 
 
 def _tls(engine: Temporal, inherited: TLSConfig | bool | None) -> TLSConfig:
@@ -124,14 +124,14 @@ class TemporalSession:
 
     async def drive(self, *, owns_loop: bool = False) -> Result:
         need_asyncio()
-        remote, parcels = RemoteRun(await connect(self._engine), self.run_id), parcels_of(self._engine)
+        remote, codec = RemoteRun(await connect(self._engine), self.run_id), codec_of(self._engine)
         if self._is_new:
-            run = self._definition(parcels)
+            run = self._definition(codec)
             await remote.start(run, task_queue_of(self._engine), self.header.title)
         else:
             run = await remote.definition()
-            self.header = Header.from_dict(self.run_id, parcels.unpack(run["header"]))
-        follower = Follower(remote, Mirror(self.header.machine(), parcels))
+            self.header = Header.from_dict(self.run_id, codec.unpack(run["header"]))
+        follower = Follower(remote, Mirror(self.header.machine(), codec))
         following = asyncio.create_task(self._follow(follower, run))
         stopping = asyncio.create_task(self._stopped.wait())
         try:
@@ -157,17 +157,17 @@ class TemporalSession:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _definition(self, parcels: Parcels) -> Run:
+    def _definition(self, codec: Codec) -> Run:
         header, grace = self.header, self.options.get("grace")
         stored = header.to_dict()
         try:
-            parcel = parcels.pack(stored, store_above=MAX_PARCEL // 4)
+            encoded = codec.pack(stored, store_above=MAX_ENCODED // 4)
         except TooLarge as error:
             raise UsageError(f"The plan, with its inputs, {error}") from None
         needs = needs_of(header, stored)
         return Run(
             id=header.run_id,
-            header=parcel,
+            header=encoded,
             needs=needs,
             routes={tool: queue for tool, queue in self._engine.routes.items() if tool in needs["tools"]},
             timeout=header.budget.timeout,
@@ -279,10 +279,10 @@ def cancel(engine: Temporal, run_id: str) -> None:
 
 
 async def _find(engine: Temporal, run_id: str) -> _Found:
-    remote, parcels = RemoteRun(await connect(engine), run_id), parcels_of(engine)
-    stored = parcels.unpack((await remote.definition())["header"])
+    remote, codec = RemoteRun(await connect(engine), run_id), codec_of(engine)
+    stored = codec.unpack((await remote.definition())["header"])
     header = Header.from_dict(run_id, stored)
-    follower = Follower(remote, Mirror(header.machine(), parcels))
+    follower = Follower(remote, Mirror(header.machine(), codec))
     await follower.catch_up()
     return _Found(header, stored, follower)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pacc.engine.options import WorkerOptions
-from pacc.engine.temporal.client import DEFAULT_GRACE, connect, need_asyncio, parcels_of
+from pacc.engine.temporal.client import DEFAULT_GRACE, codec_of, connect, need_asyncio
 from pacc.engine.temporal.needs import WorkerHost
 from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.toolsources.catalogue import Catalogue
@@ -22,8 +22,8 @@ Notify = Callable[[str], object]
 
 async def work(engine: Temporal, catalogue: Catalogue, options: WorkerOptions, notify: Notify) -> None:
     need_asyncio()
-    parcels, task_queue = parcels_of(engine), task_queue_of(engine)
-    secrets = (engine.tls_ca, engine.tls_cert, engine.tls_key, parcels.store and parcels.store.folder)
+    codec, task_queue = codec_of(engine), task_queue_of(engine)
+    secrets = (engine.tls_ca, engine.tls_cert, engine.tls_key, codec.store and codec.store.folder)
     host = WorkerHost(catalogue, options, tuple(Path(os.path.realpath(path)) for path in secrets if path))
     client = await connect(engine)
     # It fails in plain words if the namespace or the key is wrong.
@@ -38,7 +38,7 @@ async def work(engine: Temporal, catalogue: Catalogue, options: WorkerOptions, n
             client,
             task_queue,
             host,
-            parcels,
+            codec,
             max_in_flight=options.get("max_in_flight") or DEFAULT_MAX_IN_FLIGHT,
             grace=DEFAULT_GRACE if grace is None else grace,
             on_ready=lambda: notify(greeting),

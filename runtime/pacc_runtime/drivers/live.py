@@ -19,9 +19,9 @@ import anyio.lowlevel
 import attrs
 
 from pacc_runtime.drivers.performer import Performer
-from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT, Admission, CallCommand, RunClock
-from pacc_runtime.drivers.questions import Approver, Questions
-from pacc_runtime.drivers.reporting import Reporter
+from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT, Admission, Approver, CallCommand, RunClock
+from pacc_runtime.drivers.questions import Questions
+from pacc_runtime.drivers.reporter import Reporter
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
 from pacc_runtime.events import Observer

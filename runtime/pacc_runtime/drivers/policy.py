@@ -5,15 +5,19 @@ Counts the time that a run has used, across its processes. Time spent asking a p
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
 import anyio
 
 from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail
+from pacc_runtime.result import Waiting
 
 CallCommand: TypeAlias = CallTool | CallModel | CheckGuardrail
+
+# True approves, False denies, and None leaves the call waiting.
+Approver: TypeAlias = Callable[[Waiting], bool | Awaitable[bool | None] | None]
 
 DEFAULT_MAX_IN_FLIGHT = 256
 

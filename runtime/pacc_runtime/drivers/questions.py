@@ -1,24 +1,18 @@
 """Gets a person's answer to a waiting call: from the journal, or from the run's approver."""
 
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
 
 import anyio
 import anyio.to_thread
 
 from pacc_runtime.drivers.performer import Performer
-from pacc_runtime.drivers.policy import RunClock
-from pacc_runtime.drivers.reporting import Reporter
+from pacc_runtime.drivers.policy import Approver, RunClock
+from pacc_runtime.drivers.reporter import Reporter
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, Outcome
-from pacc_runtime.result import Waiting
-
-# True approves, False denies, and None leaves the call waiting.
-Approver: TypeAlias = Callable[[Waiting], bool | Awaitable[bool | None] | None]
 
 
 class Questions:

@@ -5,8 +5,8 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from pacc_runtime.drivers.temporal.messages import Logged, Parcel
-from pacc_runtime.drivers.temporal.parcels import Parcels
+from pacc_runtime.drivers.temporal.codec import Codec
+from pacc_runtime.drivers.temporal.messages import Encoded, Logged
 from pacc_runtime.errors import JournalError
 from pacc_runtime.machine.commands import AskPerson, Command, Outcome
 from pacc_runtime.machine.machine import Machine
@@ -19,7 +19,7 @@ class Feeder:
     def __init__(
         self,
         machine: Machine,
-        parcels: Parcels,
+        codec: Codec,
         on_issue: Callable[[Command], None],
         on_outcome: Callable[[Command, Outcome, Logged], None] | None = None,
     ) -> None:
@@ -27,12 +27,12 @@ class Feeder:
         self.backlog: deque[Logged] = deque()
         # After how many advances the machine expires, and why.
         self.expiry: tuple[int, str] | None = None
-        self._parcels = parcels
+        self._codec = codec
         self._on_issue = on_issue
         self._on_outcome = on_outcome
 
-    def unseal(self, segments: Iterable[Parcel]) -> list[Logged]:
-        return [Logged(*entry) for segment in segments for entry in self._parcels.unpack(segment)]
+    def unseal(self, segments: Iterable[Encoded]) -> list[Logged]:
+        return [Logged(*entry) for segment in segments for entry in self._codec.unpack(segment)]
 
     def feed(self, seconds: float) -> bool:
         """Returns whether the machine has had the whole backlog, and is at rest."""
@@ -63,16 +63,16 @@ class Feeder:
                 "go on. Use the version of pacc that the run began with."
             )
         else:
-            outcome = Outcome(*self._parcels.unpack(entry.outcome))
+            outcome = Outcome(*self._codec.unpack(entry.outcome))
         if self._on_outcome is not None:
             self._on_outcome(command, outcome, entry)
         return self.machine.deliver(entry.call, outcome)
 
 
-def _decision(parcel: Parcel, question: AskPerson) -> Outcome | None:
+def _decision(encoded: Encoded, question: AskPerson) -> Outcome | None:
     """A signal can hold anything. It is never read from the store, so that it means the same everywhere."""
     try:
-        kind, value, message = to_result(Parcels().unpack(parcel))
+        kind, value, message = to_result(Codec().unpack(encoded))
     except (ValueError, TypeError, RecursionError, zlib.error, JournalError, ResultError):
         return None
     fits = kind in _DECISIONS and not (kind == "returned" and question.reason == "approval")

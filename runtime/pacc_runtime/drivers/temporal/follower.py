@@ -11,10 +11,10 @@ from typing import TypeVar
 
 import attrs
 
-from pacc_runtime.drivers.reporting import Reporter
+from pacc_runtime.drivers.reporter import Reporter
+from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, spell_outcome
 from pacc_runtime.drivers.temporal.feeding import Feeder
 from pacc_runtime.drivers.temporal.messages import Ending, Logged, Page
-from pacc_runtime.drivers.temporal.parcels import Parcels, TooLarge, spell_outcome
 from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting, Observer
@@ -33,9 +33,9 @@ _log = logging.getLogger("pacc")
 
 
 class Mirror:
-    def __init__(self, machine: Machine, parcels: Parcels) -> None:
+    def __init__(self, machine: Machine, codec: Codec) -> None:
         self.machine = machine
-        self.feeder = Feeder(machine, parcels, self._on_issue, self._on_outcome)
+        self.feeder = Feeder(machine, codec, self._on_issue, self._on_outcome)
         # How many entries of the log it has been given.
         self.length = 0
         # By call. The first one counts.
@@ -132,12 +132,12 @@ class Follower:
 
     async def decide(self, call: str, decision: Outcome) -> None:
         try:
-            parcel = Parcels().pack(spell_outcome(decision))
+            encoded = Codec().pack(spell_outcome(decision))
         except TooLarge:
             raise UsageError(
                 "That is too large for a decision, which may take 1 MiB when compressed."
             ) from None
-        await self.remote.decide(call, parcel)
+        await self.remote.decide(call, encoded)
 
     def result(self) -> Result:
         result = self.mirror.machine.result()

@@ -1,7 +1,7 @@
 """What the client, the workflow and its activities say to each other.
 
 It is all stored in workflow histories, so a change to it must keep old ones replaying. The workflow never looks
-inside a parcel (see `parcels`).
+inside a encoded (see `codec`).
 """
 
 from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
@@ -18,7 +18,7 @@ DECIDE, READ_LOG = "pacc.decide", "pacc.read_log"
 # The type of the failure by which a worker says that it cannot make a call, and has not begun to.
 UNFIT = "pacc.Unfit"
 
-Parcel: TypeAlias = str
+Encoded: TypeAlias = str
 
 
 # running    it waits for calls
@@ -32,7 +32,7 @@ class Logged(NamedTuple):
     """An entry of the log. Times are seconds since the epoch."""
 
     call: str
-    outcome: Parcel
+    outcome: Encoded
     at: float
     started: float | None = None
     # Anybody can send a decision at any time, so one counts only if its question is open.
@@ -43,7 +43,7 @@ class Segment(NamedTuple):
     """The entries of an earlier execution of the workflow."""
 
     length: int
-    entries: Parcel
+    entries: Encoded
 
 
 class Needs(TypedDict):
@@ -57,7 +57,7 @@ class Needs(TypedDict):
 
 class Run(TypedDict):
     id: str
-    header: Parcel
+    header: Encoded
     needs: Needs
     # The task queue of each tool that has its own.
     routes: dict[str, str]
@@ -87,13 +87,13 @@ class Call(NamedTuple):
     tool: str | None
     repeatable: bool
     cleanup: bool
-    command: Parcel
+    command: Encoded
 
 
 class Past(TypedDict):
     """What a new machine needs, besides the entries of this execution."""
 
-    header: Parcel
+    header: Encoded
     segments: list[Segment]
     in_flight: list[str]
     max_in_flight: int
@@ -119,7 +119,7 @@ class Turn(TypedDict):
     # Seconds, by call.
     back_offs: dict[str, float]
     # Of calls that are not made.
-    outcomes: dict[str, Parcel]
+    outcomes: dict[str, Encoded]
     # How far the machine has got, while it is computing.
     advances: NotRequired[int]
 
@@ -128,7 +128,7 @@ class Page(TypedDict):
     """A part of the log, from its entry `first`."""
 
     first: int
-    segments: list[Parcel]
+    segments: list[Encoded]
     entries: list[Logged]
     more: bool
     # Why the run cannot go on for now.

@@ -16,7 +16,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from pacc_runtime.drivers.temporal import messages
-from pacc_runtime.drivers.temporal.messages import Ending, Page, Parcel, Run, Start
+from pacc_runtime.drivers.temporal.messages import Encoded, Ending, Page, Run, Start
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.values import Json, shorten, well_formed
@@ -117,7 +117,7 @@ class RemoteRun:
             task_queue = (await self._handle.describe(rpc_timeout=_PATIENCE)).task_queue
         raise Unanswered(no_worker(task_queue))
 
-    async def decide(self, call: str, outcome: Parcel) -> None:
+    async def decide(self, call: str, outcome: Encoded) -> None:
         with explained(self._client), self._while_open():
             await self._handle.signal(messages.DECIDE, args=[call, outcome], rpc_timeout=_PATIENCE)
 

@@ -11,25 +11,25 @@ from collections import deque
 from collections.abc import Callable
 
 from pacc_runtime.drivers.policy import Admission, CallCommand
+from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, without_value
 from pacc_runtime.drivers.temporal.feeding import Feeder
 from pacc_runtime.drivers.temporal.messages import (
     Call,
+    Encoded,
     Logged,
-    Parcel,
     Past,
     State,
     Turn,
     TurnRequest,
     spell_command,
 )
-from pacc_runtime.drivers.temporal.parcels import Parcels, TooLarge, without_value
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json
 
 # Temporal allows a workflow 2,000 pending activities.
 MAX_IN_FLIGHT = 500
-# A turn may pass this by one parcel. All that a workflow does at once has to fit a message of 4 MiB.
+# A turn may pass this by one encoded. All that a workflow does at once has to fit a message of 4 MiB.
 _BYTES_PER_TURN = 256 << 10
 _BYTES_PER_ITEM = 400
 _SECONDS_PER_TURN = 2.0
@@ -39,9 +39,9 @@ _MAX_KEPT_MACHINES = 200
 class Turns:
     """One worker's machines. Turns of different runs may be taken on different threads."""
 
-    def __init__(self, open_machine: Callable[[str, Json], Machine], parcels: Parcels) -> None:
+    def __init__(self, open_machine: Callable[[str, Json], Machine], codec: Codec) -> None:
         self._open_machine = open_machine
-        self._parcels = parcels
+        self._codec = codec
         # By run, least recently used first.
         self._kept: dict[str, tuple[str, _Dispatcher]] = {}
         self._lock = threading.Lock()
@@ -55,8 +55,8 @@ class Turns:
         with self._lock:
             ticket, dispatcher = self._kept.pop(run_id, (None, None))
         if past := request.get("past"):
-            machine = self._open_machine(run_id, self._parcels.unpack(past["header"]))
-            dispatcher = _Dispatcher(machine, self._parcels, past)
+            machine = self._open_machine(run_id, self._codec.unpack(past["header"]))
+            dispatcher = _Dispatcher(machine, self._codec, past)
         elif dispatcher is None or ticket != request["ticket"]:
             return None
         turn = dispatcher.turn(request)
@@ -67,18 +67,18 @@ class Turns:
                     del self._kept[next(iter(self._kept))]
         return turn
 
-    def seal(self, entries: list[Logged]) -> Parcel | None:
+    def seal(self, entries: list[Logged]) -> Encoded | None:
         """None if they need a store, and there is none."""
         try:
-            return self._parcels.compress(entries, store_above=0)
+            return self._codec.compress(entries, store_above=0)
         except TooLarge:
             return None
 
 
 class _Dispatcher:
-    def __init__(self, machine: Machine, parcels: Parcels, past: Past) -> None:
-        self._parcels = parcels
-        self._feeder = Feeder(machine, parcels, self._on_issue)
+    def __init__(self, machine: Machine, codec: Codec, past: Past) -> None:
+        self._codec = codec
+        self._feeder = Feeder(machine, codec, self._on_issue)
         self._feeder.backlog += self._feeder.unseal(entries for _, entries in past["segments"])
         self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
         # The work of each is None until the machine has caught up.
@@ -138,7 +138,7 @@ class _Dispatcher:
         """Returns the bytes that it takes."""
         self._in_flight[work.id] = work
         try:
-            command = self._parcels.pack(spell_command(work))
+            command = self._codec.pack(spell_command(work))
         except TooLarge as error:
             turn["outcomes"][work.id] = without_value("refused", f"Its input {error}")
             return 0

@@ -21,9 +21,8 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.drivers.temporal import messages
-from pacc_runtime.drivers.temporal.messages import UNFIT, Needs, Parcel
-from pacc_runtime.drivers.temporal.parcels import (
-    Parcels,
+from pacc_runtime.drivers.temporal.codec import (
+    Codec,
     StoreError,
     TooLarge,
     is_stored,
@@ -31,6 +30,7 @@ from pacc_runtime.drivers.temporal.parcels import (
     spell_outcome,
     without_value,
 )
+from pacc_runtime.drivers.temporal.messages import UNFIT, Encoded, Needs
 from pacc_runtime.drivers.temporal.turns import Turns
 from pacc_runtime.drivers.temporal.workflow import RunWorkflow
 from pacc_runtime.errors import PaccError
@@ -67,9 +67,9 @@ def _read_command(call_id: str, tool: str | None, data: dict[str, Json]) -> Call
 
 
 class Calls:
-    def __init__(self, host: Host, parcels: Parcels) -> None:
+    def __init__(self, host: Host, codec: Codec) -> None:
         self._host = host
-        self._parcels = parcels
+        self._codec = codec
         # The context of each activity that is running.
         self._running: dict[int, contextvars.Context] = {}
 
@@ -79,7 +79,7 @@ class Calls:
         except PaccError as error:
             raise _unfit(error) from None
 
-    async def perform(self, request: Json) -> tuple[Parcel, float]:
+    async def perform(self, request: Json) -> tuple[Encoded, float]:
         """The outcome, and when the call began."""
         self._running[id(request)] = contextvars.copy_context()
         try:
@@ -107,22 +107,22 @@ class Calls:
             for context in self._running.values():
                 context.run(activity.heartbeat)
 
-    async def _unpack(self, parcel: Parcel) -> Json:
-        if not is_stored(parcel):
-            return self._parcels.unpack(parcel)
+    async def _unpack(self, encoded: Encoded) -> Json:
+        if not is_stored(encoded):
+            return self._codec.unpack(encoded)
         try:
-            return await asyncio.to_thread(self._parcels.unpack, parcel)
+            return await asyncio.to_thread(self._codec.unpack, encoded)
         except StoreError as error:
             raise _unfit(error) from None
 
-    async def _pack(self, outcome: Outcome) -> Parcel:
+    async def _pack(self, outcome: Outcome) -> Encoded:
         spelled = spell_outcome(outcome)
-        if parcel := plain(spelled):
-            return parcel
+        if encoded := plain(spelled):
+            return encoded
         back_offs = iter(_STORE_BACK_OFFS)
         while True:
             try:
-                return await asyncio.to_thread(self._parcels.compress, spelled)
+                return await asyncio.to_thread(self._codec.compress, spelled)
             except TooLarge as error:
                 return without_value("raised", f"Its result {error}")
             except StoreError as error:
@@ -141,19 +141,19 @@ async def serve(
     client: Client,
     task_queue: str,
     host: Host,
-    parcels: Parcels,
+    codec: Codec,
     *,
     max_in_flight: int,
     grace: float,
     on_ready: Callable[[], object],
 ) -> None:
     """Work until cancelled. Calls in flight then get `grace` seconds to finish."""
-    calls = Calls(host, parcels)
+    calls = Calls(host, codec)
     worker = Worker(
         client,
         task_queue=task_queue,
         workflows=[RunWorkflow],
-        activities=_activities(calls, Turns(host.machine, parcels)),
+        activities=_activities(calls, Turns(host.machine, codec)),
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=max_in_flight,
         max_heartbeat_throttle_interval=timedelta(seconds=SECONDS_BETWEEN_HEARTBEATS),

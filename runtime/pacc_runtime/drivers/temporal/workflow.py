@@ -19,18 +19,19 @@ from datetime import timedelta
 
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, TimeoutError
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
 from pacc_runtime.drivers.temporal import messages
+from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, without_value
 from pacc_runtime.drivers.temporal.messages import (
     CALL,
     UNFIT,
     Call,
     Carried,
+    Encoded,
     Ending,
     Logged,
     Page,
-    Parcel,
     Past,
     Run,
     Segment,
@@ -38,7 +39,6 @@ from pacc_runtime.drivers.temporal.messages import (
     Turn,
     TurnRequest,
 )
-from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, without_value
 from pacc_runtime.values import Json
 
 # Temporal ends a workflow at 51,200 events or 50 MiB, and refuses an input of 2 MiB.
@@ -57,8 +57,8 @@ _LocalFailure = (ActivityError, ApplicationError)
 # Any timer ends a workflow task, and so the message that holds its commands.
 MOMENT = 0.001
 
-# A page may pass this by one parcel.
-_BYTES_PER_PAGE = MAX_PARCEL // 3
+# A page may pass this by one encoded.
+_BYTES_PER_PAGE = MAX_ENCODED // 3
 _BYTES_PER_ENTRY = 64
 
 ONE_ATTEMPT = RetryPolicy(maximum_attempts=1)
@@ -258,13 +258,13 @@ class RunWorkflow:
     async def _seal(self) -> bool:
         """Returns whether the log can be carried to a new execution. If not, the run goes on in this one."""
         entries = self._log.entries[: self._fed]
-        parcel = await _local(messages.SEAL, entries)
+        encoded = await _local(messages.SEAL, entries)
         unsealed = sum(len(entry.outcome) + len(entry.call) for entry in self._log.entries[self._fed :])
         carried = len(self._run["header"]) + self._log.sealed_size() + unsealed
-        if parcel is None or carried + len(parcel) > _MAX_CARRIED_BYTES:
+        if encoded is None or carried + len(encoded) > _MAX_CARRIED_BYTES:
             self._renewable_from = workflow.info().get_current_history_length() + _EVENTS_BETWEEN_RENEWALS
             return False
-        self._log.seal(len(entries), parcel)
+        self._log.seal(len(entries), encoded)
         return True
 
     def _carried(self) -> Carried:
@@ -330,9 +330,9 @@ class Log:
         self.segments = list(map(Segment._make, segments))
         self.entries = list(map(Logged._make, entries))
 
-    def seal(self, length: int, parcel: Parcel) -> None:
-        """Replace the first entries with their parcel."""
-        self.segments.append(Segment(length, parcel))
+    def seal(self, length: int, encoded: Encoded) -> None:
+        """Replace the first entries with their encoded."""
+        self.segments.append(Segment(length, encoded))
         del self.entries[:length]
 
     def sealed_size(self) -> int:
@@ -342,15 +342,15 @@ class Log:
         """It begins at the entry `since`, or at the start of that entry's segment."""
         page = Page(first=0, segments=[], entries=[], more=True, trouble=trouble)
         position, room = 0, _BYTES_PER_PAGE
-        for length, parcel in self.segments:
+        for length, encoded in self.segments:
             position += length
             if position <= since:
                 page["first"] = position
             elif room <= 0:
                 return page
             else:
-                page["segments"].append(parcel)
-                room -= len(parcel)
+                page["segments"].append(encoded)
+                room -= len(encoded)
         skipped = max(since - position, 0)
         page["first"] += skipped
         for entry in self.entries[skipped:]:
@@ -393,7 +393,7 @@ class Flights:
         del self.calls[call.id]
         self._on_outcome(Logged(call.id, outcome, round(workflow.time(), 3), started))
 
-    async def _outcome(self, call: Call) -> tuple[Parcel, float | None]:
+    async def _outcome(self, call: Call) -> tuple[Encoded, float | None]:
         tried = 0
         while True:
             try:
@@ -405,7 +405,7 @@ class Flights:
                     return verdict, None
             await workflow.sleep(_SECONDS_BEFORE_ANOTHER_WORKER)
 
-    def _verdict(self, call: Call, error: ActivityError, *, may_retry: bool) -> Parcel | None:
+    def _verdict(self, call: Call, error: ActivityError, *, may_retry: bool) -> Encoded | None:
         """The outcome of a call whose activity failed, or None to start it again."""
         cause = error.cause
         is_unfit = isinstance(cause, ApplicationError) and cause.type == UNFIT
@@ -415,13 +415,13 @@ class Flights:
             return without_value("spent" if is_safe else "unknown", self._reason)
         if is_safe and may_retry:
             return None
-        if isinstance(cause, TimeoutError):
+        if isinstance(cause, exceptions.TimeoutError):
             return without_value("unknown", "Its worker stopped answering while the call was in flight.")
         if is_unfit:
             return without_value("refused", reason_of(error))
         return without_value("unknown", "Its worker was stopped while the call was in flight.")
 
-    def _activity(self, call: Call) -> workflow.ActivityHandle[tuple[Parcel, float]]:
+    def _activity(self, call: Call) -> workflow.ActivityHandle[tuple[Encoded, float]]:
         needs, cancellation = self._run["needs"], workflow.ActivityCancellationType
         tools = {} if call.tool is None else {call.tool: needs["tools"][call.tool]}
         return workflow.start_activity(

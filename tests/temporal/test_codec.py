@@ -3,43 +3,43 @@ import random
 import pytest
 
 from pacc import UsageError
+from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.messages import Logged
-from pacc_runtime.drivers.temporal.parcels import MAX_PARCEL, Parcels, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.workflow import Log
 
-NOISE = random.Random(0).randbytes(MAX_PARCEL).hex()
+NOISE = random.Random(0).randbytes(MAX_ENCODED).hex()
 
 
 @pytest.mark.parametrize("value", [None, {"z": 1.0, "a": [2**70, "é\x00😀"]}, "z", "#", ["é" * 50_000]])
 def test_a_value_arrives_unchanged(value):
-    parcel = Parcels().pack(value)
+    encoded = Codec().pack(value)
 
-    assert parcel.isascii() and len(parcel) < 3_000
-    assert repr(Parcels().unpack(parcel)) == repr(value)
+    assert encoded.isascii() and len(encoded) < 3_000
+    assert repr(Codec().unpack(encoded)) == repr(value)
 
 
 @pytest.mark.parametrize("scheme", ["", "memory://"])
 def test_a_large_value_goes_through_the_store(scheme, tmp_path):
-    parcel = Parcels(Store(f"{scheme}{tmp_path}/store")).pack(NOISE)
+    encoded = Codec(Store(f"{scheme}{tmp_path}/store")).pack(NOISE)
 
-    assert len(parcel) < 100
-    assert Parcels(Store(f"{scheme}{tmp_path}/store")).unpack(parcel) == NOISE
+    assert len(encoded) < 100
+    assert Codec(Store(f"{scheme}{tmp_path}/store")).unpack(encoded) == NOISE
 
 
 def test_each_fault_of_the_store_is_named(tmp_path):
-    parcels = Parcels(Store(str(tmp_path / "store")))
-    parcel = parcels.pack(NOISE)
+    codec = Codec(Store(str(tmp_path / "store")))
+    encoded = codec.pack(NOISE)
     (file,) = (tmp_path / "store").iterdir()
     file.write_bytes(b"altered")
 
     with pytest.raises(TooLarge, match="--temporal-store"):
-        Parcels().pack(NOISE)
+        Codec().pack(NOISE)
     with pytest.raises(StoreError, match="none is set"):
-        Parcels().unpack(parcel)
+        Codec().unpack(encoded)
     with pytest.raises(StoreError, match="missing from the store, or altered"):
-        parcels.unpack(parcel)
+        codec.unpack(encoded)
     with pytest.raises(StoreError, match="cannot be written"):
-        Parcels(Store(str(file / "inside"))).pack(NOISE)
+        Codec(Store(str(file / "inside"))).pack(NOISE)
     with pytest.raises(UsageError, match="cannot be opened"):
         Store("no-such-scheme://bucket")
 
@@ -56,6 +56,6 @@ def test_a_page_begins_at_its_entry_or_its_segment(since, first, segments, calls
 
 
 def test_a_page_is_bounded():
-    page = Log([], [Logged("call", "x" * MAX_PARCEL, 0)] * 3).page(0)
+    page = Log([], [Logged("call", "x" * MAX_ENCODED, 0)] * 3).page(0)
 
     assert (len(page["entries"]), page["more"]) == (1, True)

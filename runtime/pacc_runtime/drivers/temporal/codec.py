@@ -1,6 +1,6 @@
 """Values on their way through Temporal, which limits the size of a message and sorts the keys of JSON objects.
 
-A parcel is ASCII text: JSON, compressed JSON, or the digest of compressed JSON in a shared store.
+A encoded is ASCII text: JSON, compressed JSON, or the digest of compressed JSON in a shared store.
 """
 
 import base64
@@ -12,15 +12,15 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from pacc_runtime.drivers.temporal.messages import Parcel
+from pacc_runtime.drivers.temporal.messages import Encoded
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.values import Json, dump, shorten
 
 # Half of Temporal's limit for a payload, since a call's arguments are in its message twice.
-MAX_PARCEL = 1 << 20
+MAX_ENCODED = 1 << 20
 # Hundreds of calls are in flight at once, and a workflow's history may not pass 50 MiB.
-_PREFERRED_PARCEL = 16 << 10
+_PREFERRED_ENCODED = 16 << 10
 _LONGEST_PLAIN = 2 << 10
 # No JSON text starts with these.
 _COMPRESSED, _STORED = "z", "#"
@@ -81,54 +81,54 @@ class Store:
         return f"{self._root.rstrip('/')}/{digest}"
 
 
-class Parcels:
+class Codec:
     def __init__(self, store: Store | None = None) -> None:
         self.store = store
 
-    def pack(self, value: Json, *, store_above: int = _PREFERRED_PARCEL) -> Parcel:
+    def pack(self, value: Json, *, store_above: int = _PREFERRED_ENCODED) -> Encoded:
         """Raises TooLarge if the value needs a store and there is none."""
         return plain(value) or self.compress(value, store_above=store_above)
 
-    def compress(self, value: Json, *, store_above: int = _PREFERRED_PARCEL) -> Parcel:
+    def compress(self, value: Json, *, store_above: int = _PREFERRED_ENCODED) -> Encoded:
         data = zlib.compress(dump(value).encode(), 3)
         size = len(data) * 4 // 3
         if self.store is not None and size > store_above:
             return _STORED + self.store.put(data)
-        if size > MAX_PARCEL:
+        if size > MAX_ENCODED:
             raise TooLarge(
                 f"is too large for Temporal: it takes {size / (1 << 20):.1f} MiB when compressed, and the limit is "
-                f"{MAX_PARCEL >> 20} MiB without a shared store. {_HOW_TO_CONFIGURE}"
+                f"{MAX_ENCODED >> 20} MiB without a shared store. {_HOW_TO_CONFIGURE}"
             )
         return _COMPRESSED + base64.b64encode(data).decode()
 
-    def unpack(self, parcel: Parcel) -> Json:
-        if parcel.startswith(_COMPRESSED):
-            return json.loads(zlib.decompress(base64.b64decode(parcel[1:])))
-        if not is_stored(parcel):
-            return json.loads(parcel)
+    def unpack(self, encoded: Encoded) -> Json:
+        if encoded.startswith(_COMPRESSED):
+            return json.loads(zlib.decompress(base64.b64decode(encoded[1:])))
+        if not is_stored(encoded):
+            return json.loads(encoded)
         if self.store is None:
             raise StoreError(
                 f"A value of this run is in a shared store, and none is set. {_HOW_TO_CONFIGURE}"
             )
-        return json.loads(zlib.decompress(self.store.get(parcel[1:])))
+        return json.loads(zlib.decompress(self.store.get(encoded[1:])))
 
 
-def plain(value: Json) -> Parcel | None:
-    """The parcel of a value that is small enough to stay readable in Temporal's own views."""
+def plain(value: Json) -> Encoded | None:
+    """The encoded of a value that is small enough to stay readable in Temporal's own views."""
     text = _encode(value)
     return text if len(text) <= _LONGEST_PLAIN else None
 
 
-def is_stored(parcel: Parcel) -> bool:
-    return parcel.startswith(_STORED)
+def is_stored(encoded: Encoded) -> bool:
+    return encoded.startswith(_STORED)
 
 
 def spell_outcome(outcome: Outcome) -> list[Json]:
     return [outcome.kind, outcome.value, outcome.message]
 
 
-def without_value(kind: str, message: str) -> Parcel:
-    """The parcel of an outcome that the driver gives, and not a call."""
+def without_value(kind: str, message: str) -> Encoded:
+    """The encoded of an outcome that the driver gives, and not a call."""
     return _encode([kind, None, message])
 
 
