@@ -6,7 +6,7 @@ checks. `at` is where a part stands in its file; it takes no part in equality.
 
 import enum
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import attrs
@@ -18,6 +18,7 @@ FORMAT = 1
 
 # JSON in which any part may be a Ref, Expr, Template or Literal.
 Value: TypeAlias = Any
+# Every form of step. Each `match` on one ends in `assert_never`, so mypy lists what a new form needs.
 Form: TypeAlias = typing.Literal["operations", "value", "require", "if", "for", "repeat", "do", "task"]
 
 
@@ -176,6 +177,19 @@ class Step(_Part):
             return "do"
         return "task" if self.tools is not None else None
 
+    @property
+    def blocks(self) -> tuple[tuple["Step", ...], ...]:
+        """The lists of steps inside it. An `if` has two, even without `else`."""
+        match form := self.form:
+            case "if":
+                return self.then or (), self.else_ or ()
+            case "for" | "repeat" | "do":
+                return (self.steps or (),)
+            case "operations" | "value" | "require" | "task" | None:
+                return ()
+            case _:
+                typing.assert_never(form)
+
     def to_dict(self) -> dict[str, Json]:
         members = _members(self, "id", "description", "depends_on")
         members |= {key: True for key, flag in (("try", self.try_), ("parallel", self.parallel)) if flag}
@@ -236,6 +250,15 @@ def step_id(step: Step, index: int, parent_id: str | None) -> str:
     if step.id is not None:
         return step.id
     return f"step_{index}" if parent_id is None else f"{parent_id}_step_{index}"
+
+
+def walk_steps(steps: Iterable[Step] | None, parent_id: str | None = None) -> Iterator[tuple[str, Step]]:
+    """Every step at any depth with its id, in written order."""
+    for index, step in enumerate(steps or ()):
+        name = step_id(step, index, parent_id)
+        yield name, step
+        for block in step.blocks:
+            yield from walk_steps(block, name)
 
 
 def to_json(value: Value) -> Json:

@@ -7,7 +7,7 @@ a branch carries nothing.
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import attrs
 
@@ -166,6 +166,10 @@ class Flow:
                 self._names[previous_source(step.work_id)] = "`previous`"
                 self._link((inner.node_id for inner in form.body.steps), previous_source(step.work_id))
                 self._link(_sources(form.until), inside)
+            case checked.Group():
+                pass
+            case _:
+                assert_never(form)
         self._add_block(form.body, inside)
         return _last(form.body)
 

@@ -1,13 +1,13 @@
-"""The first pass: declares every name, and finds which steps of each block need which.
+"""The first pass: declares every name, finds which steps of each block need which, and orders them.
 
 A reference from inside a block to a step outside it counts as a need of the enclosing step that stands beside that
-one. So each block can be ordered on its own.
-
-Puts a block's steps in the order that defines its meaning, and reports what makes that impossible.
+one. So each block can be ordered on its own. That order defines the block's meaning: it is the written order, with
+each step's needs moved ahead of it. A cycle is an error, and so is a move past a `require`.
 """
 
 import re
 from collections.abc import Iterator
+from typing import assert_never
 
 import attrs
 
@@ -127,25 +127,32 @@ class Names:
 
     def _declare_inner_blocks(self, declared: DeclaredStep) -> None:
         step, node_id, scope = declared.step, declared.binding.source, Scope(declared.block.scope)
-        if step.form == "if":
-            for steps, prefix in ((step.then, f"{node_id}/"), (step.else_, f"{node_id}.else/")):
-                inner = Scope(declared.block.scope)
-                declared.blocks.append(self.declare_block(steps or (), inner, declared, prefix))
-            return
-        if step.form == "for":
-            assert step.for_ is not None
-            declared.variable = Binding(step.for_, item_source(declared.work_id))
-            self._declare(declared.variable, scope, step.at.child("for"))
-        elif step.form == "repeat":
-            ids = (step_id(inner, position, declared.id) for position, inner in enumerate(step.steps or ()))
-            last_round = union(record({name: {} for name in ids}), {"type": "null"})
-            declared.variable = Binding("previous", previous_source(declared.work_id), last_round)
-            scope.declare(declared.variable)
-            self._last_rounds.add(declared.variable)
-        elif step.form != "do":
-            return
+        match form := step.form:
+            case "operations" | "value" | "require" | "task" | None:
+                return
+            case "if":
+                for steps, prefix in zip(step.blocks, (f"{node_id}/", f"{node_id}.else/"), strict=True):
+                    inner = Scope(declared.block.scope)
+                    declared.blocks.append(self.declare_block(steps, inner, declared, prefix))
+                return
+            case "for":
+                assert step.for_ is not None
+                declared.variable = Binding(step.for_, item_source(declared.work_id))
+                self._declare(declared.variable, scope, step.at.child("for"))
+            case "repeat":
+                ids = (
+                    step_id(inner, position, declared.id) for position, inner in enumerate(step.steps or ())
+                )
+                last_round = union(record({name: {} for name in ids}), {"type": "null"})
+                declared.variable = Binding("previous", previous_source(declared.work_id), last_round)
+                scope.declare(declared.variable)
+                self._last_rounds.add(declared.variable)
+            case "do":
+                pass
+            case _:
+                assert_never(form)
         declared.blocks.append(self.declare_block(step.steps or (), scope, declared, f"{node_id}/"))
-        if step.form == "repeat":
+        if form == "repeat":
             self.note_uses(step.until, scope, declared)
             self._warn_of_hidden_previous(declared)
 

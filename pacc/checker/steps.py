@@ -1,6 +1,7 @@
 """The second pass: checks each step after the steps that it needs, so that their types are known."""
 
 from collections.abc import Iterable, Mapping
+from typing import assert_never
 
 from pacc.checker import checked
 from pacc.checker.checked import Binding, CheckedBlock, CheckedForm, CheckedStep
@@ -43,10 +44,7 @@ class StepChecker:
     def _check_step(self, declared: DeclaredStep, order: tuple[int, ...], rank: int) -> CheckedStep:
         step = declared.step
         self._report.step = declared.id
-        if step.form == "task":
-            form, effect, value_type = self._task(declared, order[max(rank - MAX_STEPS_SHOWN, 0) : rank])
-        else:
-            form, effect, value_type = self._form(declared)
+        form, effect, value_type = self._form(declared, order, rank)
         declared.binding.type = _tried(value_type) if step.try_ else value_type
         return CheckedStep(
             id=declared.id,
@@ -61,9 +59,9 @@ class StepChecker:
             at=step.at,
         )
 
-    def _form(self, declared: DeclaredStep) -> _Checked:
+    def _form(self, declared: DeclaredStep, order: tuple[int, ...], rank: int) -> _Checked:
         step = declared.step
-        match step.form:
+        match form := step.form:
             case "operations":
                 return self._operations(declared)
             case "value":
@@ -87,8 +85,16 @@ class StepChecker:
             case "do":
                 body = self.check_block(declared.blocks[0])
                 return checked.Group(body), body.effect, _type_of(declared.blocks[0])
-        # The reader has reported it. As a write, it draws no further warning.
-        return checked.Compute(NULL), "write", {}
+            case "task":
+                return self._task(declared, order[max(rank - MAX_STEPS_SHOWN, 0) : rank])
+            case None:
+                # The decoder has said why. Should it not have, the plan must still be rejected.
+                if not self._report.errors:
+                    self._report.error("invalid-plan", "This step does nothing.", step.at)
+                # As a write, it draws no further warning.
+                return checked.Compute(NULL), "write", {}
+            case _:
+                assert_never(form)
 
     def _operations(self, declared: DeclaredStep) -> _Checked:
         step, scope = declared.step, declared.block.scope

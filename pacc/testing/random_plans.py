@@ -5,10 +5,11 @@ references, but never with a `require`. A name holds its depth, so sibling block
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, assert_never, get_args
 
 import attrs
 
+from pacc.model import Form
 from pacc.testing.random_values import (
     ANY,
     BOOLEAN,
@@ -71,9 +72,32 @@ class PlanMaker:
         self._make = ValueMaker(chance)
         self._tools = tools
         self._generate = generate
-        self._leaves: list[Callable[[_Site], _Made]] = [self._call] * 5
-        self._leaves += [self._value, self._several, self._several, self._require] + [self._task] * tasks
-        self._forms = [*self._leaves, self._if, self._for, self._for, self._repeat, self._do]
+        self._leaves: list[Callable[[_Site], _Made]] = []
+        nesting: list[Callable[[_Site], _Made]] = []
+        # A maker is listed more than once to make it likelier.
+        forms: tuple[Form, ...] = get_args(Form)
+        for form in forms:
+            match form:
+                case "operations":
+                    self._leaves += [self._call] * 5
+                case "value":
+                    # `_several` stays at this position, so that a seed keeps giving the same plan.
+                    self._leaves += [self._value, self._several, self._several]
+                case "require":
+                    self._leaves += [self._require]
+                case "task":
+                    self._leaves += [self._task] * tasks
+                case "if":
+                    nesting += [self._if]
+                case "for":
+                    nesting += [self._for] * 2
+                case "repeat":
+                    nesting += [self._repeat]
+                case "do":
+                    nesting += [self._do]
+                case _:
+                    assert_never(form)
+        self._forms = self._leaves + nesting
 
     def plan(self, max_steps: int) -> Object:
         make, plan = self._make, dict[str, Json]()

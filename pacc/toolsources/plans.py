@@ -9,7 +9,7 @@ from pacc.analysis.flow import Flow
 from pacc.compiler import Compiled, compile_read
 from pacc.config.tables import absolute
 from pacc.diagnostics import PlanError, Report
-from pacc.model import Plan
+from pacc.model import Plan, walk_steps
 from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.reading import read_plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
@@ -93,12 +93,9 @@ def plan_tools(
 
 def _calls(plan: Plan) -> Iterator[tuple[str, Place]]:
     """Each tool that it names, with the place."""
-    pending = list(reversed(plan.steps))
-    while pending:
-        step = pending.pop()
+    for _, step in walk_steps(plan.steps):
         yield from ((op.tool, op.at.child("tool")) for op in step.operations or () if op.tool)
         yield from ((name, step.at.child("tools")) for name in step.tools or ())
-        pending += reversed([*(step.then or ()), *(step.else_ or ()), *(step.steps or ())])
     for parts in (plan.validation, plan.on_success, plan.on_failure):
         yield from ((part.tool, part.at.child("tool")) for part in parts)
 

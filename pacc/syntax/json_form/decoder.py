@@ -3,12 +3,11 @@
 Every fault of shape is reported, and as much of the plan is returned as can still be checked. Only a plan
 that is too large or too deep ends decoding, with PlanError.
 
-Decodes steps. One whose form is broken keeps its id and place, so that references to it still resolve.
-
-Decodes the parts that call a tool or a model. Each gives None for one too broken to check further.
+A step whose form is broken keeps its id and place, so that references to it still resolve. An operation,
+validation or action that is too broken to check further is left out.
 """
 
-from typing import Any
+from typing import Any, assert_never
 
 import attrs
 
@@ -18,6 +17,7 @@ from pacc.model import (
     FORMAT,
     Action,
     Expr,
+    Form,
     Generate,
     Literal,
     Op,
@@ -62,10 +62,10 @@ def decode_json_plan(wire: Json, at: Place, report: Report) -> Plan:
     if members.wire.get("steps") in (None, []):
         members.error("A plan needs `steps`, a list of at least one step.", members.at.child("steps"))
     return Plan(
-        StepDecoder().block(members, "steps", None),
-        filter(None, map(decode_validation, members.objects("validation"))),
-        filter(None, map(decode_action, members.objects("on_success"))),
-        filter(None, map(decode_action, members.objects("on_failure"))),
+        _StepDecoder().block(members, "steps", None),
+        filter(None, map(_validation, members.objects("validation"))),
+        filter(None, map(_action, members.objects("on_success"))),
+        filter(None, map(_action, members.objects("on_failure"))),
         name=members.text("name"),
         description=members.text("description"),
         inputs=_inputs(members),
@@ -84,7 +84,7 @@ def _unwrap(wire: Json, at: Place, report: Report) -> Members | None:
     if members.has("steps") or not isinstance(wire.get("plan"), list | dict):
         return members
     if isinstance(wire["plan"], list):
-        return renamed(members, "plan", "steps")
+        return _renamed(members, "plan", "steps")
     members.check_keys("The object around `plan`", ("plan",), (*keys.PLAN_LABELS, "name"))
     return _unwrap(wire["plan"], at.child("plan"), report)
 
@@ -109,7 +109,7 @@ def _inputs(plan: Members) -> dict[str, Schema]:
     return {name: inputs.schema(name) or {} for name in inputs.wire if name and inputs.has(name)}
 
 
-class StepDecoder:
+class _StepDecoder:
     """Decodes the blocks of one plan, counting their steps together."""
 
     def __init__(self) -> None:
@@ -140,7 +140,7 @@ class StepDecoder:
     def _step(self, members: Members) -> Step:
         for alias, key in keys.STEP_ALIASES.items():
             if members.has(alias):
-                members = renamed(members, alias, key)
+                members = _renamed(members, alias, key)
         clean = members.check_keys("A step", _STEP_KEYS, _ignored_keys(members))
         identifier = as_name(members.wire.get("id"))
         # As in Conductor, an empty id asks for the default one.
@@ -151,7 +151,7 @@ class StepDecoder:
             forms = ["tools"]
         is_whole = _check_form(members, forms, clean)
         # A broken form is decoded too, for the faults inside it.
-        decoded = [self._form(form, members) for form in forms]
+        decoded = [self._form(keys.FORMS[key].form, members) for key in forms]
         fields = decoded[0] if is_whole and None not in _needed(forms[0], decoded[0]) else {}
         return Step(
             identifier,
@@ -162,7 +162,7 @@ class StepDecoder:
             **fields,
         )
 
-    def _form(self, form: str, members: Members) -> _Fields:
+    def _form(self, form: Form, members: Members) -> _Fields:
         own_id = members.report.step
         match form:
             case "operations":
@@ -190,14 +190,16 @@ class StepDecoder:
                     # Beside `for` the block has been decoded, and doing so twice a level is exponential.
                     "steps": None if members.has("for") else self.block(members, "steps", own_id),
                 }
-            case "steps":
+            case "do":
                 return {"steps": self.block(members, "steps", own_id)}
-            case _:
+            case "task":
                 tools = members.names("tools") if members.has("tools") else ()
                 return {"tools": tools if isinstance(members.wire.get("description"), str) else None}
+            case _:
+                assert_never(form)
 
 
-def renamed(members: Members, alias: str, key: str) -> Members:
+def _renamed(members: Members, alias: str, key: str) -> Members:
     """The object as if `alias` had been spelled `key`, in its places too."""
     wire = dict(members.wire)
     value, at = wire.pop(alias), members.at
@@ -252,7 +254,7 @@ def _check_form(members: Members, forms: list[str], clean: bool) -> bool:
             members.error(f"This step does nothing. It needs one of {listed(keys.FORMS)}.")
     if not forms or (strays and forms == ["steps"]):
         return False
-    missing = [key for key in keys.FORMS[forms[0]][0] if not members.has(key)]
+    missing = [key for key in keys.FORMS[forms[0]].needed if not members.has(key)]
     if missing and clean:
         members.error(f"A step with `{forms[0]}` needs {' and '.join(f'`{key}`' for key in missing)}.")
     return not missing
@@ -260,18 +262,18 @@ def _check_form(members: Members, forms: list[str], clean: bool) -> bool:
 
 def _needed(form: str, fields: _Fields) -> list[object]:
     """The decoded members that the form cannot do without."""
-    needed = () if form == "value" else (form, *keys.FORMS[form][0])
+    needed = () if form == "value" else (form, *keys.FORMS[form].needed)
     return [value for name, value in fields.items() if name.rstrip("_") in needed]
 
 
 def _operations(members: Members) -> _Fields:
     if members.wire["operations"] == []:
         members.error("`operations` is empty. A step needs at least one.", members.at.child("operations"))
-    operations = [op for op in map(decode_operation, members.objects("operations")) if op is not None]
+    operations = [op for op in map(_operation, members.objects("operations")) if op is not None]
     return {"operations": operations or None, "parallel": members.flag("parallel")}
 
 
-def decode_operation(members: Members) -> Op | None:
+def _operation(members: Members) -> Op | None:
     clean = members.check_keys("An operation", keys.OPERATION)
     tool, args = members.name("tool"), _arguments(members)
     generate_members = members.nested("generate", 'an object, such as `{"instructions": "..."}`')
@@ -289,7 +291,7 @@ def decode_operation(members: Members) -> Op | None:
     return Op(tool, args if tool else None, generate, at=members.at)
 
 
-def decode_validation(members: Members) -> Validation | None:
+def _validation(members: Members) -> Validation | None:
     call = _call(members, "A validation", keys.VALIDATION)
     # As in Conductor, an empty condition is none.
     condition = (
@@ -298,7 +300,7 @@ def decode_validation(members: Members) -> Validation | None:
     return call and Validation(*call, condition, at=members.at)
 
 
-def decode_action(members: Members) -> Action | None:
+def _action(members: Members) -> Action | None:
     call = _call(members, "An action", keys.ACTION)
     return call and Action(*call, at=members.at)
 

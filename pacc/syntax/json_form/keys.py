@@ -1,5 +1,9 @@
 """The keys of the JSON form. `plan.schema.json` publishes the same ones."""
 
+from typing import NamedTuple
+
+from pacc.model import Form
+
 PLAN = (
     "steps",
     "name",
@@ -17,21 +21,29 @@ VALIDATION = ("tool", "args", "success_condition")
 ACTION = ("tool", "args")
 
 ANY_STEP = ("id", "description", "depends_on", "try")
-# Each form, by the key that announces it: the other keys that it needs, and those that it may have.
-FORMS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "operations": ((), ("parallel",)),
-    "value": ((), ()),
-    "require": ((), ("message",)),
-    "if": (("then",), ("else",)),
-    "for": (("in", "steps"), ("max", "concurrency")),
-    "repeat": (("until", "steps"), ()),
-    "steps": ((), ()),
-    "tools": (("description",), ()),
+
+
+class FormKeys(NamedTuple):
+    form: Form
+    needed: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+
+# By the key that announces the form.
+FORMS = {
+    "operations": FormKeys("operations", optional=("parallel",)),
+    "value": FormKeys("value"),
+    "require": FormKeys("require", optional=("message",)),
+    "if": FormKeys("if", ("then",), ("else",)),
+    "for": FormKeys("for", ("in", "steps"), ("max", "concurrency")),
+    "repeat": FormKeys("repeat", ("until", "steps")),
+    "steps": FormKeys("do"),
+    "tools": FormKeys("task", ("description",)),
 }
 # A key that is no form by itself, and the form that it belongs to.
 OWNERS = {
     key: form
-    for form, (needed, optional) in FORMS.items()
+    for form, (_, needed, optional) in FORMS.items()
     for key in needed + optional
     if key not in FORMS and key not in ANY_STEP
 }

@@ -9,7 +9,7 @@ Spells a JSON Schema as a `.plan` type. Reading it back gives the same schema, w
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.expressions.lalr import Parse
@@ -39,7 +39,7 @@ from pacc.model import (
     Template,
     Validation,
     Value,
-    step_id,
+    walk_steps,
 )
 from pacc.syntax.text.formatter import lay_out
 from pacc.syntax.text.reader import is_tool_call
@@ -136,18 +136,17 @@ def _expression(text: str) -> str | None:
 
 def print_plan(plan: Plan) -> str:
     """`plan` is one that was decoded without errors. Its names and expressions need not be valid."""
-    printer = _Printer(ValuePrinter({*plan.inputs, *_declared(plan.steps, None)}))
+    printer = _Printer(ValuePrinter(set(_declared(plan))))
     text = "\n\n".join(filter(None, printer.sections(plan)))
     return lay_out(Source(text, "<converted plan>"))
 
 
-def _declared(steps: tuple[Step, ...] | None, parent_id: str | None) -> Iterator[str]:
-    for index, step in enumerate(steps or ()):
-        yield (name := step_id(step, index, parent_id))
+def _declared(plan: Plan) -> Iterator[str]:
+    yield from plan.inputs
+    for name, step in walk_steps(plan.steps):
+        yield name
         if step.for_ is not None:
             yield step.for_
-        for block in (step.steps, step.then, step.else_):
-            yield from _declared(block, name)
 
 
 class _Printer:
@@ -177,7 +176,7 @@ class _Printer:
         """A step with a block stands between blank lines."""
         lines = []
         for step in steps:
-            margin = "\n" if step.form in ("if", "for", "repeat", "do") else ""
+            margin = "\n" if step.blocks else ""
             lines.append(margin + self._step(step) + margin)
         return "\n".join(lines)
 
@@ -193,7 +192,7 @@ class _Printer:
 
     def _form(self, step: Step) -> str:
         value = self._values.value
-        match step.form:
+        match form := step.form:
             case "operations":
                 return self._operations(step.operations or (), step.parallel)
             case "value":
@@ -215,9 +214,11 @@ class _Printer:
             case "task":
                 using = f"using {_names(step.tools)}" if step.tools else ""
                 return _words("task", spell_text(step.description or ""), using)
-        raise PlanError(
-            [Diagnostic("invalid-plan", "A step that does nothing cannot be printed.", step=step.id)]
-        )
+            case None:
+                message = "A step that does nothing cannot be printed."
+                raise PlanError([Diagnostic("invalid-plan", message, step=step.id)])
+            case _:
+                assert_never(form)
 
     def _otherwise(self, steps: tuple[Step, ...] | None) -> str:
         if steps is None:
