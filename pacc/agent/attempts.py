@@ -214,8 +214,8 @@ class Attempts:
 
     def _confirm(self, label: str, compiled: Compiled) -> Routine[None]:
         if self._settings.confirm:
+            from pacc.analysis.explanation import explain_text
             from pacc.syntax.text.printer import print_plan
-            from pacc.views.explain import explain_text
 
             opening = (
                 "No plan has worked. The fallback would let a model choose its own calls.\n"

@@ -12,8 +12,8 @@ from typing import Literal, TypeAlias
 import attrs
 
 from pacc.analysis.bounds import VERDICT_HOOK, is_task, most_rounds
+from pacc.analysis.phrases import counted, spelled
 from pacc.model import Plan, Step, step_id
-from pacc.views.wording import counted, spelled
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of, walk
 from pacc_runtime.ir.operands import Operand, reads

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from pacc.analysis.bounds import Count, Factor, Site, bounds_of, sites_of
+from pacc.analysis.phrases import counted
 from pacc.diagnostics import Diagnostic
 from pacc.runnable import Runnable, RunnablePlan, real_tools
-from pacc.views.wording import counted
 from pacc_runtime.ir.nodes import Call, Generate
 
 # What a factor is, and what lowers it.

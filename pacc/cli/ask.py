@@ -16,6 +16,7 @@ from pacc.agent.api import prepare_agent
 from pacc.agent.memory import PlanStore, StoredPlan
 from pacc.agent.options import AgentOptions, Definition
 from pacc.agent.results import AgentResult
+from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.options import current_policy, engine_options
 from pacc.cli.output import Console, table
@@ -23,7 +24,6 @@ from pacc.cli.run import finish, read_inputs, watched
 from pacc.engine.session import begin
 from pacc.syntax.reading import read_plan
 from pacc.syntax.text.printer import print_plan
-from pacc.views.wording import counted
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, Observer, RunEnded
 from pacc_runtime.journal.journal import Journal

@@ -5,15 +5,14 @@
 
 import click
 
-from pacc.analysis.explanation import explanation_of
+from pacc.analysis.explanation import explanation_of, plain_words
+from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.output import Console, show_diagnostics
 from pacc.engine.prepare import as_fault
 from pacc.program import catalogue_of
 from pacc.runnable import RunnablePlan
 from pacc.toolsources.catalogue import nested_in, parts_of
-from pacc.views.explain import plain_words
-from pacc.views.wording import counted
 from pacc_runtime.tools.spec import ToolSpec, signature_text
 
 

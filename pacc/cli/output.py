@@ -13,10 +13,10 @@ from typing import TextIO
 
 import click
 
+from pacc.analysis.phrases import counted
 from pacc.diagnostics import Diagnostic, PlanError, printable
 from pacc.engine.options import DEFAULT_JOURNAL
 from pacc.engine.prepare import as_fault
-from pacc.views.wording import counted
 from pacc_runtime.result import Fault, Result, Waiting
 from pacc_runtime.text.places import Source
 from pacc_runtime.values import Json, preview

@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.options import engine_options, note_engine, take_engine
 from pacc.cli.output import Console, command_line, describe_waiting, show_faults, show_result, table
@@ -21,7 +22,6 @@ from pacc.engine import stored
 from pacc.engine.records import CallRecord
 from pacc.engine.stored import approve, cancel, deny, resolve
 from pacc.model import ABSENT
-from pacc.views.wording import counted
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunSummary
 from pacc_runtime.text.lenient import ReadError, read_json

@@ -10,7 +10,7 @@ from typing import Literal
 import attrs
 
 from pacc.analysis.outline import Part, outline_of, without_redundancy
-from pacc.views.wording import one_line
+from pacc.analysis.phrases import one_line
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.listing import operand_text
 from pacc_runtime.ir.nodes import Block, Ir, Node

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import attrs
 
-from pacc.views.wording import counted, duration, one_line
+from pacc.analysis.phrases import counted, duration, one_line
 from pacc_runtime import events
 from pacc_runtime.result import Waiting
 from pacc_runtime.values import Json

@@ -7,8 +7,8 @@ from itertools import islice
 from rich.console import Console
 from rich.text import Text
 
+from pacc.analysis.phrases import duration, one_line
 from pacc.views.progress import ActiveStep, Progress, totals
-from pacc.views.wording import duration, one_line
 from pacc_runtime.events import CallStarted
 from pacc_runtime.values import preview
 

@@ -11,9 +11,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pacc
+from pacc.analysis.phrases import one_line
 from pacc.testing import ScriptedModel
 from pacc.views.graph import as_dot, as_mermaid, ir_graph, step_graph
-from pacc.views.wording import one_line
 from support.views import AWKWARD, TOOLS, awkward_plan, run_an_agent_that_replans, step, work_of
 
 JOURNAL = ".pacc/runs.db"

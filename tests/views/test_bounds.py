@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, Phase, given, settings
 import pacc
 from pacc.agent.versions import JUDGE
 from pacc.analysis.bounds import VERDICT_HOOK, bounds_of
+from pacc.analysis.explanation import explain_text
 from pacc.analysis.policy import policy_faults
 from pacc.runnable import RunnablePlan
 from pacc.testing import ScriptedModel, plans, run_in_order, sample_reply, sample_tools
-from pacc.views.explain import explain_text
 from support.views import TOOLS, as_tool, work_of
 
 LOOP = "input xs: [integer]\nstep l = for x in xs"

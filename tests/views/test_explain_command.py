@@ -2,7 +2,7 @@
 
 import pytest
 
-from pacc.views.explain import explain_text
+from pacc.analysis.explanation import explain_text
 from support.views import awkward_plan, step, work_of
 
 TOOLS = ("--tools", "support.views")

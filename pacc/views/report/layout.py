@@ -13,8 +13,8 @@ from statistics import fmean
 import attrs
 
 from pacc.analysis.outline import depths
+from pacc.analysis.phrases import one_line
 from pacc.views.graph import Box
-from pacc.views.wording import one_line
 from pacc_runtime.values import Json
 
 _CHARACTER = 7.3

@@ -1,4 +1,4 @@
-"""Numbers and operands as the views say them."""
+"""Counts, durations, operands and untrusted text, as short phrases for a person to read."""
 
 from typing import assert_never
 
