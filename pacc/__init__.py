@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pacc.config import load_config
     from pacc.diagnostics import Diagnostic, PlanError
     from pacc.engine.api import resume, resume_async, run, run_async, worker, worker_async
-    from pacc.engine.stored import approve, cancel, delete_runs, deny, export, replay, resolve, runs
+    from pacc.engine.runs import approve, cancel, delete_runs, deny, export, replay, resolve, runs
     from pacc.engine.temporal.settings import Temporal
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
@@ -96,7 +96,7 @@ _HOMES = {
     "pacc.model": "Action Expr Generate Literal Op Plan Ref Step Template Validation",
     "pacc.program": "Program compile",
     "pacc.engine.api": "resume resume_async run run_async worker worker_async",
-    "pacc.engine.stored": "approve cancel delete_runs deny export replay resolve runs",
+    "pacc.engine.runs": "approve cancel delete_runs deny export replay resolve runs",
     "pacc.engine.temporal.settings": "Temporal",
     "pacc_runtime.errors": "JournalError ModelError PaccError UsageError",
     "pacc_runtime.models.openai_model": "OpenAIModel",

@@ -12,10 +12,12 @@ import attrs
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.machine.calls import ToolCall, seek_approval
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Caller, Embedding, Execution
 from pacc_runtime.machine.machine import Job
+from pacc_runtime.result import Result
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, Schema
 
@@ -34,6 +36,9 @@ class Runnable(Protocol):
         """The models that it needs itself. None is the default one."""
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job: ...
+
+    def plans_to_store(self, result: Result) -> list[StoredPlan]:
+        """What a run of it adds to the plan store."""
 
     def to_dict(self) -> dict[str, Json]:
         """With its `kind`, and the names of its `nested` work."""
@@ -58,6 +63,9 @@ class RunnablePlan:
                 embedding, caller=nesting(self.nested, embedding.caller, embedding.model)
             )
         return Execution(self.ir, with_defaults(self.ir.inputs, inputs), embedding)
+
+    def plans_to_store(self, result: Result) -> list[StoredPlan]:
+        return []
 
     def to_dict(self) -> dict[str, Json]:
         return {"kind": "plan", "ir": codec.encode(self.ir), "nested": list(self.nested)}

@@ -5,7 +5,6 @@ Turns an agent's definition into work: for a run of its own, or as a tool.
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Unpack, cast
 
 import anyio.to_thread
@@ -14,7 +13,7 @@ import attrs
 from pacc.agent.compiler import Compiler
 from pacc.agent.knowledge import Kept, Knowledge
 from pacc.agent.loop import RunnableAgent
-from pacc.agent.memory import PlanStore
+from pacc.agent.memory import recall
 from pacc.agent.options import AgentOptions, Definition, Reference, read_reference
 from pacc.agent.results import AgentResult
 from pacc.agent.settings import Settings
@@ -24,14 +23,13 @@ from pacc.engine.api import refuse_running_loop, run_blocking
 from pacc.engine.models import Models, ModelSource
 from pacc.engine.options import ResumeOptions, RunOptions, check_options
 from pacc.engine.prepare import Launch, check_inputs, models_of, prepare, unmet_needs
-from pacc.engine.session import begin
+from pacc.engine.store import begin, open_store
 from pacc.program import Tools
 from pacc.runnable import with_defaults
 from pacc.toolsources.catalogue import nested_in, runnable_tool
 from pacc.toolsources.loader import ToolSource
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
-from pacc_runtime.journal.journal import Journal
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Json, shorten, well_formed
 
@@ -233,5 +231,5 @@ def _check_users_plan(work: RunnableAgent, goal: str, inputs: Mapping[str, objec
 def _recall(goal: str, options: RunOptions) -> list[Json]:
     if (path := options.get("journal")) is None or not os.path.exists(path):
         return []
-    with Journal(Path(path)) as journal:
-        return PlanStore(journal).recall(goal)
+    with open_store(path) as store:
+        return recall(store.plan_store(), goal)

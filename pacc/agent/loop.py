@@ -19,6 +19,7 @@ from pacc.agent.attempts import Attempt, Attempts
 from pacc.agent.compiler import Compiler
 from pacc.agent.context import AgentContext
 from pacc.agent.knowledge import Kept, Knowledge
+from pacc.agent.memory import plans_to_store
 from pacc.agent.planner import Planner
 from pacc.agent.results import AgentResult, PlanVersion
 from pacc.agent.settings import Settings
@@ -30,10 +31,11 @@ from pacc.engine.prepare import as_fault
 from pacc.model import Action
 from pacc.runnable import Runnable
 from pacc_runtime.ir import codec
+from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import Job
-from pacc_runtime.result import Fault
+from pacc_runtime.result import Fault, Result
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, as_text, copy_value, shorten
 
@@ -231,6 +233,9 @@ class RunnableAgent:
         return AgentJob(
             self.settings, self.specs, self.nested, inputs["goal"], inputs.get("inputs", {}), embedding
         )
+
+    def plans_to_store(self, result: Result) -> list[StoredPlan]:
+        return plans_to_store(result)
 
     def to_dict(self) -> dict[str, Json]:
         return {

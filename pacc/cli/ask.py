@@ -13,7 +13,6 @@ from typing import Any, cast
 import click
 
 from pacc.agent.api import prepare_agent
-from pacc.agent.memory import PlanStore, StoredPlan
 from pacc.agent.options import AgentOptions, Definition
 from pacc.agent.results import AgentResult
 from pacc.analysis.phrases import counted
@@ -21,12 +20,13 @@ from pacc.cli import options
 from pacc.cli.options import current_policy, engine_options
 from pacc.cli.output import Console, table
 from pacc.cli.run import finish, read_inputs, watched
-from pacc.engine.session import begin
+from pacc.engine.store import begin, open_store
 from pacc.syntax.reading import read_plan
 from pacc.syntax.text.printer import print_plan
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, Observer, RunEnded
-from pacc_runtime.journal.journal import Journal
+from pacc_runtime.journal.entries import StoredPlan
+from pacc_runtime.journal.journal import PlanStore
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json, shorten
 
@@ -202,8 +202,8 @@ def plans_command(console: Console, action: str, ids: tuple[str, ...], journal: 
     if not ids and not os.path.exists(journal):
         _list(console, [], journal)
         return
-    with Journal(Path(journal)) as opened:
-        store = PlanStore(opened)
+    with open_store(journal) as opened:
+        store = opened.plan_store()
         found = [_find(store, each) for each in ids]
         if action == "list":
             _list(console, found[0] if found else store.plans(), journal)

@@ -19,7 +19,7 @@ from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.api import drive_blocking
 from pacc.engine.options import DEFAULT_JOURNAL, RunOptions, check_options
 from pacc.engine.prepare import check_inputs, input_faults, prepare_plan
-from pacc.engine.session import Session, begin, take_over
+from pacc.engine.store import Session, begin, take_over
 from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES

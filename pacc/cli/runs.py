@@ -18,9 +18,18 @@ from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.options import engine_options, note_engine, take_engine
 from pacc.cli.output import Console, command_line, describe_waiting, show_faults, show_result, table
-from pacc.engine import stored
-from pacc.engine.records import CallRecord
-from pacc.engine.stored import approve, cancel, deny, resolve
+from pacc.engine.runs import (
+    CallRecord,
+    approve,
+    cancel,
+    delete_runs,
+    deny,
+    export,
+    load_record,
+    replay,
+    resolve,
+    runs,
+)
 from pacc.model import ABSENT
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunSummary
@@ -43,7 +52,7 @@ _waiting_call = options.together(
 def runs_command(console: Console, journal: str, **given: Any) -> None:
     """List the runs of a journal, newest first."""
     engine = take_engine(given)
-    found = stored.runs(journal=journal, engine=engine)
+    found = runs(journal=journal, engine=engine)
     if console.wants_json:
         console.answer_json({"runs": list(map(_summary, found))})
     elif found:
@@ -64,7 +73,7 @@ def runs_command(console: Console, journal: str, **given: Any) -> None:
 def show_command(console: Console, run: str, journal: str, **given: Any) -> None:
     """Show a run: its steps, its calls, and what it waits for."""
     engine = take_engine(given)
-    record = stored.load_record(run, journal, engine)
+    record = load_record(run, journal, engine)
     result, summary = record.result, record.summary
     if console.wants_json:
         calls = [call.to_dict() for call in record.calls]
@@ -107,9 +116,7 @@ def replay_command(
     """
     recording = Path(run) if run.endswith(".json") and os.path.isfile(run) else run
     edited = None if plan is None else options.plan_source(plan)[0]
-    result = stored.replay(
-        recording, journal=journal, engine=take_engine(given), plan=edited, tools=tools or None
-    )
+    result = replay(recording, journal=journal, engine=take_engine(given), plan=edited, tools=tools or None)
     return show_result(console, result, journal)
 
 
@@ -119,22 +126,22 @@ def replay_command(
 @_where
 def export_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
     """Write a run to a file, to replay it in a test."""
-    stored.export(run, output, journal=journal, engine=take_engine(given))
+    export(run, output, journal=journal, engine=take_engine(given))
     console.note(f"Wrote {output}. It holds the run's inputs and every result.")
 
 
 @options.command("delete")
-@click.argument("runs", nargs=-1)
+@click.argument("run_ids", nargs=-1, metavar="[RUNS]...")
 @click.option(
     "--older-than", metavar="AGE", help="Also the finished runs older than this, such as 12h or 30d."
 )
 @options.journal_option
-def delete_command(console: Console, runs: tuple[str, ...], older_than: str | None, journal: str) -> None:
+def delete_command(console: Console, run_ids: tuple[str, ...], older_than: str | None, journal: str) -> None:
     """Delete runs from a journal."""
-    if not runs and older_than is None:
+    if not run_ids and older_than is None:
         raise UsageError("Name the runs to delete, or pass `--older-than`.")
     age = None if older_than is None else _age(older_than)
-    deleted = stored.delete_runs(*runs, older_than=age, journal=journal)
+    deleted = delete_runs(*run_ids, older_than=age, journal=journal)
     if console.wants_json:
         console.answer_json({"deleted": deleted})
     else:

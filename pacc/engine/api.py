@@ -17,7 +17,7 @@ import anyio.lowlevel
 
 from pacc.engine.options import ResumeOptions, RunOptions, WorkerOptions, check_options
 from pacc.engine.prepare import prepare_plan
-from pacc.engine.session import Session, begin, take_over
+from pacc.engine.store import Session, begin, take_over
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import PlanSource, Program, Tools, catalogue_of, compile
 from pacc_runtime.errors import UsageError

@@ -18,7 +18,7 @@ import attrs
 from pacc.engine.models import ModelSource
 from pacc.engine.options import RunOptions, StrPath, check_options
 from pacc.engine.prepare import Launch, prepare_plan
-from pacc.engine.stored import replay
+from pacc.engine.runs import replay
 from pacc.program import PlanSource, Program, Tools, compile
 from pacc.toolsources.catalogue import resources_of
 from pacc_runtime.drivers.performer import Performer, Surroundings

@@ -7,7 +7,7 @@ import pytest
 import pacc
 from fixtures import agent_1_run
 from fixtures.journal_1_runs import JOURNAL, PLAN, RECORDING, Writer, tools
-from pacc.engine.records import inspect_run
+from pacc.engine.runs import load_record
 
 RECEIPT = "R{} SORRY ABOUT CARD ****.; "
 OUTPUT = f"{RECEIPT.format(1)}{RECEIPT.format(2)}120 cents, 2 tries"
@@ -29,7 +29,7 @@ def test_its_runs_are_listed_and_shown(journal):
     assert [(run.run_id, run.title) for run in pacc.runs(journal=journal) if run.status == run.run_id] == [
         (name, "refunds") for name in ("interrupted", "waiting", "completed")
     ]
-    calls = inspect_run("completed", journal).calls
+    calls = load_record("completed", journal).calls
     assert [call.kind for call in calls] == ["tool", *["model", "guardrail", "tool"] * 2]
 
 

@@ -120,6 +120,10 @@ def test_an_agent_plans_and_runs_there(cluster, examples, cli):
     assert (there["status"], there["output"]) == ("completed", 16)
     assert essence(there) == essence(here)
     assert there["plans"] == here["plans"]
+    stored = cli.json("plans")["plans"]
+    assert [(plan["run_id"], plan["status"]) for plan in stored] == [
+        (run["run_id"], "completed") for run in (there, here)
+    ]
 
 
 def test_retries_keep_their_key_and_concurrency_holds_across_workers(examples, tmp_path):

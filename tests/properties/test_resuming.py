@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import pacc
-from pacc.engine.records import inspect_run
+from pacc.engine.runs import load_record
 from pacc.events import CallStarted
 from pacc.testing import plans, sample_tools
 from pacc_runtime.journal.journal import Journal
@@ -62,7 +62,7 @@ def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
         with Journal(journal) as opened:
             history = opened.history("whole")
         store_cuts(journal, history)
-        payments = [call for call in inspect_run("whole", journal).calls if call.name == "bank.pay"]
+        payments = [call for call in load_record("whole", journal).calls if call.name == "bank.pay"]
         paid = {call.id: call.result for call in payments}
         for length in range(1, len(history.entries) + 1):
             kinds = {entry.call: entry.kind for entry in history.entries[:length]}

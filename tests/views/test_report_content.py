@@ -6,7 +6,7 @@ import re
 import pytest
 
 import pacc
-from pacc.engine.records import CallRecord
+from pacc.engine.runs import CallRecord
 from pacc.testing import ScriptedModel
 from pacc.views.report.timeline import timeline_of
 from support.views import AWKWARD, TOOLS, as_tool, awkward_plan, run_an_agent_that_replans, step

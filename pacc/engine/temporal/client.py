@@ -9,6 +9,7 @@ import asyncio
 import inspect
 import os
 from collections.abc import Coroutine
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,11 +19,12 @@ from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import TLSConfig
 
 from pacc.engine.header import Header
+from pacc.engine.local import LocalStore
 from pacc.engine.options import ResumeOptions, StrPath
-from pacc.engine.records import RunRecord, call_record
+from pacc.engine.prepare import Launch
 from pacc.engine.temporal.needs import needs_of
 from pacc.engine.temporal.settings import Temporal, task_queue_of
-from pacc_runtime.drivers.replay import recorded_calls
+from pacc.program import Tools
 from pacc_runtime.drivers.reporter import notify
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.follower import Follower, Mirror
@@ -31,7 +33,7 @@ from pacc_runtime.drivers.temporal.remote import RemoteRun, list_runs
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import History
-from pacc_runtime.journal.journal import RunStatus, RunSummary
+from pacc_runtime.journal.journal import PlanStore, RunStatus, RunSummary
 from pacc_runtime.machine.commands import AskPerson, Outcome
 from pacc_runtime.result import Result
 from pacc_runtime.suggest import suggestion
@@ -113,7 +115,10 @@ class TemporalSession:
     # Of a run that exists, it is known once `drive` has found that run.
     header: Header
 
-    def __init__(self, engine: Temporal, run: Header | str, options: ResumeOptions) -> None:
+    def __init__(
+        self, engine: Temporal, local: LocalStore, run: Header | str, options: ResumeOptions
+    ) -> None:
+        self._local = local
         self.options = options
         self.run_id = run if isinstance(run, str) else run.run_id
         self._engine = engine
@@ -151,6 +156,7 @@ class TemporalSession:
                 f"{error} The run itself is not affected, and `resume` follows it again."
             ) from None
         result = self.header.present(follower.result())
+        self._local.save_plans(self.header, result)
         notify(self.options.get("on_event"), RunEnded(result))
         return result
 
@@ -215,67 +221,90 @@ class _Found:
         return History(self.header.run_id, self.stored_header, self.follower.mirror.journal_entries())
 
 
-def runs(engine: Temporal) -> list[RunSummary]:
-    async def listed() -> list[RunSummary]:
-        return await list_runs(await connect(engine))
+@attrs.frozen
+class TemporalStore:
+    """A `RunStore`. Temporal keeps the runs, and the client's journal keeps the plan store."""
 
-    return _blocking(listed())
+    _engine: Temporal
+    _local: LocalStore
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self._local.files
 
-def history(engine: Temporal, run_id: str) -> History:
-    return _blocking(_find(engine, run_id)).history()
+    def begin(self, launch: Launch, options: ResumeOptions) -> nullcontext[TemporalSession]:
+        return nullcontext(TemporalSession(self._engine, self._local, launch.header, options))
 
+    def take_over(self, run_id: str, tools: Tools, options: ResumeOptions) -> nullcontext[TemporalSession]:
+        return nullcontext(TemporalSession(self._engine, self._local, run_id, options))
 
-def inspect_run(engine: Temporal, run_id: str) -> RunRecord:
-    async def inspect() -> RunRecord:
-        found = await _find(engine, run_id)
-        header, follower = found.header, found.follower
-        result = header.present(follower.result())
-        stopped: RunStatus = "running" if follower.ending is None else "interrupted"
-        status = stopped if result.status == "cancelled" or result.status == "rejected" else result.status
-        summary = RunSummary(run_id, status, (await follower.remote.describe())[0], header.title)
-        return RunRecord(
-            summary, header, result, list(map(call_record, recorded_calls(header.machine(), found.history())))
-        )
+    def runs(self) -> list[RunSummary]:
+        return _blocking(_list(self._engine))
 
-    return _blocking(inspect())
+    def summary(self, run_id: str) -> RunSummary:
+        return self.snapshot(run_id)[0]
 
+    def history(self, run_id: str) -> History:
+        return _blocking(_find(self._engine, run_id)).history()
 
-def decide(engine: Temporal, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
-    """Answer a call that waits for one of `reasons`. The first answer stands."""
+    def snapshot(self, run_id: str) -> tuple[RunSummary, History, Result]:
+        return _blocking(_snapshot(self._engine, run_id))
 
-    async def send() -> None:
-        found = await _find(engine, run_id)
-        follower, mirror = found.follower, found.follower.mirror
-        decided = UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
-        questions = {} if follower.ending else mirror.questions()
-        if call in mirror.decisions:
-            raise decided
-        if call not in questions:
-            hint = suggestion(call, questions, "waiting calls")
-            raise UsageError(f"No call `{call}` waits in the run `{run_id}`.{hint}")
-        if (reason := questions[call].reason) not in reasons:
-            needed = "`approve` or `deny`" if reason == "approval" else "`resolve`"
-            raise UsageError(f"`{call}` waits for the reason `{reason}`, so it takes {needed}.")
-        await follower.decide(call, decision)
-        await follower.patiently(follower.catch_up)
-        if call not in mirror.decisions:
-            raise UsageError(f"The run `{run_id}` ended before the decision reached it.")
-        if mirror.decisions[call] != decision:
-            raise decided
+    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
+        _blocking(_decide(self._engine, run_id, call, decision, reasons))
 
-    _blocking(send())
+    def cancel(self, run_id: str) -> None:
+        _blocking(_cancel(self._engine, run_id))
+
+    def delete(self, run_id: str) -> None:
+        raise UsageError("Temporal deletes a run itself, at the end of its namespace's retention period.")
+
+    def plan_store(self) -> PlanStore:
+        return self._local.plan_store()
 
 
-def cancel(engine: Temporal, run_id: str) -> None:
-    async def send() -> None:
-        remote = RemoteRun(await connect(engine), run_id)
-        await remote.definition()
-        if (await remote.describe())[1]:
-            raise UsageError(f"The run `{run_id}` has ended already.")
-        await remote.cancel()
+async def _list(engine: Temporal) -> list[RunSummary]:
+    return await list_runs(await connect(engine))
 
-    _blocking(send())
+
+async def _snapshot(engine: Temporal, run_id: str) -> tuple[RunSummary, History, Result]:
+    found = await _find(engine, run_id)
+    follower, result = found.follower, found.follower.result()
+    stopped: RunStatus = "running" if follower.ending is None else "interrupted"
+    status = stopped if result.status == "cancelled" or result.status == "rejected" else result.status
+    created, _ = await follower.remote.describe()
+    return RunSummary(run_id, status, created, found.header.title), found.history(), result
+
+
+async def _decide(
+    engine: Temporal, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]
+) -> None:
+    found = await _find(engine, run_id)
+    follower, mirror = found.follower, found.follower.mirror
+    decided = UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
+    questions = {} if follower.ending else mirror.questions()
+    if call in mirror.decisions:
+        raise decided
+    if call not in questions:
+        hint = suggestion(call, questions, "waiting calls")
+        raise UsageError(f"No call `{call}` waits in the run `{run_id}`.{hint}")
+    if (reason := questions[call].reason) not in reasons:
+        needed = "`approve` or `deny`" if reason == "approval" else "`resolve`"
+        raise UsageError(f"`{call}` waits for the reason `{reason}`, so it takes {needed}.")
+    await follower.decide(call, decision)
+    await follower.patiently(follower.catch_up)
+    if call not in mirror.decisions:
+        raise UsageError(f"The run `{run_id}` ended before the decision reached it.")
+    if mirror.decisions[call] != decision:
+        raise decided
+
+
+async def _cancel(engine: Temporal, run_id: str) -> None:
+    remote = RemoteRun(await connect(engine), run_id)
+    await remote.definition()
+    if (await remote.describe())[1]:
+        raise UsageError(f"The run `{run_id}` has ended already.")
+    await remote.cancel()
 
 
 async def _find(engine: Temporal, run_id: str) -> _Found:

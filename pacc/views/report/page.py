@@ -23,8 +23,7 @@ from string import Template
 
 from pacc.analysis.outline import all_parts, outline_of
 from pacc.engine.options import StrPath
-from pacc.engine.records import CallRecord, RunRecord
-from pacc.engine.stored import load_history, load_record
+from pacc.engine.runs import CallRecord, RunRecord, check_output_path, load_record
 from pacc.engine.temporal.settings import Temporal
 from pacc.runnable import RunnablePlan, real_tools
 from pacc.syntax.reading import read_plan
@@ -34,7 +33,6 @@ from pacc.views.report.layout import laid_out
 from pacc.views.report.timeline import Timeline, Trace, timeline_of, trace_of
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir.nodes import Ir
-from pacc_runtime.journal.journal import Journal
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json, shorten, well_formed
 
@@ -61,12 +59,8 @@ _LONGEST_TEXT = 200_000
 
 def write_report(run_id: str, output: StrPath, journal: StrPath, engine: Temporal | None) -> None:
     path, record = Path(output), load_record(run_id, journal, engine)
-    if engine is None:
-        with Journal(Path(journal)) as opened:
-            if Path(os.path.realpath(path)) in opened.files:
-                raise UsageError(f"`{os.fspath(output)}` is the journal itself. Name another file.")
-    history = load_history(run_id, journal, engine)
-    page = page_of(content_of(record, trace_of(record.header, history)))
+    check_output_path(output, journal)
+    page = page_of(content_of(record, trace_of(record.header, record.history)))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(page.encode("utf-8", "backslashreplace"))

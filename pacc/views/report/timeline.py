@@ -13,7 +13,7 @@ from collections.abc import Container, Mapping, Sequence
 import attrs
 
 from pacc.engine.header import Header
-from pacc.engine.records import CallRecord
+from pacc.engine.runs import CallRecord
 from pacc_runtime.drivers.replay import recorded_calls
 from pacc_runtime.events import Event, StepEnded, StepStarted
 from pacc_runtime.journal.entries import History

@@ -5,6 +5,7 @@ Arguments, prompts and the state of steps come from running the machine over the
 """
 
 from collections import Counter
+from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import attrs
@@ -82,3 +83,25 @@ class History:
                 estimate += max(entry.at - last, 0.0)
             last = entry.at
         return total + estimate
+
+
+@attrs.frozen
+class StoredPlan:
+    """A version of an agent's plan, kept for later planners and for people. No run depends on it."""
+
+    run_id: str
+    version: int
+    parent: int | None
+    created: datetime
+    goal: str
+    status: str
+    plan: Json
+    findings: list[str]
+    untrusted: bool
+
+    @property
+    def id(self) -> str:
+        return f"{self.run_id}/{self.version}"
+
+    def to_dict(self) -> dict[str, Json]:
+        return {"id": self.id} | attrs.asdict(self, recurse=False) | {"created": self.created.isoformat()}

@@ -3,6 +3,8 @@
 The owner's handle on a run: it appends entries, and commits them in groups.
 """
 
+import json
+import os
 import threading
 import time
 from datetime import UTC, datetime
@@ -13,7 +15,7 @@ from typing import Literal, Self, TypeAlias
 import attrs
 
 from pacc_runtime.errors import UsageError
-from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.journal.entries import Entry, History, StoredPlan
 from pacc_runtime.journal.sqlite import (
     Database,
     RunLock,
@@ -25,12 +27,13 @@ from pacc_runtime.journal.sqlite import (
 )
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.values import Json, well_formed
+from pacc_runtime.values import Json, dump, well_formed
 
 RunStatus: TypeAlias = Literal["completed", "failed", "waiting", "running", "interrupted"]
 
 _CLOSED_AS: dict[str, RunStatus] = {'"completed"': "completed", '"failed"': "failed", '"waiting"': "waiting"}
 _END_OF_TIME = 1e11
+_PLAN_COLUMNS = "run_id, version, parent, created, goal, status, plan, findings, untrusted"
 
 
 class RunLog:
@@ -88,21 +91,16 @@ class RunSummary:
 class Journal:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.database = Database(path, create=create)
+        self.plans = PlanStore(self.database)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self.database.connection.close()
+        self.close()
 
-    @property
-    def files(self) -> tuple[Path, ...]:
-        path = self.database.path
-        return (
-            path,
-            locks_folder(path),
-            *(path.with_name(path.name + s) for s in ("-wal", "-shm", "-journal")),
-        )
+    def close(self) -> None:
+        self.database.connection.close()
 
     def begin(self, run_id: str, title: str | None, header: dict[str, Json]) -> RunLog:
         """Store a new run, and own it."""
@@ -218,3 +216,63 @@ class Journal:
         last = "SELECT kind, value FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
         kind, value = self.database.connection.execute(last, (run,)).fetchone() or ("", "")
         return _CLOSED_AS.get(value, "interrupted") if kind == "closed" else "interrupted"
+
+
+class PlanStore:
+    """Every plan version that an agent compiled."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, plans: list[StoredPlan]) -> None:
+        insert = f"INSERT OR REPLACE INTO plans ({_PLAN_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        with self._database.transaction() as connection:
+            connection.executemany(insert, map(_plan_row, plans))
+
+    def plans(self, run_id: str | None = None) -> list[StoredPlan]:
+        """Newest first."""
+        return self._select("WHERE ?1 IS NULL OR run_id = ?1 ORDER BY rowid DESC", run_id)
+
+    def trusted_goals(self, status: str, limit: int) -> list[tuple[int, str]]:
+        """The row and goal of the latest such plans, so that a search need not read the plans themselves."""
+        select = (
+            "SELECT rowid, goal FROM plans WHERE status = ? AND NOT untrusted ORDER BY rowid DESC LIMIT ?"
+        )
+        with self._database.transaction(write=False) as connection:
+            return connection.execute(select, (status, limit)).fetchall()
+
+    def at_row(self, row: int) -> list[StoredPlan]:
+        """Empty if the plan has been deleted meanwhile."""
+        return self._select("WHERE rowid = ?", row)
+
+    def delete(self, plans: list[StoredPlan]) -> None:
+        with self._database.transaction() as connection:
+            keys = [(plan.run_id, plan.version) for plan in plans]
+            connection.executemany("DELETE FROM plans WHERE run_id = ? AND version = ?", keys)
+
+    def _select(self, condition: str, parameter: object) -> list[StoredPlan]:
+        with self._database.transaction(write=False) as connection:
+            rows = connection.execute(
+                f"SELECT {_PLAN_COLUMNS} FROM plans {condition}", (parameter,)
+            ).fetchall()
+        try:
+            return list(map(_stored_plan, rows))
+        except (ValueError, TypeError, OverflowError):
+            raise self._database.damaged("a stored plan cannot be read") from None
+
+
+def _plan_row(plan: StoredPlan) -> tuple[object, ...]:
+    origin = plan.run_id, plan.version, plan.parent, plan.created.timestamp(), plan.goal
+    return *origin, plan.status, dump(plan.plan), dump(plan.findings), plan.untrusted
+
+
+def _stored_plan(row: tuple[Json, ...]) -> StoredPlan:
+    run_id, version, parent, at, goal, status, plan, findings, untrusted = row
+    origin = run_id, version, parent, datetime.fromtimestamp(at, UTC), goal
+    return StoredPlan(*origin, status, json.loads(plan), json.loads(findings), bool(untrusted))
+
+
+def journal_files(journal: Path) -> tuple[Path, ...]:
+    """The database, its locks and SQLite's side files, whether or not they exist yet."""
+    path = Path(os.path.realpath(journal))
+    return path, locks_folder(path), *(path.with_name(path.name + s) for s in ("-wal", "-shm", "-journal"))

@@ -1,8 +1,9 @@
-"""The functions that look at stored runs and decide their waiting calls. None of them calls a tool or a model."""
+"""The operations on stored runs, each written once for both engines. None of them calls a tool or a model."""
 
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 import attrs
 
@@ -11,19 +12,20 @@ from pacc.diagnostics import Report
 from pacc.engine.header import Header
 from pacc.engine.options import DEFAULT_JOURNAL, StrPath
 from pacc.engine.prepare import as_fault, check_inputs
-from pacc.engine.records import RunRecord, inspect_run
+from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
 from pacc.model import ABSENT
 from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.runnable import RunnablePlan, real_tools
 from pacc.syntax.reading import read_plan
 from pacc.toolsources.catalogue import parts_of
-from pacc_runtime.drivers.replay import drain, first_difference, recorded_calls, restore
+from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
+from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
-from pacc_runtime.journal.journal import Journal, RunSummary
+from pacc_runtime.journal.journal import RunSummary
 from pacc_runtime.journal.recordings import read_recording, write_recording
-from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.machine.commands import AskPerson, Outcome, OutcomeKind
 from pacc_runtime.result import Fault, Result
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.tools.results import ResultError, to_result
@@ -33,16 +35,45 @@ _APPROVABLE = ("approval", "repeat")
 _RESOLVABLE = ("unknown-outcome", "repeat")
 
 
+@attrs.frozen(kw_only=True)
+class CallRecord:
+    id: str
+    step: str | None
+    kind: Literal["tool", "model", "guardrail", "person"]
+    name: str | None
+    # For a model, its messages.
+    arguments: Json
+    outcome: OutcomeKind | None
+    result: Json
+    message: str
+    # Seconds since the epoch.
+    started: float | None
+    ended: float | None
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.started is None or self.ended is None else self.ended - self.started
+
+    def to_dict(self) -> dict[str, Json]:
+        return attrs.asdict(self, recurse=False)
+
+
+@attrs.frozen
+class RunRecord:
+    """A stored run in full, for people to look at."""
+
+    summary: RunSummary
+    header: Header
+    history: History
+    result: Result
+    # In the order in which they were issued.
+    calls: list[CallRecord]
+
+
 def runs(*, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None) -> list[RunSummary]:
     """The runs of a journal, or of an engine's namespace, newest first."""
-    if engine is not None:
-        from pacc.engine.temporal import client
-
-        return client.runs(_checked(engine))
-    if not os.path.exists(journal):
-        return []
-    with Journal(Path(journal)) as opened:
-        return opened.runs()
+    with open_store(journal, engine) as store:
+        return store.runs()
 
 
 def replay(
@@ -82,20 +113,16 @@ def export(
     run_id: str, path: StrPath, *, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None
 ) -> None:
     """Write a run to a file that `replay` reads. It holds the run's inputs and every result."""
-    if engine is not None:
-        write_recording(load_history(run_id, journal, engine), Path(path))
-        return
-    with Journal(Path(journal)) as opened:
-        if Path(os.path.realpath(path)) in opened.files:
-            raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
-        write_recording(opened.history(run_id), Path(path))
+    check_output_path(path, journal)
+    write_recording(load_history(run_id, journal, engine), Path(path))
 
 
 def approve(
     run_id: str, call: str, *, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None
 ) -> None:
     """Let a waiting call run. `resume` then continues a local run; one on Temporal goes on by itself."""
-    _decide(run_id, call, Outcome("approved"), _APPROVABLE, journal, engine)
+    with open_store(journal, engine) as store:
+        store.decide(run_id, call, Outcome("approved"), _APPROVABLE)
 
 
 def deny(
@@ -107,7 +134,8 @@ def deny(
     engine: Temporal | None = None,
 ) -> None:
     """Fail a waiting call without running it. `resume` then continues a local run."""
-    _decide(run_id, call, Outcome("denied", message=well_formed(reason)), _APPROVABLE, journal, engine)
+    with open_store(journal, engine) as store:
+        store.decide(run_id, call, Outcome("denied", message=well_formed(reason)), _APPROVABLE)
 
 
 def resolve(
@@ -127,15 +155,14 @@ def resolve(
         decision = Outcome("approved" if retry else "denied")
     else:
         decision = Outcome("returned", _checked_result(load_history(run_id, journal, engine), call, result))
-    _decide(run_id, call, decision, _RESOLVABLE, journal, engine)
+    with open_store(journal, engine) as store:
+        store.decide(run_id, call, decision, _RESOLVABLE)
 
 
 def cancel(run_id: str, *, engine: Temporal) -> None:
     """End a run on Temporal for good. Calls in flight get its grace period, and `on_failure` does not run."""
-    engine = _checked(engine)
-    from pacc.engine.temporal import client
-
-    client.cancel(engine, run_id)
+    with open_store(None, engine) as store:
+        store.cancel(run_id)
 
 
 def delete_runs(
@@ -145,60 +172,59 @@ def delete_runs(
 
     An unfinished run has to be named, since its record is what keeps its writes from repeating.
     """
-    with Journal(Path(journal)) as opened:
-        named = [opened.summary(run_id) for run_id in run_ids]
+    with open_store(journal) as store:
+        named = [store.summary(run_id) for run_id in run_ids]
         if running := next((run for run in named if run.status == "running"), None):
             raise UsageError(f"The run `{running.run_id}` is still running, so nothing was deleted.")
-        doomed = dict.fromkeys(run_ids)
+        deleted = dict.fromkeys(run_ids)
         if older_than is not None:
             now = datetime.now(UTC)
-            finished = (run for run in opened.runs() if run.status in ("completed", "failed"))
-            doomed |= dict.fromkeys(run.run_id for run in finished if now - run.created > older_than)
-        for run_id in doomed:
-            opened.delete(run_id)
-    return list(doomed)
+            finished = (run for run in store.runs() if run.status in ("completed", "failed"))
+            deleted |= dict.fromkeys(run.run_id for run in finished if now - run.created > older_than)
+        for run_id in deleted:
+            store.delete(run_id)
+    return list(deleted)
 
 
 def load_history(run: str | os.PathLike[str], journal: StrPath, engine: Temporal | None = None) -> History:
     if isinstance(run, os.PathLike):
         return read_recording(Path(run))
-    if engine is not None:
-        from pacc.engine.temporal import client
-
-        return client.history(_checked(engine), run)
-    with Journal(Path(journal)) as opened:
-        return opened.history(run)
+    with open_store(journal, engine) as store:
+        return store.history(run)
 
 
-def load_record(run_id: str, journal: StrPath, engine: Temporal | None) -> RunRecord:
-    if engine is None:
-        return inspect_run(run_id, journal)
-    from pacc.engine.temporal import client
-
-    return client.inspect_run(engine, run_id)
-
-
-def _decide(
-    run_id: str,
-    call: str,
-    decision: Outcome,
-    reasons: tuple[str, ...],
-    journal: StrPath,
-    engine: Temporal | None,
-) -> None:
-    if engine is not None:
-        from pacc.engine.temporal import client
-
-        client.decide(_checked(engine), run_id, call, decision, reasons)
-        return
-    with Journal(Path(journal)) as opened:
-        opened.decide(run_id, call, decision, reasons)
+def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -> RunRecord:
+    with open_store(journal, engine) as store:
+        summary, history, result = store.snapshot(run_id)
+    header = Header.of(history)
+    machine = header.machine()
+    calls = list(map(_call_record, recorded_calls(machine, history)))
+    return RunRecord(summary, header, history, header.present(result or machine.result()), calls)
 
 
-def _checked(engine: object) -> Temporal:
-    if not isinstance(engine, Temporal):
-        raise UsageError(f"`engine` must be a `pacc.Temporal(...)`, not {engine!r}.")
-    return engine
+def check_output_path(path: StrPath, journal: StrPath) -> None:
+    with open_store(journal) as store:
+        if Path(os.path.realpath(path)) in store.files:
+            raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
+
+
+def _call_record(call: RecordedCall) -> CallRecord:
+    command, entry, outcome = call.command, call.entry, call.outcome
+    kind, name, arguments = (
+        ("person", command.tool, command.arguments) if isinstance(command, AskPerson) else describe(command)
+    )
+    return CallRecord(
+        id=command.id,
+        step=call.step,
+        kind=kind,  # type: ignore[arg-type]
+        name=name,
+        arguments=arguments,
+        outcome=outcome.kind if outcome else None,
+        result=outcome.value if outcome else None,
+        message=outcome.message if outcome else "",
+        started=entry.started if entry else None,
+        ended=entry.at if entry else None,
+    )
 
 
 def _with_plan(header: Header, plan: PlanSource | Program, tools: Tools) -> Header:

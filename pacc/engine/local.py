@@ -1,0 +1,205 @@
+"""The local engine: a run executes in this process, and a journal file keeps it."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import anyio
+import attrs
+
+from pacc.diagnostics import Diagnostic, PlanError
+from pacc.engine.header import Header
+from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, StrPath
+from pacc.engine.prepare import Launch, missing_models, models_of, working_folder
+from pacc.program import Tools, catalogue_of
+from pacc.runnable import real_tools
+from pacc.toolsources.catalogue import Catalogue, resources_of
+from pacc.toolsources.loader import load_tools
+from pacc_runtime.drivers.live import LiveDriver, LiveOptions
+from pacc_runtime.drivers.performer import Performer, Surroundings
+from pacc_runtime.drivers.replay import drain, restore
+from pacc_runtime.drivers.reporter import notify
+from pacc_runtime.errors import JournalError, UsageError
+from pacc_runtime.events import RunEnded
+from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary, journal_files
+from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.machine.machine import Machine
+from pacc_runtime.result import Result
+from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
+
+_log = logging.getLogger("pacc")
+
+
+class LocalStore:
+    """A `RunStore`. With no path, new runs stay in memory, and stored ones are looked for in the default journal."""
+
+    def __init__(self, path: StrPath | None) -> None:
+        self._path = path
+        self._journal: Journal | None = None
+
+    def close(self) -> None:
+        if self._journal is not None:
+            self._journal.close()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        path = self._path if self._journal is None else self._journal.database.path
+        return () if path is None else journal_files(Path(path))
+
+    @contextmanager
+    def begin(self, launch: Launch, options: ResumeOptions) -> Iterator["LocalSession"]:
+        header = launch.header
+        session = LocalSession(self, header, header.machine(), options, launch)
+        if self._path is not None:
+            session.log = self._open(create=True).begin(header.run_id, header.title, header.to_dict())
+        try:
+            yield session
+        finally:
+            if session.log is not None:
+                session.log.release(finished=session.machine.finished)
+
+    @contextmanager
+    def take_over(self, run_id: str, tools: Tools, options: ResumeOptions) -> Iterator["LocalSession"]:
+        with ExitStack() as stack:
+            log, history = self._open().take(run_id)
+            machine: Machine | None = None
+            stack.callback(lambda: log.release(finished=machine is not None and machine.finished))
+            header = Header.of(history)
+            machine = header.machine()
+            restore(machine, history)
+            if history.has_finished():
+                drain(machine)
+                yield LocalSession(self, header, machine, options, None)
+                return
+            header = attrs.evolve(header, workdir=working_folder(options.get("workdir") or header.workdir))
+            catalogue = load_tools(header.tool_sources) if tools is None else catalogue_of(tools)
+            _check_same_tools(header, catalogue)
+            models = models_of(options, catalogue)
+            models.restore(header.models)
+            if missing := missing_models(header.work, models):
+                raise PlanError(Diagnostic("no-model", models.absence(name)) for name in missing)
+            log.append(Entry("opened", time.time()))
+            yield LocalSession(
+                self, header, machine, options, Launch(header, catalogue, models), log, history
+            )
+
+    def runs(self) -> list[RunSummary]:
+        return self._open().runs() if os.path.exists(self._path or DEFAULT_JOURNAL) else []
+
+    def summary(self, run_id: str) -> RunSummary:
+        return self._open().summary(run_id)
+
+    def history(self, run_id: str) -> History:
+        return self._open().history(run_id)
+
+    def snapshot(self, run_id: str) -> tuple[RunSummary, History, None]:
+        return self.summary(run_id), self.history(run_id), None
+
+    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
+        self._open().decide(run_id, call, decision, reasons)
+
+    def cancel(self, run_id: str) -> None:
+        raise UsageError(
+            "Only a run on Temporal can be cancelled, so `engine` must be a `pacc.Temporal(...)`."
+        )
+
+    def delete(self, run_id: str) -> None:
+        self._open().delete(run_id)
+
+    def plan_store(self) -> PlanStore:
+        return self._open().plans
+
+    def save_plans(self, header: Header, result: Result) -> None:
+        """A failure is only logged: the run is safely recorded, and its result must not be lost over this."""
+        if (self._path or self._journal) and (plans := header.work.plans_to_store(result)):
+            try:
+                self._open(create=True).plans.save(plans)
+            except JournalError as error:
+                _log.warning("The run's plans were not stored. %s", error)
+
+    def _open(self, *, create: bool = False) -> Journal:
+        if self._journal is None:
+            self._journal = Journal(
+                Path(DEFAULT_JOURNAL if self._path is None else self._path), create=create
+            )
+        return self._journal
+
+
+@attrs.define
+class LocalSession:
+    store: LocalStore
+    header: Header
+    machine: Machine
+    options: ResumeOptions
+    # None for a run that has finished, and so needs neither tools nor models.
+    launch: Launch | None
+    log: RunLog | None = None
+    history: History | None = None
+    _driver: LiveDriver | None = attrs.field(default=None, init=False)
+
+    @property
+    def run_id(self) -> str:
+        return self.header.run_id
+
+    async def drive(self, *, owns_loop: bool = False) -> Result:
+        if (launch := self.launch) is None:
+            return self.header.present(self.machine.result())
+        header, options, available = self.header, self.options, resources_of(launch.catalogue)
+        protected = (*available.files, *self.store.files)
+        around = Surroundings(
+            run_id=header.run_id, nonce=header.nonce, workdir=header.workdir, protected=protected
+        )
+        live = LiveOptions(
+            timeout=header.budget.timeout,
+            max_in_flight=options.get("max_in_flight") or header.max_in_flight,
+            approver=options.get("approver"),
+            observer=options.get("on_event"),
+            owns_loop=owns_loop,
+        )
+        if (grace := options.get("grace")) is not None:
+            live = attrs.evolve(live, grace=grace)
+        performer = Performer(available.tools, launch.models, around)
+        self._driver = LiveDriver(self.machine, performer, live, self.log, self.history)
+        notify(live.observer, header.started(resumed=self.history is not None))
+        try:
+            result = header.present(await self._driver.run())
+        except BaseException:
+            notify(live.observer, RunEnded(Result(run_id=header.run_id, status="cancelled")))
+            raise
+        finally:
+            with anyio.CancelScope(shield=True):
+                await launch.models.aclose()
+        self.store.save_plans(header, result)
+        notify(live.observer, RunEnded(result))
+        return result
+
+    def stop(self) -> None:
+        if self._driver is not None:
+            self._driver.stop()
+
+
+def _check_same_tools(header: Header, catalogue: Catalogue) -> None:
+    available = resources_of(catalogue).tools
+    for name, stored in real_tools(header.work).items():
+        if name not in available:
+            raise UsageError(
+                f"The run `{header.run_id}` needs the tool `{name}`, which is not loaded. "
+                "Pass the tools that it began with."
+            )
+        if changed := _changes(stored, available[name].spec):
+            raise UsageError(
+                f"The tool `{name}` has changed since the run `{header.run_id}` began, in its {' and '.join(changed)}. "
+                "Restore the tool, or start a new run."
+            )
+
+
+def _changes(stored: ToolSpec, current: ToolSpec) -> list[str]:
+    return [
+        field.replace("_", " ")
+        for field in FIXED_AT_START
+        if getattr(stored, field) != getattr(current, field)
+    ]

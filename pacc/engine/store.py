@@ -1,0 +1,103 @@
+"""Where runs are kept: in a journal file, or on Temporal.
+
+`open_store` is the one place that chooses between the two. A store offers only what each engine has to do in its own
+way. Whatever can be built from that is written once, above the store, in `runs.py`.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from pacc.engine.header import Header
+from pacc.engine.local import LocalStore
+from pacc.engine.options import ResumeOptions, StrPath
+from pacc.engine.prepare import Launch
+from pacc.engine.temporal.settings import Temporal
+from pacc.program import Tools
+from pacc_runtime.errors import UsageError
+from pacc_runtime.journal.entries import History
+from pacc_runtime.journal.journal import PlanStore, RunSummary
+from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.result import Result
+
+
+class Session(Protocol):
+    """One process's part in a run, from the run's start or from where its record ends."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def header(self) -> Header: ...
+
+    @property
+    def options(self) -> ResumeOptions: ...
+
+    async def drive(self, *, owns_loop: bool = False) -> Result:
+        """Returns once the run has ended, waits for a person, or was stopped."""
+
+    def stop(self) -> None:
+        """A local run stops and can be resumed. One on Temporal goes on without this process."""
+
+
+class RunStore(Protocol):
+    """An unknown run, and an operation that the engine lacks, raise UsageError."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The journal's, which nothing else may write to."""
+
+    def begin(self, launch: Launch, options: ResumeOptions) -> AbstractContextManager[Session]: ...
+
+    def take_over(
+        self, run_id: str, tools: Tools, options: ResumeOptions
+    ) -> AbstractContextManager[Session]: ...
+
+    def runs(self) -> list[RunSummary]:
+        """Newest first."""
+
+    def summary(self, run_id: str) -> RunSummary: ...
+
+    def history(self, run_id: str) -> History: ...
+
+    def snapshot(self, run_id: str) -> tuple[RunSummary, History, Result | None]:
+        """The result is None if replaying the history gives it. Temporal can end a run from outside its history."""
+
+    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
+        """Answer a call that waits for one of `reasons`. The first answer stands."""
+
+    def cancel(self, run_id: str) -> None: ...
+
+    def delete(self, run_id: str) -> None: ...
+
+    def plan_store(self) -> PlanStore:
+        """On either engine it is in the journal file, which has to exist."""
+
+
+@contextmanager
+def open_store(journal: StrPath | None, engine: Temporal | None = None) -> Iterator[RunStore]:
+    """Nothing is opened until it is needed. With neither a journal nor an engine, a new run stays in memory."""
+    if not isinstance(engine, Temporal | None):
+        raise UsageError(f"`engine` must be a `pacc.Temporal(...)`, not {engine!r}.")
+    with closing(LocalStore(journal)) as local:
+        if engine is None:
+            yield local
+        else:
+            from pacc.engine.temporal.client import TemporalStore
+
+            yield TemporalStore(engine, local)
+
+
+@contextmanager
+def begin(launch: Launch, options: ResumeOptions) -> Iterator[Session]:
+    journal, engine = options.get("journal"), options.get("engine")
+    with open_store(journal, engine) as store, store.begin(launch, options) as session:
+        yield session
+
+
+@contextmanager
+def take_over(run_id: str, tools: Tools, options: ResumeOptions) -> Iterator[Session]:
+    journal, engine = options.get("journal"), options.get("engine")
+    with open_store(journal, engine) as store, store.take_over(run_id, tools, options) as session:
+        yield session
