@@ -25,9 +25,10 @@ from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.syntax.reading import read_plan
 from pacc.toolsources.catalogue import Catalogue
 from pacc_runtime.errors import OptionError, UsageError
-from pacc_runtime.suggest import listed, suggestion
-from pacc_runtime.text.decoding import decode_bytes
+from pacc_runtime.options import FLAG, LINE, Kind, check_kinds, count, number, one_of
+from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.lenient import ReadError
+from pacc_runtime.text.places import decode_bytes
 from pacc_runtime.tools.guardrails import GuardrailLike
 from pacc_runtime.values import Json, well_formed
 
@@ -54,8 +55,16 @@ _DEFAULTS: dict[str, Any] = {
     "dry_run": False,
     "confirm": False,
 }
-_LEAST = {"max_repairs": 0, "max_replans": 0, "fallback_max_turns": 1, "task_max_turns": 1}
-_CHOICES = {"form": get_args(PlanForm), "verify": get_args(Verify)}
+_KINDS = {
+    "form": one_of(*get_args(PlanForm)),
+    "verify": one_of(*get_args(Verify)),
+    "max_plan_tokens": count(1),
+    "threshold": number("a number from 0 to 1", 0, 1),
+    **dict.fromkeys(("max_repairs", "max_replans"), count(0, _MAX_COUNT)),
+    **dict.fromkeys(("fallback_max_turns", "task_max_turns"), count(1, _MAX_COUNT)),
+    **dict.fromkeys(("fallback", "memory", "confirm", "dry_run"), FLAG),
+    **dict.fromkeys(("instructions", "fallback_instructions"), Kind("text", lambda v: isinstance(v, str))),
+}
 
 _Options = TypeVar("_Options", bound=ResumeOptions)
 
@@ -79,11 +88,9 @@ def read_reference(reference: Reference) -> Json:
 def _read_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return decode_bytes(_bounded(file.read(MAX_REFERENCE_BYTES + 1), str(path)))
+            return _text_of(_bounded(file.read(MAX_REFERENCE_BYTES + 1), str(path)), str(path))
     except OSError as error:
         raise UsageError(f"Cannot read the context `{path}`: {error.strerror}.") from None
-    except ReadError as error:
-        raise UsageError(f"Cannot read the context `{path}`. {error}") from None
 
 
 def _fetch(url: str) -> tuple[str, str]:
@@ -105,9 +112,23 @@ def _fetch(url: str) -> tuple[str, str]:
                 data = _bounded(data + chunk, name)
                 if time.monotonic() > deadline:
                     raise UsageError(f"The context {name} took more than {_FETCH_SECONDS:g} seconds.")
-            return name, well_formed(data.decode(response.encoding or "utf-8", "replace"))
+            return name, _text_of(data, name, response.charset_encoding)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise UsageError(f"Cannot fetch the context {name}: {type(error).__name__}.") from None
+
+
+def _text_of(data: bytes, name: str, charset: str | None = None) -> str:
+    try:
+        text = decode_bytes(data, charset)
+    except ReadError as error:
+        raise UsageError(f"Cannot read the context `{name}`. {error}") from None
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"Cannot read the context `{name}`: its charset {charset!r} is not usable."
+        ) from None
+    if "\0" in text:
+        raise UsageError(f"Cannot read the context `{name}`: it is binary. Save it as UTF-8 text.")
+    return well_formed(text)
 
 
 def _bounded(data: bytes, name: str) -> bytes:
@@ -217,7 +238,7 @@ class Definition:
 
 def _checked(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that are set."""
-    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+    if not LINE.holds(name):
         raise UsageError("An agent's first argument is its name, one line of text. Its tools are `tools=`.")
     for option in options:
         if option not in AgentOptions.__annotations__:
@@ -225,24 +246,8 @@ def _checked(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
                 f"An agent has no option `{option}`.{suggestion(option, AgentOptions.__annotations__)}"
             )
     given = {option: value for option, value in options.items() if value is not None}
-    for option, value in given.items():
-        if expected := _expected(option, value):
-            raise OptionError([option], f"must be {expected}, not {value!r}.")
+    check_kinds(given, _KINDS)
     return given | {option: well_formed(given[option]) for option in given if option.endswith("instructions")}
-
-
-def _expected(option: str, value: Any) -> str | None:
-    if option in _CHOICES and value not in _CHOICES[option]:
-        return f"one of {listed(_CHOICES[option])}"
-    if option in _LEAST and not (type(value) is int and _LEAST[option] <= value <= _MAX_COUNT):
-        return f"a whole number from {_LEAST[option]} to {_MAX_COUNT}"
-    if option == "max_plan_tokens" and not (type(value) is int and value > 0):
-        return "a positive whole number"
-    if option == "threshold" and not (type(value) in (int, float) and 0 <= value <= 1):
-        return "a number from 0 to 1"
-    if option in ("fallback", "memory", "confirm", "dry_run") and not isinstance(value, bool):
-        return "True or False"
-    return "text" if option.endswith("instructions") and not isinstance(value, str) else None
 
 
 def _several(given: Any) -> list[Any]:

@@ -10,8 +10,9 @@ from itertools import islice
 
 from pacc.checker.types import mismatch
 from pacc_runtime.schemas import parameters
+from pacc_runtime.schemas.structure import rebased
 from pacc_runtime.tools.spec import ToolSpec
-from pacc_runtime.values import Json, Schema
+from pacc_runtime.values import Schema
 
 MAX_STEPS = 10
 
@@ -91,7 +92,7 @@ class _Builder:
     def _define(self, name: str, schema: Schema) -> Schema:
         pointer = f"#/$defs/{name}"
         if name not in self._definitions:
-            self._definitions[name] = _rebased(schema, pointer) if name.startswith("argument") else schema
+            self._definitions[name] = rebased(schema, pointer) if name.startswith("argument") else schema
         return {"$ref": pointer}
 
 
@@ -106,15 +107,3 @@ def _closed(**properties: Schema) -> Schema:
 
 def _one(item: Schema) -> Schema:
     return {"type": "array", "items": item, "minItems": 1, "maxItems": 1}
-
-
-def _rebased(schema: Json, pointer: str) -> Json:
-    """A schema whose own references still hold once it stands at `pointer`."""
-    if isinstance(schema, list):
-        return [_rebased(item, pointer) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    rebased = {key: _rebased(item, pointer) for key, item in schema.items()}
-    if isinstance(target := schema.get("$ref"), str) and target.startswith("#"):
-        rebased["$ref"] = pointer + target[1:]
-    return rebased

@@ -9,9 +9,8 @@ from pacc_runtime.errors import EvaluationError, UsageError
 from pacc_runtime.machine.commands import Failed
 from pacc_runtime.sandbox.templates import inspect_template, render_template
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.text.decoding import decode_bytes
 from pacc_runtime.text.lenient import ReadError
-from pacc_runtime.text.places import Place, Source
+from pacc_runtime.text.places import Place, Source, decode_bytes
 from pacc_runtime.tools.spec import ToolSpec, signature_text
 from pacc_runtime.values import Json, dump
 

@@ -28,9 +28,8 @@ from pacc_runtime.schemas import describe_type
 from pacc_runtime.schemas.structure import spell_path
 from pacc_runtime.schemas.validate import find_faults
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.text.decoding import EncodingError, decode_bytes
 from pacc_runtime.text.lenient import ReadError, read_json, read_located
-from pacc_runtime.text.places import Place, Source
+from pacc_runtime.text.places import EncodingError, Place, Source, decode_bytes
 from pacc_runtime.values import Json, Schema, kind_of, shorten
 
 

@@ -1,6 +1,6 @@
-"""What a configuration file says, once it has been checked. Its paths are absolute, and it holds no key.
+"""`pacc.toml`, read and checked. A `Config`'s paths are absolute, and it holds no API key.
 
-Reads `pacc.toml`. An unknown key is an error, since ignoring a misspelt limit or approval would lift it.
+An unknown key is an error, since ignoring a misspelt limit or approval would lift it.
 """
 
 import os
@@ -13,40 +13,55 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from pacc.config.servers import read_servers
+from pacc.config.servers import ServerEntry, read_servers
 from pacc.config.sources import PACKS, PACKS_WITH_SETTINGS, is_module_name
 from pacc.config.tables import (
     FLAG,
     NAME,
     NAMES,
     PATH,
-    SECONDS,
     TABLE,
     TEXT,
     VARIABLE,
-    Kind,
     Table,
     absolute,
-    count,
-    one_of,
     read_overrides,
     read_text,
 )
 from pacc_runtime.errors import UsageError
 from pacc_runtime.models.endpoint import is_http_url
+from pacc_runtime.options import LINE, MODEL_LIMITS, RUN_LIMITS, Kind, count, one_of
 
 if TYPE_CHECKING:
-    from pacc.config.servers import ServerEntry
     from pacc.engine.options import RunOptions
 
 FILE_NAME = "pacc.toml"
 _TABLES = ("mcpServers", "overrides", "models", "limits", "agent", "temporal", "policy", *PACKS_WITH_SETTINGS)
-_LIMITS = {
-    "timeout": SECONDS,
-    "max_tool_calls": count(0),
-    "max_model_calls": count(0),
-    "max_tokens": count(0),
-    "max_in_flight": count(1),
+_URL = Kind(
+    "an http or https URL with no login in it",
+    lambda value: isinstance(value, str) and is_http_url(value) and "@" not in urlsplit(value).netloc,
+)
+_MODEL_NAME = LINE.worded("a model's name in quotes, with no invisible characters")
+_SINGLE = {
+    "model": _MODEL_NAME,
+    "base_url": _URL,
+    "journal": PATH,
+    "workdir": PATH,
+    "engine": one_of("local", "temporal"),
+}
+_TOP = {"tools": NAMES, **_SINGLE, **dict.fromkeys(_TABLES, TABLE)}
+_MODEL = {"name": _MODEL_NAME, "base_url": _URL, "api_key_env": VARIABLE, **MODEL_LIMITS}
+_AGENT = {
+    "planner_model": _MODEL_NAME,
+    "verifier_model": _MODEL_NAME,
+    "fallback_model": _MODEL_NAME,
+    "max_repairs": count(0),
+    "max_replans": count(0),
+    "verify": one_of("off", "final", "steps"),
+    "fallback": FLAG,
+    "fallback_max_turns": count(1),
+    "instructions": TEXT,
+    "prompts": PATH,
 }
 _TEMPORAL = {
     "address": NAME,
@@ -93,7 +108,7 @@ class Config:
     path: Path | None = None
     # None if the file names neither tools nor servers.
     tools: tuple[str, ...] | None = None
-    servers: "tuple[ServerEntry, ...]" = ()
+    servers: tuple[ServerEntry, ...] = ()
     # Options of `@tool`, by tool.
     overrides: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
     # The settings of `http` and `shell`, by pack.
@@ -130,7 +145,7 @@ class Config:
 
 def load_config(path: str | os.PathLike[str] = FILE_NAME) -> Config:
     """Read a configuration file. Raises `UsageError`, which names the key at fault."""
-    return read_config(Path(path))
+    return _read_config(Path(path))
 
 
 def find_config(folder: str | os.PathLike[str] = ".") -> Config:
@@ -143,44 +158,7 @@ def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
-_URL = Kind(
-    "an http or https URL with no login in it",
-    lambda value: isinstance(value, str) and is_http_url(value) and "@" not in urlsplit(value).netloc,
-)
-_MODEL_NAME = Kind(
-    "a model's name in quotes, with no invisible characters",
-    lambda value: NAME.holds(value) and value.isprintable(),
-)
-_SINGLE = {
-    "model": _MODEL_NAME,
-    "base_url": _URL,
-    "journal": PATH,
-    "workdir": PATH,
-    "engine": one_of("local", "temporal"),
-}
-_TOP = {"tools": NAMES, **_SINGLE, **dict.fromkeys(_TABLES, TABLE)}
-_MODEL = {
-    "name": _MODEL_NAME,
-    "base_url": _URL,
-    "api_key_env": VARIABLE,
-    "timeout": SECONDS,
-    "retries": count(0),
-}
-_AGENT = {
-    "planner_model": _MODEL_NAME,
-    "verifier_model": _MODEL_NAME,
-    "fallback_model": _MODEL_NAME,
-    "max_repairs": count(0),
-    "max_replans": count(0),
-    "verify": one_of("off", "final", "steps"),
-    "fallback": FLAG,
-    "fallback_max_turns": count(1),
-    "instructions": TEXT,
-    "prompts": PATH,
-}
-
-
-def read_config(path: Path) -> Config:
+def _read_config(path: Path) -> Config:
     top = Table(_parse(path), path)
     _refuse_keys(top)
     _refuse_misplaced(top)
@@ -193,7 +171,7 @@ def read_config(path: Path) -> Config:
         overrides=read_overrides(top.child("overrides")),
         packs={pack: values[pack] for pack in PACKS_WITH_SETTINGS if pack in values},
         models={name: _model(table) for name, table in top.child("models").children().items()},
-        limits=top.child("limits").checked(_LIMITS),
+        limits=top.child("limits").checked(RUN_LIMITS),
         agent=top.child("agent").checked(_AGENT),
         temporal=_temporal(top.child("temporal")),
         policy=_policy(top.child("policy")),
@@ -223,7 +201,7 @@ def _refuse_keys(top: Table) -> None:
 
 def _refuse_misplaced(top: Table) -> None:
     """In TOML, a key belongs to the last heading above it."""
-    for key in top.values.keys() & _LIMITS.keys():
+    for key in top.values.keys() & RUN_LIMITS.keys():
         top.fail(key, "belongs under the heading `[limits]`.")
     for heading in ("limits", "agent", "temporal", "policy"):
         table = top.child(heading)

@@ -6,23 +6,10 @@ from typing import Any
 
 import attrs
 
-from pacc.config.tables import (
-    ANYTHING,
-    FLAG,
-    NAME,
-    NAMES,
-    PATH,
-    SECONDS,
-    TABLE,
-    TEXT,
-    Kind,
-    Table,
-    one_of,
-    read_overrides,
-    read_text,
-)
+from pacc.config.tables import FLAG, NAME, NAMES, PATH, TABLE, TEXT, Table, read_overrides, read_text
 from pacc_runtime.errors import UsageError
 from pacc_runtime.mcp.address import Address
+from pacc_runtime.options import ANYTHING, SECONDS, Kind, one_of
 from pacc_runtime.suggest import nearest
 from pacc_runtime.text.lenient import ReadError, read_json
 from pacc_runtime.text.places import Place, Source

@@ -1,62 +1,49 @@
 """Reads a file of settings, and checks its tables against the kinds of value that their keys take.
 
 A message names the file and the key. It quotes no text value, since that may be a secret in the wrong place.
-
-Overrides: the options of `@tool`, set in a file for a tool of any source.
 """
 
-import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 import attrs
 
+from pacc_runtime import options
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
-from pacc_runtime.suggest import listed, suggestion
-from pacc_runtime.text.decoding import EncodingError, decode_bytes
+from pacc_runtime.options import ANYTHING, Kind
+from pacc_runtime.suggest import suggestion
+from pacc_runtime.text.places import EncodingError, decode_bytes
 from pacc_runtime.tools.options import ToolOptions, check_options
 from pacc_runtime.values import dump, kind_of, shorten, well_formed
 
 _BARE_KEY = re.compile(r"[\w-]+")
 
 
-@attrs.frozen
-class Kind:
-    expected: str
-    holds: Callable[[Any], bool]
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and "\0" not in value and well_formed(value) == value
+def _is_text(value: Any) -> bool:
+    return options.TEXT.holds(value) and "\0" not in value
 
 
 def _is_name(value: Any) -> bool:
     return _is_text(value) and bool(value.strip())
 
 
-def count(least: int) -> Kind:
-    return Kind(f"a whole number from {least} up", lambda value: type(value) is int and value >= least)
-
-
-def one_of(*choices: str) -> Kind:
-    return Kind(f"one of {listed(choices)}", lambda value: value in choices)
-
-
-ANYTHING = Kind("anything", lambda value: True)
-FLAG = Kind("`true` or `false`", lambda value: type(value) is bool)
+# Worded for a file, where text has quotes.
+FLAG = options.FLAG.worded("`true` or `false`")
 TEXT = Kind("text in quotes", _is_text)
 NAME = Kind("text in quotes, and not empty", _is_name)
 PATH = Kind("a path in quotes", _is_name)
 NAMES = Kind('a list of names, as in `["a", "b"]`', lambda v: isinstance(v, list) and all(map(_is_name, v)))
-SECONDS = Kind("a number of seconds above 0", lambda v: type(v) in (int, float) and 0 < v < math.inf)
 TABLE = Kind("a table of keys and values", lambda value: isinstance(value, dict))
 VARIABLE = Kind(
     "the name of an environment variable, and never the key itself",
     lambda value: isinstance(value, str) and value.isascii() and value.isidentifier(),
+)
+_OVERRIDES = dict.fromkeys(ToolOptions.__annotations__, ANYTHING) | dict.fromkeys(
+    ("approval", "idempotent", "untrusted"), FLAG
 )
 
 
@@ -131,25 +118,20 @@ def read_text(path: Path) -> str:
         raise UsageError(f"Cannot read `{path}`. {error.message}") from None
 
 
-_KINDS = dict.fromkeys(ToolOptions.__annotations__, ANYTHING) | dict.fromkeys(
-    ("approval", "idempotent", "untrusted"), FLAG
-)
-
-
 def read_overrides(table: Table) -> dict[str, dict[str, Any]]:
-    """What depends on the tool, such as the names in `key`, is checked when it is loaded."""
-    return {name: _options(name, options) for name, options in table.children().items()}
+    """Options of `@tool`, by tool. What depends on the tool, such as the names in `key`, is checked on loading."""
+    return {name: _overrides(name, each) for name, each in table.children().items()}
 
 
-def _options(name: str, table: Table) -> dict[str, Any]:
+def _overrides(name: str, table: Table) -> dict[str, Any]:
     for key, value in table.values.items():
-        if key not in _KINDS and isinstance(value, dict):
+        if key not in _OVERRIDES and isinstance(value, dict):
             table.fail(key, f'is not an option. A name with a dot needs quotes: `"{name}.{key}"`.')
     # A JSON null counts as absent. As an option it would lift a server's timeout.
-    options = {key: value for key, value in table.checked(_KINDS).items() if value is not None}
-    for option, value in options.items():
+    given = {key: value for key, value in table.checked(_OVERRIDES).items() if value is not None}
+    for option, value in given.items():
         try:
             check_options(name, {option: value})
         except UsageError as error:
             table.fail(option, f"cannot be used. {error}")
-    return options
+    return given

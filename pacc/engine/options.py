@@ -1,6 +1,5 @@
 """The keyword options of the functions that run something, and their checks."""
 
-import math
 import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias, TypedDict
@@ -8,8 +7,8 @@ from typing import Any, TypeAlias, TypedDict
 from pacc.engine.models import ModelSource
 from pacc.engine.temporal.settings import Temporal
 from pacc_runtime.drivers.policy import Approver
-from pacc_runtime.errors import OptionError
 from pacc_runtime.events import Observer
+from pacc_runtime.options import FUNCTION, PATH, RUN_LIMITS, Kind, check_kinds, number
 from pacc_runtime.suggest import suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -17,8 +16,20 @@ StrPath: TypeAlias = str | os.PathLike[str]
 DEFAULT_JOURNAL = ".pacc/runs.db"
 
 _MAX_RUN_ID_LENGTH = 200
-# The least that each may be.
-_COUNTS = {"max_tool_calls": 0, "max_model_calls": 0, "max_tokens": 0, "max_in_flight": 1}
+_FILE = Kind(PATH.expected, lambda value: PATH.holds(value) and str(value) != ":memory:")
+_KINDS = {
+    **RUN_LIMITS,
+    "grace": number("a number of seconds from 0 up", 0),
+    "approver": FUNCTION,
+    "on_event": FUNCTION,
+    "engine": Kind("a `pacc.Temporal(...)`, or None for the local engine", lambda v: isinstance(v, Temporal)),
+    "journal": _FILE,
+    "workdir": _FILE,
+    "run_id": Kind(
+        f"one line of 1 to {_MAX_RUN_ID_LENGTH} characters",
+        lambda value: isinstance(value, str) and value.isprintable() and 0 < len(value) <= _MAX_RUN_ID_LENGTH,
+    ),
+}
 
 
 class WorkerOptions(TypedDict, total=False):
@@ -49,29 +60,5 @@ def check_options(options: Mapping[str, Any], known: Mapping[str, object]) -> No
     for name, value in options.items():
         if name not in known:
             raise TypeError(f"There is no option `{name}`.{suggestion(name, known)}")
-        if value is not None and (expected := _expected(name, value)):
-            raise OptionError([name], f"must be {expected}, not {value!r}.")
-
-
-def _expected(name: str, value: Any) -> str | None:
-    """What the value should have been, if it is not."""
-    is_number = type(value) in (int, float) and math.isfinite(value)
-    if name in _COUNTS and not (type(value) is int and value >= _COUNTS[name]):
-        return f"a whole number from {_COUNTS[name]} up"
-    if name == "timeout" and not (is_number and value > 0):
-        return "a positive number of seconds"
-    if name == "grace" and not (is_number and value >= 0):
-        return "a number of seconds from 0 up"
-    if name in ("approver", "on_event") and not callable(value):
-        return "a function"
-    if name == "engine" and not isinstance(value, Temporal):
-        return "a `pacc.Temporal(...)`, or None for the local engine"
-    if name in ("journal", "workdir") and not (
-        isinstance(value, str | os.PathLike) and str(value) not in ("", ":memory:")
-    ):
-        return "a path"
-    if name == "run_id" and not (
-        isinstance(value, str) and value.isprintable() and 0 < len(value) <= _MAX_RUN_ID_LENGTH
-    ):
-        return f"one line of 1 to {_MAX_RUN_ID_LENGTH} characters"
-    return None
+        if value is not None:
+            check_kinds({name: value}, _KINDS)

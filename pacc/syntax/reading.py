@@ -16,9 +16,8 @@ from pacc.syntax.json_form.limits import (
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_DEPTH, MAX_SOURCE_BYTES
-from pacc_runtime.text.decoding import EncodingError, decode_bytes
 from pacc_runtime.text.lenient import ReadError, Reading, read_value, skip_trivia
-from pacc_runtime.text.places import NOWHERE, Place, Source
+from pacc_runtime.text.places import NOWHERE, EncodingError, Place, Source, decode_bytes
 from pacc_runtime.values import Json
 
 _UNNAMED = "<plan>"

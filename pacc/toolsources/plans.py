@@ -14,7 +14,7 @@ from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.reading import read_plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
 from pacc_runtime.errors import UsageError
-from pacc_runtime.schemas.structure import map_subschemas
+from pacc_runtime.schemas.structure import rebased
 from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Schema
@@ -144,7 +144,7 @@ def _spec(name: str, compiled: Compiled) -> ToolSpec:
 def _input_schema(inputs: Mapping[str, Schema]) -> Schema:
     properties, definitions = {}, {}
     for index, (name, declared) in enumerate(inputs.items()):
-        schema = _rebased(declared, f"#/$defs/input{index}")
+        schema = rebased(declared, f"#/$defs/input{index}")
         if schema != declared:
             definitions[f"input{index}"] = schema
         # A null default marks an optional input, whatever its type.
@@ -158,14 +158,6 @@ def _input_schema(inputs: Mapping[str, Schema]) -> Schema:
     required = [name for name, schema in inputs.items() if "default" not in schema]
     whole = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     return whole | {"$defs": definitions} if definitions else whole
-
-
-def _rebased(schema: Schema, root: str) -> Schema:
-    """An input's references point into its own schema, which is now part of a larger one."""
-    copy = map_subschemas(schema, lambda inner: _rebased(inner, root))
-    if isinstance(copy.get("$ref"), str):
-        copy["$ref"] = root + copy["$ref"].removeprefix("#")
-    return copy
 
 
 def _rejection(saved: SavedPlan, code: str, message: str, at: Place) -> PlanError:

@@ -1,11 +1,16 @@
 """Reads a pack's table of settings. A mistake is a ValueError that names the table and the key."""
 
 import difflib
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from pacc_runtime.options import SECONDS, Kind, count
+
 _MAX_LISTED = 12
+_TEXTS = Kind(
+    "a list of strings, none of them empty",
+    lambda value: isinstance(value, list | tuple) and all(isinstance(item, str) and item for item in value),
+)
 
 
 class Settings:
@@ -22,10 +27,7 @@ class Settings:
         return ValueError(f"`{key}` in `[{self._pack}]` {problem}")
 
     def texts(self, key: str) -> list[str]:
-        value = self._table.get(key, [])
-        if not isinstance(value, list | tuple) or not all(isinstance(item, str) and item for item in value):
-            raise self.error(key, "must be a list of strings, none of them empty.")
-        return list(value)
+        return list(self._value(key, [], _TEXTS))
 
     def allowlist(self, what: str, example: str) -> list[str]:
         if not (entries := self.texts("allow")):
@@ -36,21 +38,20 @@ class Settings:
         return entries
 
     def seconds(self, key: str, default: float) -> float:
-        value = self._table.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < math.inf:
-            raise self.error(key, "must be a number of seconds above 0.")
-        return float(value)
+        return float(self._value(key, default, SECONDS))
 
     def size(self, key: str, default: int) -> int:
-        value = self._table.get(key, default)
-        if type(value) is not int or value <= 0:
-            raise self.error(key, "must be a whole number of bytes above 0.")
-        return value
+        return int(self._value(key, default, count(1).worded("a whole number of bytes above 0")))
 
     def tables(self, key: str, example: str) -> Mapping[str, Mapping[str, str]]:
         value = self._table.get(key, {})
         if not isinstance(value, Mapping) or not all(map(_is_table_of_text, value.values())):
             raise self.error(key, f"must hold tables of strings, as in `{example}`.")
+        return value
+
+    def _value(self, key: str, default: object, kind: Kind) -> Any:
+        if not kind.holds(value := self._table.get(key, default)):
+            raise self.error(key, f"must be {kind.expected}.")
         return value
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes text files. Line endings are never translated, and an encoding is never guessed.
+"""Reads and writes text files. Line endings are never translated, and a legacy encoding is never guessed.
 
 A write is whole or absent, and is on the disk before it returns. `ToolError` means that no file changed.
 In each function `real` has passed the workspace's checks, and `path` is the name to use in messages.
@@ -6,6 +6,7 @@ In each function `real` has passed the workspace's checks, and `path` is the nam
 
 import codecs
 import contextlib
+import json
 import os
 import re
 import stat
@@ -18,13 +19,9 @@ from pacc_tools._workspace import refusing
 
 MAX_FILE_BYTES = 32 << 20
 
-# UTF-32's first mark starts with UTF-16's, so it is tried before.
-MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
+# To write a file back in its own byte order. UTF-32's first mark starts with UTF-16's, so it comes before.
+_MARKS = {
+    "\ufeff".encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 }
 # Python has other codecs, which are no encodings of files, and some of which take quadratic time.
 _FILE_ENCODING = re.compile(r"utf-(8|16-|32-)|ascii|cp\d|iso8859|mac-|koi8|shift_jis|euc_|gb|big5|tis")
@@ -139,23 +136,28 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> Text:
-    mark = next((mark for mark in MARKS if data.startswith(mark)), b"")
-    encoding = MARKS.get(mark) or (file_encoding(asked) if asked else "utf-8")
-    body = data[len(mark) :]
+    encoding = file_encoding(asked) if asked else json.detect_encoding(data)
     try:
-        content = codecs.getincrementaldecoder(encoding)().decode(body, whole)
+        # Incremental, since a sample may end in the middle of a character.
+        content = codecs.getincrementaldecoder(encoding)().decode(data, whole)
     except UnicodeDecodeError as error:
-        if mark or asked or b"\0" not in body:
-            line = body[: error.start].decode(encoding, "replace").count("\n") + 1
-            advice = "" if mark else ' Read it with the `encoding` that it was saved in, such as "cp1252".'
-            raise ToolError(f"`{path}` is not {encoding.upper()} text, from line {line}.{advice}") from None
+        if encoding != "utf-8" or asked or b"\0" not in data:
+            line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+            raise ToolError(
+                f"`{path}` is not {encoding.upper().removesuffix('-SIG')} text, from line {line}. "
+                'Read it with the `encoding` that it was saved in, such as "cp1252".'
+            ) from None
         content = "\0"
     if "\0" in content:
         raise ToolError(
             f"`{path}` is a binary file, not text. "
             'If it is UTF-16 without a byte order mark, read it with the `encoding` "utf-16-le".'
         )
-    return Text(content, encoding, mark)
+    for mark, name in _MARKS.items():
+        if data.startswith(mark) and name.startswith(encoding.removesuffix("-sig")):
+            # A codec that is told its byte order leaves the mark in the text.
+            return Text(content[1:] if name == encoding else content, name, mark)
+    return Text(content, encoding)
 
 
 def file_encoding(asked: str) -> str:

@@ -1,3 +1,6 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import anyio
 import jsonschema_rs
 import pytest
@@ -5,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pacc
+from pacc.agent.options import read_reference
 from pacc.agent.plan_schema import plan_schema
 from pacc.testing import ScriptedModel
 from pacc.toolsources.loader import load_tools
@@ -95,6 +99,36 @@ def test_context_and_prefill_reach_the_planner(shop, tmp_path):
     made = agent(shop, LOOK, context=["A note.", tmp_path / "rules.txt"], prefill=prefill)
     made.run("Look.")
     assert all(text in prompt(made.planner) for text in ("A note.", "Größe matters", "three open orders"))
+
+
+def fetched(body, content_type):
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: {content_type}\r\n\r\n".encode() + body)
+
+    with HTTPServer(("127.0.0.1", 0), Page) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        return read_reference(f"http://127.0.0.1:{server.server_port}/rules")["text"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("content_type", ["text/plain", "text/plain; charset={}"])
+def test_a_context_url_reads_as_the_same_file_does(tmp_path, encoding, content_type):
+    (file := tmp_path / "rules.txt").write_bytes("\ufeffGröße 一".encode(encoding))
+    assert (
+        fetched(file.read_bytes(), content_type.format(encoding))
+        == read_reference(file)["text"]
+        == "Größe 一"
+    )
+
+
+def test_a_context_url_is_in_a_legacy_encoding_only_if_it_says_so():
+    body = "Rules\nGröße".encode("cp1252")
+    assert fetched(body, "text/plain; charset=windows-1252") == "Rules\nGröße"
+    with pytest.raises(pacc.UsageError, match=r"/rules`.*0xF6 on line 2"):
+        fetched(body, "text/plain")
+    with pytest.raises(pacc.UsageError, match="charset 'zlib' is not usable"):
+        fetched(body, "text/plain; charset=zlib")
 
 
 def test_a_context_url_that_fails_is_refused_without_its_secrets(shop):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pacc_runtime.text.decoding import decode_bytes
 from pacc_runtime.text.lenient import ReadError, read_json, read_located, read_value
+from pacc_runtime.text.places import decode_bytes
 
 TEXTS = st.text("a \"'\\/#*,:]}\r\n\0\x7fé“\u2028😀\U000e0001", max_size=6)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS
@@ -115,7 +115,7 @@ def test_places():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 @pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "bom"])
 def test_encodings(encoding, mark):
-    for text in ('{"größe": "一😀"}\r\n', "1", "[]", "日本の計画:\n{}"):
+    for text in ('{"größe": "一😀"}\r\n', "1", "[]", "日本の計画:\n{}" if mark else "# 日本の計画\n{}"):
         assert decode_bytes((mark + text).encode(encoding)) == text
 
 
@@ -123,6 +123,8 @@ def test_encodings(encoding, mark):
     ("data", "code", "offset", "words"),
     [
         ('{\n"é": 1}'.encode("cp1252"), "syntax", 3, "byte 0xE9 on line 2"),
+        (b"\xef\xbb\xbf{\n\xe9}", "syntax", 2, "not valid UTF-8: byte 0xE9 on line 2"),
+        ("日本".encode("utf-16-le"), "syntax", 0, "save the file as UTF-8"),
         ("{}".encode("utf-16")[:-1], "truncated", 1, "cut off"),
     ],
 )

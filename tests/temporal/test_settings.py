@@ -40,7 +40,7 @@ def test_a_setting_beats_the_environment(monkeypatch):
     [
         ({"address": 7233}, "`address` must be one line of text"),
         ({"address": "https://host:1"}, "not a URL"),
-        ({"routes": ["a=b"]}, "`routes` must map"),
+        ({"routes": ["a=b"]}, "`routes` must be a map"),
         ({"store": ""}, "`store` must be a path"),
         ({"api_key_env": "UNSET_KEY"}, "`UNSET_KEY` should hold"),
         ({"tls_ca": "absent.pem"}, "Cannot read absent.pem"),

@@ -46,10 +46,10 @@ def test_with_options_changes_a_copy_and_keeps_the_rest():
     [
         ({"effect": "reed"}, "`pure`, `read`, `write`"),
         ({"retrys": 1}, "Did you mean `retries`?"),
-        ({"retries": -1}, "0 or more"),
-        ({"retries": True}, "an integer"),
+        ({"retries": -1}, "from 0 up"),
+        ({"retries": True}, "a whole number"),
         ({"timeout": float("nan")}, "seconds"),
-        ({"concurrency": 0}, "1 or more"),
+        ({"concurrency": 0}, "from 1 up"),
         ({"name": ""}, "text"),
         ({"approval": "no"}, "a function"),
         ({"key": ["ordr"]}, "Did you mean `order`?"),

@@ -35,14 +35,25 @@ def test_text_is_kept_byte_for_byte(call, work, content):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
-def test_edits_keep_the_mark_the_encoding_the_line_endings_and_the_mode(call, work, encoding):
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "bom"])
+@pytest.mark.parametrize("named", [False, True])
+def test_edits_keep_the_mark_the_encoding_the_line_endings_and_the_mode(call, work, encoding, mark, named):
     file = work / "a.txt"
-    file.write_bytes("\ufeffé\r\nb\r\n".encode(encoding))
+    file.write_bytes(f"{mark}é\r\nb\r\n".encode(encoding))
     file.chmod(0o750)
     assert call("read_file", path="a.txt") == "é\r\nb\r\n"
-    assert call("edit_file", path="a.txt", old_string="é\nb", new_string="x\ny")["replacements"] == 1
+    assert (
+        call(
+            "edit_file",
+            path="a.txt",
+            old_string="é\nb",
+            new_string="x\ny",
+            encoding=encoding if named else None,
+        )["replacements"]
+        == 1
+    )
     call("append_file", path="a.txt", content="ü")
-    assert (file.read_bytes(), file.stat().st_mode & 0o777) == ("\ufeffx\r\ny\r\nü".encode(encoding), 0o750)
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (f"{mark}x\r\ny\r\nü".encode(encoding), 0o750)
 
 
 def test_another_encoding_is_used_only_when_named(call, work):

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
-from pacc_runtime.errors import OptionError, UsageError
+from pacc_runtime.errors import UsageError
+from pacc_runtime.options import LINE, PATH, Kind, check_kinds
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -15,6 +16,15 @@ if TYPE_CHECKING:
 _Path: TypeAlias = str | os.PathLike[str]
 
 DEFAULT_TASK_QUEUE = "pacc"
+
+_KINDS = {
+    **dict.fromkeys(("address", "namespace", "task_queue", "api_key_env"), LINE.or_none()),
+    **dict.fromkeys(("tls_ca", "tls_cert", "tls_key", "store"), PATH.or_none()),
+    "routes": Kind(
+        "a map from tools' names to task queues",
+        lambda value: isinstance(value, Mapping) and all(map(LINE.holds, (*value, *value.values()))),
+    ),
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -54,18 +64,7 @@ class Temporal:
                 f"The Temporal engine needs `{missing[0]}`, which is not installed. "
                 'Install pacc with its extra: `pip install "pacc-lang[temporal]"`.'
             )
-        for name in ("address", "namespace", "task_queue", "api_key_env"):
-            if not ((value := getattr(self, name)) is None or _is_name(value)):
-                raise OptionError([name], f"must be one line of text, not {value!r}.", "Temporal")
-        for name in ("tls_ca", "tls_cert", "tls_key", "store"):
-            if not isinstance(value := getattr(self, name), str | os.PathLike | None) or value == "":
-                raise OptionError([name], f"must be a path, not {value!r}.", "Temporal")
-        if not (
-            isinstance(self.routes, Mapping) and all(map(_is_name, (*self.routes, *self.routes.values())))
-        ):
-            raise OptionError(
-                ["routes"], f"must map tools' names to task queues, not {self.routes!r}.", "Temporal"
-            )
+        check_kinds({name: getattr(self, name) for name in _KINDS}, _KINDS, "Temporal")
         if self.tls is False and (self.tls_ca or self.tls_cert or self.tls_key):
             raise UsageError(
                 "TLS is turned off for Temporal, but a certificate is given. Drop one of the two."
@@ -74,7 +73,3 @@ class Temporal:
 
 def task_queue_of(engine: Temporal) -> str:
     return engine.task_queue or os.environ.get("TEMPORAL_TASK_QUEUE", "").strip() or DEFAULT_TASK_QUEUE
-
-
-def _is_name(value: object) -> bool:
-    return isinstance(value, str) and value.isprintable() and bool(value.strip())

@@ -6,8 +6,8 @@ from pathlib import Path
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.journal.entries import KINDS, Entry, History
 from pacc_runtime.journal.sqlite import FORMAT
-from pacc_runtime.text.decoding import decode_bytes
 from pacc_runtime.text.lenient import ReadError
+from pacc_runtime.text.places import decode_bytes
 from pacc_runtime.values import Json, dump
 
 

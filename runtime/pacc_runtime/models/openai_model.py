@@ -14,6 +14,7 @@ from pacc_runtime.models.dialect import Dialect, Negotiation
 from pacc_runtime.models.endpoint import DEFAULT_URL, Endpoint, is_http_url, without_credentials
 from pacc_runtime.models.failures import Cause, Failure, read_completion
 from pacc_runtime.models.protocol import ModelReply, ModelRequest
+from pacc_runtime.options import LINE, MODEL_LIMITS
 from pacc_runtime.values import Json, well_formed
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -39,12 +40,15 @@ class OpenAIModel:
         timeout: float = 600.0,
         retries: int = 4,
     ) -> None:
-        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        if not LINE.holds(name):
             raise UsageError(f"A model's name must be one line of text, but it is {name!r}.")
-        if not (isinstance(timeout, int | float) and 0 < timeout < float("inf")):
-            raise UsageError(f"A model's `timeout` must be a positive number of seconds, not {timeout!r}.")
-        if not (isinstance(retries, int) and retries >= 0):
-            raise UsageError(f"A model's `retries` must be a whole number from 0 up, not {retries!r}.")
+        for option, value in {"timeout": timeout, "retries": retries}.items():
+            # Subclasses of numbers, such as NumPy's, are taken here.
+            plain = (
+                int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else value
+            )
+            if not (kind := MODEL_LIMITS[option]).holds(plain):
+                raise UsageError(f"A model's `{option}` must be {kind.expected}, not {value!r}.")
         self.name = name
         self._api_key_env = api_key_env
         self._timeout = timeout

@@ -14,10 +14,10 @@ The constraints on single values that servers can enforce. The rest are left to 
 
 import json
 import re
-from urllib.parse import unquote
 
 import attrs
 
+from pacc_runtime.schemas.structure import resolve
 from pacc_runtime.values import Json, Schema, dump
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
@@ -310,16 +310,7 @@ class _Deriver:
 
     def _target(self, schema: Schema) -> Schema | None:
         """What a `$ref` into the same document points at."""
-        pointer = schema.get("$ref")
-        if not isinstance(pointer, str) or not (pointer == "#" or pointer.startswith("#/")):
-            return None
-        target: Json = self._root
-        for part in unquote(pointer).split("/")[1:]:
-            key = part.replace("~1", "/").replace("~0", "~")
-            try:
-                target = target[int(key) if isinstance(target, list) else key]
-            except (LookupError, TypeError, ValueError):
-                return None
+        target = resolve(schema.get("$ref"), self._root)
         return target if isinstance(target, dict) else None
 
     def _flatten(self, schema: Json) -> Schema:

@@ -4,6 +4,7 @@ Connections belong to an event loop, so each loop has one pool, which all models
 request once no call is using it, and at the latest when its loop ends.
 """
 
+import json
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -156,7 +157,8 @@ async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str
         raise Dropped(_root_cause(error)) from None
     except ValueError as error:
         raise ModelError(f"The request cannot be sent to a model: {endpoint.quote(str(error))}.") from None
-    return Response(response.status_code, response.headers, response.content.decode("utf-8-sig", "replace"))
+    text = response.content.decode(json.detect_encoding(response.content), "replace")
+    return Response(response.status_code, response.headers, text)
 
 
 def _root_cause(error: BaseException) -> str:

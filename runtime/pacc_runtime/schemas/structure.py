@@ -96,6 +96,14 @@ def resolve(reference: Json, root: Schema) -> Schema | bool | None:
     return target if isinstance(target, dict | bool) else None
 
 
+def rebased(schema: Schema, pointer: str) -> Schema:
+    """A copy whose references into itself still hold once it stands at `pointer` in a larger schema."""
+    copy = map_subschemas(schema, lambda inner: rebased(inner, pointer))
+    if isinstance(reference := copy.get("$ref"), str) and reference.startswith("#"):
+        copy["$ref"] = pointer + reference[1:]
+    return copy
+
+
 def as_schema(part: Json) -> Schema:
     """A subschema as an object, for it may also be a boolean."""
     if isinstance(part, dict):

@@ -1,8 +1,9 @@
-"""Where each part of a value stands in the text that it was read from.
+"""Source text: how it is decoded from bytes, the places in it, and the error that points at one.
 
-The error that every reader of text raises.
+Readers record offsets. A line and a column are worked out only when a message needs them.
 """
 
+import json
 import re
 from bisect import bisect_right
 from functools import cached_property
@@ -17,6 +18,7 @@ _NOT_ONE_TO_ONE = re.compile(r"[\\\r]")
 _WRITTEN_CHARACTER = re.compile(
     r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\{\w+\}|\\u\w{4}|\\U\w{8}|\\x\w\w|\\?(?:\r\n|.)", re.DOTALL
 )
+_SHOWN_BYTES = 4096
 
 Code: TypeAlias = Literal["syntax", "truncated", "limit", "no-plan", "invalid-plan"]
 
@@ -101,3 +103,40 @@ class ReadError(PaccError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class EncodingError(ReadError):
+    """`text` is the file as far as it can be shown, which `offset` points into."""
+
+    text = ""
+
+
+def decode_bytes(data: bytes, charset: str | None = None) -> str:
+    """The text, without its byte order mark. Line ends stay as they are.
+
+    With no declared `charset` it is UTF-8, UTF-16 or UTF-32. A legacy code page is refused, never guessed.
+    """
+    encoding = charset or json.detect_encoding(data)
+    try:
+        return data.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        raise _undecodable(error, encoding) from None
+
+
+def _undecodable(error: UnicodeDecodeError, encoding: str) -> EncodingError:
+    before, shown = (
+        error.object[:end].decode(encoding, "replace").lstrip("\ufeff")
+        for end in (error.start, error.start + _SHOWN_BYTES)
+    )
+    name, line = encoding.upper().removesuffix("-SIG"), len(_LINE_BREAK.findall(before)) + 1
+    if error.reason == "truncated data":
+        message = f"The {name} text is cut off in the middle of a character, on line {line}."
+        fault = EncodingError(message, len(before), "truncated")
+    else:
+        fault = EncodingError(
+            f"The text is not valid {name}: byte 0x{error.object[error.start]:02X} on line {line} starts no "
+            "character. It may be in a legacy encoding such as Windows-1252; save the file as UTF-8.",
+            len(before),
+        )
+    fault.text = shown
+    return fault

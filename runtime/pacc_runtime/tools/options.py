@@ -1,17 +1,17 @@
 """The options of `@tool`: each is checked, then laid over what the function says of itself."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 import attrs
 
 from pacc_runtime.errors import UsageError
-from pacc_runtime.suggest import listed, suggestion
+from pacc_runtime.options import FLAG, LINE, SECONDS, TEXT, Kind, count, one_of
+from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.guardrails import Check, GuardrailLike, approval_guardrail, read_guardrails
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.tools.spec import EFFECTS, Effect, ToolSpec
-from pacc_runtime.values import Schema, shorten, well_formed
+from pacc_runtime.values import Schema, shorten
 
 
 class ToolOptions(TypedDict, total=False):
@@ -31,40 +31,25 @@ class ToolOptions(TypedDict, total=False):
     guarded: Sequence[str]
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and well_formed(value) == value
-
-
-def _is_names(value: object) -> bool:
-    return isinstance(value, str) or (isinstance(value, list | tuple) and all(map(_is_text, value)))
-
-
-_FLAG = ("`True` or `False`", lambda value: type(value) is bool)
-_NAMES = ("a list of parameter names", _is_names)
-_SCHEMA = ("a JSON Schema, as a dict", lambda value: isinstance(value, Mapping))
-_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "name": (
-        "text on one line",
-        lambda value: _is_text(value) and value.isprintable() and bool(value.strip()),
-    ),
-    "description": ("text", _is_text),
+_NAMES = Kind(
+    "a list of parameter names",
+    lambda value: isinstance(value, str) or (isinstance(value, list | tuple) and all(map(TEXT.holds, value))),
+)
+_SCHEMA = Kind("a JSON Schema, as a dict", lambda value: isinstance(value, Mapping))
+_KINDS = {
+    "name": LINE,
+    "description": TEXT,
     "input_schema": _SCHEMA,
     "output_schema": _SCHEMA,
-    "effect": (f"one of {listed(EFFECTS)}", lambda value: value is None or value in EFFECTS),
-    "idempotent": _FLAG,
+    "effect": one_of(*EFFECTS).or_none(),
+    "idempotent": FLAG,
     "key": _NAMES,
-    "approval": ("`True`, `False` or a function", lambda value: type(value) is bool or callable(value)),
-    "retries": ("an integer, 0 or more", lambda value: type(value) is int and value >= 0),
-    "timeout": (
-        "a number of seconds above 0",
-        lambda value: value is None or (type(value) in (int, float) and 0 < value < math.inf),
-    ),
-    "concurrency": (
-        "an integer, 1 or more",
-        lambda value: value is None or (type(value) is int and value > 0),
-    ),
-    "guardrails": ("a list", lambda value: isinstance(value, list | tuple)),
-    "untrusted": _FLAG,
+    "approval": Kind("`True`, `False` or a function", lambda value: FLAG.holds(value) or callable(value)),
+    "retries": count(0),
+    "timeout": SECONDS.or_none(),
+    "concurrency": count(1).or_none(),
+    "guardrails": Kind("a list", lambda value: isinstance(value, list | tuple)),
+    "untrusted": FLAG,
     "guarded": _NAMES,
 }
 
@@ -72,10 +57,10 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 def check_options(name: str, options: Mapping[str, Any]) -> None:
     """Check what can be checked without the function's hints."""
     for option, value in options.items():
-        if option not in _RULES:
-            hint = suggestion(option, _RULES, "options")
+        if option not in _KINDS:
+            hint = suggestion(option, _KINDS, "options")
             raise UsageError(f"The tool `{name}` is given `{option}`, which is not an option.{hint}")
-        expected, holds = _RULES[option]
+        expected, holds = _KINDS[option]
         if not holds(value):
             raise UsageError(
                 f"The `{option}` of the tool `{name}` must be {expected}, and is {shorten(repr(value))}."

@@ -1,13 +1,12 @@
 """Turns a server's answer into a result, or into the error that says what became of the request."""
 
-import codecs
 import json
 import re
 from collections.abc import Collection
 from typing import Any
 
 from pacc_runtime import OutcomeUnknown, ToolError
-from pacc_tools._storage import MARKS, file_encoding
+from pacc_tools._storage import file_encoding
 from pacc_tools.http._exchange import Answer
 from pacc_tools.http._policy import Scrubber
 
@@ -83,27 +82,24 @@ def _text(answer: Answer) -> str:
     if (content := answer.content) is None:
         raise _Unreadable(answer.problem)
     media_type = _media_type(answer)
-    mark = next((mark for mark in MARKS if content.startswith(mark)), b"")
-    encoding = MARKS.get(mark) or _declared_encoding(answer, content)
+    encoding = _declared_encoding(answer, content) or json.detect_encoding(content)
     try:
         # Pages often hold a stray byte, which U+FFFD then marks. In data, it would be a silent change.
-        text = codecs.decode(
-            content[len(mark) :], encoding, "replace" if _TEXT_TYPE.fullmatch(media_type) else "strict"
-        )
+        text = content.decode(encoding, "replace" if _TEXT_TYPE.fullmatch(media_type) else "strict")
     except UnicodeError:
         text = "\0"
     if "\0" in text:
         raise _Unreadable(
             f"is not {encoding.upper()} text or JSON: its type is `{media_type or 'not given'}`"
         )
-    return text
+    return text.removeprefix("\ufeff")
 
 
-def _declared_encoding(answer: Answer, content: bytes) -> str:
+def _declared_encoding(answer: Answer, content: bytes) -> str | None:
     declared = _CHARSET.search(answer.headers.get("content-type", ""))
     if declared is None and _media_type(answer).endswith(("html", "xml")):
         declared = _CHARSET.search(content[:1024].decode("latin-1"))
     try:
-        return file_encoding(declared[1]) if declared else "utf-8"
+        return file_encoding(declared[1]) if declared else None
     except ToolError:
-        return "utf-8"
+        return None
