@@ -1,3 +1,5 @@
+"""The passes in order: check a plan that has been read, check its untrusted flow, and lower it."""
+
 from collections.abc import Collection, Mapping
 
 import attrs
@@ -37,7 +39,7 @@ def compile_read(
     untrusted: Collection[str] = (),
     options: Options | None = None,
 ) -> Compiled:
-    """`kept` are values from an agent's earlier plans, of which strangers can write the `untrusted` ones."""
+    """`kept` are values from an agent's earlier plans, and `untrusted` names those that may hold untrusted text."""
     options = options or Options()
     checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
     if any(tool.guarded for tool in tools.values()):

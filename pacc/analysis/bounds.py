@@ -1,14 +1,15 @@
-"""The most calls that a run can make, from one pass over the IR.
+"""The most calls that a run can make: in total (`bounds_of`), and at each place in the plan (`sites_of`).
 
-Sugar has been lowered to loops, so second attempts, judges and task turns need no rule of their own here. A total is
-counted as a thing in itself, since the branch with the most calls need not have the most calls of each tool.
+Sugar has been lowered to loops, so second attempts, judges and task turns are counted like any other loop. A total is
+counted apart from the tools, since the branch with the most calls need not have the most calls of each tool.
 A call that is made again after a crash, or because a person said so, is not counted.
-
-Each place in a plan that calls a tool, a model or a person, with the loops that multiply it.
 """
 
-from collections.abc import Iterable
-from typing import Literal, TypeAlias
+import math
+import operator
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Literal, TypeAlias, assert_never
 
 import attrs
 
@@ -16,6 +17,7 @@ from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Approval, Block, Call, ForEach, Generate, Node, Repeat, blocks_of
 from pacc_runtime.ir.operands import Constant, ListOf, Operand
+from pacc_runtime.ir.origins import Origin
 from pacc_runtime.tools.spec import Effect
 
 # None stands for no bound but the run's budget.
@@ -29,7 +31,7 @@ VERDICT_HOOK = ":judge"
 _ALL_TOOLS: _Key = ("tools", None)
 _ALL_MODELS: _Key = ("models", None)
 
-FactorKind = Literal["max", "items", "rounds", "turns", "calls", "guardrail", "replies", "retries"]
+_FactorKind = Literal["max", "items", "rounds", "turns", "calls", "guardrail", "replies", "retries"]
 
 # Plans that call plans can have exponentially many. Past this, such a call is listed, but not what is inside it.
 _MOST_SITES = 10_000
@@ -53,13 +55,13 @@ class Bounds:
     max_model_calls: Count
 
 
-def bounds_of(work: Runnable) -> Bounds:
-    cost = _Counter(work, {}).total()
-    models = (name for each in all_runnables(work) for name in each.models)
+def bounds_of(runnable: Runnable) -> Bounds:
+    cost = _Counter(runnable, {}).total()
+    models = (name for each in all_runnables(runnable) for name in each.models)
     return Bounds(
         tools={
             name: ToolBound(spec.effect, cost.get(("tool", name), 0))
-            for name, spec in real_tools(work).items()
+            for name, spec in real_tools(runnable).items()
             if name != VERDICT_HOOK
         },
         models={name: cost.get(("model", name), 0) for name in models},
@@ -77,27 +79,27 @@ def most_rounds(loop: ForEach | Repeat) -> int:
     return loop.limit
 
 
-def times(count: Count, factor: int) -> Count:
+def _times(count: Count, factor: int) -> Count:
     return 0 if factor == 0 else None if count is None else count * factor
 
 
 class _Counter:
-    def __init__(self, work: Runnable, known: dict[int, _Cost]) -> None:
-        """`known` is by the identity of nested work, which many plans may share."""
-        self._work = work
-        for inner in work.nested.values():
+    def __init__(self, runnable: Runnable, known: dict[int, _Cost]) -> None:
+        """`known` is holds the cost of each nested plan or agent by its identity, since many plans may share one."""
+        self._runnable = runnable
+        for inner in runnable.nested.values():
             if id(inner) not in known:
                 known[id(inner)] = _Counter(inner, known).total()
-        self._nested = {name: known[id(inner)] for name, inner in work.nested.items()}
+        self._nested = {name: known[id(inner)] for name, inner in runnable.nested.items()}
 
     def total(self) -> _Cost:
-        work = self._work
-        if not isinstance(work, RunnablePlan):
-            tools: list[_Key] = [("tool", name) for name in real_tools(work)]
-            models: list[_Key] = [("model", name) for each in all_runnables(work) for name in each.models]
+        runnable = self._runnable
+        if not isinstance(runnable, RunnablePlan):
+            tools: list[_Key] = [("tool", name) for name in real_tools(runnable)]
+            models: list[_Key] = [("model", name) for each in all_runnables(runnable) for name in each.models]
             return dict.fromkeys([*tools, *models, _ALL_TOOLS, _ALL_MODELS])
-        actions = _either(map(self._block, (work.ir.on_success, work.ir.on_failure)))
-        return _both((self._block(work.ir.main), actions))
+        actions = _either(map(self._block, (runnable.ir.on_success, runnable.ir.on_failure)))
+        return _both((self._block(runnable.ir.main), actions))
 
     def _block(self, block: Block) -> _Cost:
         return _both(map(self._node, block.nodes))
@@ -107,40 +109,41 @@ class _Counter:
             case Call(tool=name) if name in self._nested:
                 # It runs in place: once, whatever its `retries`, and as no call of the run's own.
                 return _both(({("tool", name): 1}, self._nested[name]))
-            case Call(tool=name) if name != VERDICT_HOOK:
-                attempts = 1 + self._work.specs[name].retries
+            case Call(tool=name):
+                if name == VERDICT_HOOK:
+                    return {}
+                attempts = 1 + self._runnable.specs[name].retries
                 return {("tool", name): attempts, _ALL_TOOLS: attempts}
             case Generate():
                 return {("model", node.model): 1, _ALL_MODELS: 1}
             case ForEach() | Repeat():
                 rounds = most_rounds(node)
-                return {key: times(count, rounds) for key, count in self._block(node.body).items()}
-        return _either(map(self._block, blocks_of(node)))
+                return {key: _times(count, rounds) for key, count in self._block(node.body).items()}
+            case nodes.Fork() | nodes.Switch():
+                return _either(map(self._block, blocks_of(node)))
+            case nodes.Join() | nodes.Inline() | nodes.Terminate() | nodes.Check() | Approval():
+                return {}
+        assert_never(node)
 
 
-def _both(costs: Iterable[_Cost]) -> _Cost:
-    total: _Cost = {}
+def _combined(combine: Callable[[int, int], int], costs: Iterable[_Cost]) -> _Cost:
+    combined: _Cost = {}
     for cost in costs:
         for key, count in cost.items():
-            so_far = total.get(key, 0)
-            total[key] = None if so_far is None or count is None else so_far + count
-    return total
+            so_far = combined.get(key, 0)
+            combined[key] = None if so_far is None or count is None else combine(so_far, count)
+    return combined
 
 
-def _either(costs: Iterable[_Cost]) -> _Cost:
-    largest: _Cost = {}
-    for cost in costs:
-        for key, count in cost.items():
-            so_far = largest.get(key, 0)
-            largest[key] = None if so_far is None or count is None else max(so_far, count)
-    return largest
+_both = partial(_combined, operator.add)
+_either = partial(_combined, max)
 
 
 @attrs.frozen
 class Factor:
     """A reason why a call can be made more than once."""
 
-    kind: FactorKind
+    kind: _FactorKind
     count: int
     # The step that it belongs to.
     path: str
@@ -156,11 +159,13 @@ class Where:
 
 
 @attrs.frozen
-class Site:
+class PlanSite:
+    """A place in a plan that calls a tool, a model or a person."""
+
     node: Call | Generate | Approval
     where: Where
     # The plan that holds it, which may serve as a tool of the one that was asked about.
-    work: RunnablePlan
+    runnable: RunnablePlan
     # For a call, the arguments as the plan wrote them. None where a model writes them all.
     written: Operand | None = None
     # It calls a plan, whose own sites follow.
@@ -168,64 +173,63 @@ class Site:
 
     @property
     def most(self) -> int:
-        count = 1
-        for factor in self.where.factors:
-            count *= factor.count
-        return count
+        return math.prod(factor.count for factor in self.where.factors)
 
     @property
     def closed(self) -> Runnable | None:
-        """The work that this call starts, if its sites do not follow: an agent, or a plan past the most."""
+        """What this call starts, if its sites do not follow: an agent, or a plan past `_MOST_SITES`."""
         return (
-            self.work.nested.get(self.node.tool) if isinstance(self.node, Call) and not self.opened else None
+            self.runnable.nested.get(self.node.tool)
+            if isinstance(self.node, Call) and not self.opened
+            else None
         )
 
 
-def sites_of(work: Runnable) -> list[Site]:
+def sites_of(runnable: Runnable) -> list[PlanSite]:
     """In written order. Those of a plan that serves as a tool follow its call, and have that call's place."""
-    found: list[Site] = []
-    if isinstance(work, RunnablePlan):
-        _Walk(work, found, nested=False).plan(Where())
+    found: list[PlanSite] = []
+    if isinstance(runnable, RunnablePlan):
+        _SiteFinder(runnable, found, nested=False).plan(Where())
     return found
 
 
-def is_task(node: Node) -> bool:
-    """Of the loops that a plan writes, only a task's holds a model call that is no step."""
-    return (
-        isinstance(node, Repeat)
-        and node.exhausted is not None
-        and any(isinstance(inner, Generate) for inner in node.body.nodes)
-    )
-
-
-class _Walk:
-    def __init__(self, work: RunnablePlan, found: list[Site], *, nested: bool) -> None:
+class _SiteFinder:
+    def __init__(self, runnable: RunnablePlan, found: list[PlanSite], *, nested: bool) -> None:
         self._found = found
-        self._work = work
+        self._runnable = runnable
         self._nested = nested
-        self._inlines: dict[str, nodes.Inline] = {}
+        # Behind a generation or a guardrail, a call reads its arguments from a node in front of it.
+        self._next_arguments: Operand | None = None
 
     def plan(self, where: Where) -> None:
-        ir = self._work.ir
+        ir = self._runnable.ir
         for block in (ir.main, ir.on_success, ir.on_failure):
-            self._block(block, where, None)
+            self._block(block, where)
 
-    def _block(self, block: Block, outside: Where, owner: Node | None) -> None:
+    def _block(self, block: Block, outside: Where) -> None:
+        origins = self._runnable.ir.origins
         for node in block.nodes:
             where = self._enter(node, outside)
-            if isinstance(node, nodes.Inline):
-                self._inlines[node.id] = node
-            elif isinstance(node, Call):
-                self._call(node, where)
-            elif isinstance(node, Generate | Approval):
-                self._found.append(Site(node, where, self._work))
-            elif isinstance(node, ForEach | Repeat):
-                where = _multiplied(where, Factor(_loop_kind(node, owner), most_rounds(node), where.path))
+            match node:
+                case nodes.Inline():
+                    if origins.get(node.id) == "arguments":
+                        self._next_arguments = node.operands[-1]
+                case Call():
+                    self._call(node, where)
+                case Generate() | Approval():
+                    self._found.append(PlanSite(node, where, self._runnable))
+                case ForEach() | Repeat():
+                    kind = _loop_kind(node, origins[node.id])
+                    where = _multiplied(where, Factor(kind, most_rounds(node), where.path))
+                case nodes.Fork() | nodes.Switch() | nodes.Join() | nodes.Terminate() | nodes.Check():
+                    pass
+                case _:
+                    assert_never(node)
             for inner in blocks_of(node):
-                self._block(inner, where, node)
+                self._block(inner, where)
 
     def _enter(self, node: Node, where: Where) -> Where:
-        ir = self._work.ir
+        ir = self._runnable.ir
         if node.label is not None:
             where = attrs.evolve(where, path=f"{where.path}.{node.label}" if where.path else node.label)
         if not self._nested and node.id in ir.places:
@@ -235,32 +239,35 @@ class _Walk:
         return where
 
     def _call(self, node: Call, where: Where) -> None:
-        inner, retries = self._work.nested.get(node.tool), self._work.specs[node.tool].retries
+        inner, retries = self._runnable.nested.get(node.tool), self._runnable.specs[node.tool].retries
         if inner is None and retries:
             where = _multiplied(where, Factor("retries", 1 + retries, where.path))
         opened = inner if isinstance(inner, RunnablePlan) and len(self._found) < _MOST_SITES else None
-        self._found.append(Site(node, where, self._work, self._written(node), opened is not None))
+        written = None if node.role == "task" else self._next_arguments or node.arguments
+        self._next_arguments = None
+        self._found.append(PlanSite(node, where, self._runnable, written, opened is not None))
         if opened is not None:
-            _Walk(opened, self._found, nested=True).plan(where)
-
-    def _written(self, node: Call) -> Operand | None:
-        if node.role == "task":
-            return None
-        # Behind a generation or a guardrail, a call reads its arguments from the nodes in front of it.
-        stem = node.id.removesuffix(".call")
-        gate = self._inlines.get(f"{stem}.fixed") or self._inlines.get(f"{stem}.arguments")
-        return gate.operands[-1] if gate else node.arguments
+            _SiteFinder(opened, self._found, nested=True).plan(where)
 
 
 def _multiplied(where: Where, factor: Factor) -> Where:
     return attrs.evolve(where, factors=(*where.factors, factor))
 
 
-def _loop_kind(loop: ForEach | Repeat, owner: Node | None) -> FactorKind:
-    if isinstance(loop, ForEach):
-        if owner is not None and is_task(owner):
+def _loop_kind(loop: ForEach | Repeat, origin: Origin) -> _FactorKind:
+    match origin:
+        case "for":
+            return "items" if isinstance(loop, ForEach) and most_rounds(loop) < loop.limit else "max"
+        case "repeat":
+            return "rounds"
+        case "task":
+            return "turns"
+        case "task-calls":
             return "calls"
-        return "items" if most_rounds(loop) < loop.limit else "max"
-    if loop.exhausted is not None:
-        return "turns" if is_task(loop) else "rounds"
-    return "replies" if any(isinstance(node, Generate) for node in loop.body.nodes) else "guardrail"
+        case "generate" | "judge":
+            return "replies"
+        case "retry":
+            return "guardrail"
+        case "call" | "parallel" | "value" | "require" | "if" | "do" | "wrapper" | "arguments":
+            raise AssertionError(f"`{origin}` does not lower to a loop.")
+    assert_never(origin)

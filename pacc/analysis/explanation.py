@@ -6,7 +6,7 @@ A person agrees to a plan by these words, so every write and approval is listed.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from pacc.analysis.bounds import Count, Site, bounds_of, sites_of
+from pacc.analysis.bounds import Count, PlanSite, bounds_of, sites_of
 from pacc.analysis.outline import Part, all_parts, depths, outline_of
 from pacc.analysis.phrases import counted, one_line, spelled
 from pacc.model import Plan
@@ -31,19 +31,19 @@ _REASONS = {
 }
 
 
-def explain_text(work: Runnable, plan: Plan | None = None) -> str:
+def explain_text(runnable: Runnable, plan: Plan | None = None) -> str:
     """With the `plan` that was compiled, it can tell a `depends_on` from the order that the compiler keeps."""
-    return plain_words(explanation_of(work, plan))
+    return plain_words(explanation_of(runnable, plan))
 
 
-def explanation_of(work: Runnable, plan: Plan | None = None) -> dict[str, Json]:
-    bounds, sites = bounds_of(work), sites_of(work)
-    ir = work.ir if isinstance(work, RunnablePlan) else None
+def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Json]:
+    bounds, sites = bounds_of(runnable), sites_of(runnable)
+    ir = runnable.ir if isinstance(runnable, RunnablePlan) else None
     main = outline_of(ir, plan).main if ir else []
     steps = [part for part in main if ir and ir.steps.get(part.label) == part.id]
     blocks = [steps, *(block for part in all_parts(steps) for block in part.blocks.values())]
     parts = {part.id: part for part in all_parts(main)}
-    nested = {name: inner for each in all_runnables(work) for name, inner in each.nested.items()}
+    nested = {name: inner for each in all_runnables(runnable) for name, inner in each.nested.items()}
     return {
         "name": ir and ir.name,
         "description": ir and ir.description,
@@ -62,16 +62,16 @@ def explanation_of(work: Runnable, plan: Plan | None = None) -> dict[str, Json]:
     }
 
 
-def _writes(site: Site) -> bool:
+def _writes(site: PlanSite) -> bool:
     """A plan that serves as a tool is not listed itself, since its own writes are."""
     node = site.node
-    return isinstance(node, Call) and not site.opened and site.work.specs[node.tool].effect == "write"
+    return isinstance(node, Call) and not site.opened and site.runnable.specs[node.tool].effect == "write"
 
 
-def _write(site: Site) -> dict[str, Json]:
+def _write(site: PlanSite) -> dict[str, Json]:
     node = site.node
     assert isinstance(node, Call)
-    spec = site.work.specs[node.tool]
+    spec = site.runnable.specs[node.tool]
     members = _members(site.written)
     fixed = {name: value.value for name, value in members.items() if isinstance(value, Constant)}
     chosen = spec.input_schema.get("properties", {}) if site.written is None else node.generated
@@ -95,18 +95,18 @@ def _members(arguments: Operand | None) -> dict[str, Operand]:
     return {"*": arguments}
 
 
-def _approvals(site: Site) -> Iterator[dict[str, Json]]:
+def _approvals(site: PlanSite) -> Iterator[dict[str, Json]]:
     node = site.node
     if isinstance(node, Approval):
         yield _located(site, node.tool) | {"always": False}
-    elif isinstance(node, Call) and site.work.specs[node.tool].approval:
+    elif isinstance(node, Call) and site.runnable.specs[node.tool].approval:
         yield _located(site, node.tool) | {"always": True}
     for name, spec in real_tools(site.closed).items() if site.closed else ():
         if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
             yield _located(site, name) | {"max_calls": None, "always": spec.approval}
 
 
-def _located(site: Site, tool: str) -> dict[str, Json]:
+def _located(site: PlanSite, tool: str) -> dict[str, Json]:
     line, _ = site.where.place or (None, None)
     return {"step": site.where.path, "line": line, "tool": tool, "max_calls": site.most}
 

@@ -1,27 +1,28 @@
-"""A program's steps as a tree, with what each does and why it waits.
+"""A program's steps as a tree, with what each does and why it waits; and the order that those waits imply.
 
-It is read from the IR, so a stored run has one too. The IR does not say whether a step has a `depends_on`: without
-the plan itself, a wait that may come from one has the reason `order`.
+It is read from the IR and its origins, so a stored run has one too. The IR does not say whether a step has a
+`depends_on`: without the plan itself, a wait that may come from one has the reason `order`.
 
-The order among the members of one block, given what each waits for. Nothing here recurses.
+A chain of waits can be as long as the plan, so the functions on `Waits` do not recurse.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 import attrs
 
-from pacc.analysis.bounds import VERDICT_HOOK, is_task, most_rounds
+from pacc.analysis.bounds import VERDICT_HOOK, most_rounds
 from pacc.analysis.phrases import counted, spelled
 from pacc.model import Plan, Step, step_id
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of, walk
 from pacc_runtime.ir.operands import Operand, reads
+from pacc_runtime.ir.origins import Form
 from pacc_runtime.tools.spec import EFFECTS, Effect
 
-Form = Literal["call", "parallel", "value", "require", "if", "for", "repeat", "do", "task", "join"]
 Reason = Literal["reference", "depends_on", "require", "earlier-write", "earlier-step", "order"]
 
+# For each member of a block, those that it waits for.
 Waits: TypeAlias = Mapping[str, Collection[str]]
 
 
@@ -32,7 +33,7 @@ class Part:
     id: str
     label: str
     path: str
-    form: Form
+    form: Form | Literal["join"]
     # What it does, in a line.
     summary: str
     effect: Effect
@@ -53,7 +54,7 @@ class Outline:
 
 
 def outline_of(ir: Ir, plan: Plan | None = None) -> Outline:
-    reader = _Reader(ir)
+    reader = _PartReader(ir)
     main = reader.parts(ir.main, "", _by_id(plan.steps, None) if plan else {})
     return Outline(main, reader.parts(ir.on_success, "", {}), reader.parts(ir.on_failure, "", {}))
 
@@ -66,12 +67,20 @@ def all_parts(parts: Sequence[Part]) -> Iterator[Part]:
             yield from all_parts(block)
 
 
-class _Reader:
+class _Shape(NamedTuple):
+    """What depends on a step's form. A block comes with its title, and its steps as the plan wrote them."""
+
+    summary: str
+    width: int = 1
+    blocks: Sequence[tuple[str, Block, Sequence[Step] | None]] = ()
+
+
+class _PartReader:
     def __init__(self, ir: Ir) -> None:
         self._ir = ir
 
     def parts(self, block: Block, outer_path: str, written: dict[str, Step]) -> list[Part]:
-        guards = {node.id for node in block.nodes if _guards(node)}
+        guards = {node.id for node in block.nodes if self._guards(node)}
         labels = {node.id: node.label for node in block.nodes}
         return [
             self._part(node, outer_path, written.get(node.label or ""), guards, labels)
@@ -81,12 +90,13 @@ class _Reader:
     def _part(
         self, node: Node, outer_path: str, step: Step | None, guards: set[str], labels: dict[str, str | None]
     ) -> Part:
-        label, core = node.label or "", _core(node)
+        label, core = node.label or "", self._core(node)
         path = f"{outer_path}.{label}" if outer_path else label
         inside = [node, *(inner for block in blocks_of(node) for inner in walk(block))]
         calls = (self._ir.tools[inner.tool].effect for inner in inside if isinstance(inner, nodes.Call))
         effect: Effect = max(calls, key=EFFECTS.index, default="pure")
-        form = _form(core)
+        form = self._form(core)
+        shape = self._shape(core, form, inside, step or Step())
         sources = {read.source for inner in inside for operand in _operands(inner) for read in reads(operand)}
         named = set(_named(step)) if step else set()
 
@@ -107,17 +117,89 @@ class _Reader:
             label=label,
             path=path,
             form=form,
-            summary=tried + _summary(core, form, inside),
+            summary=tried + shape.summary,
             effect=effect,
             waits={awaited: reason(awaited) for awaited in node.after},
             blocks={
                 title: self.parts(block, path, _by_id(steps, label))
-                for title, block, steps in _blocks(core, form, step)
+                for title, block, steps in shape.blocks
                 if block.nodes
             },
-            width=_width(core, form),
+            width=shape.width,
             description=step.description if step else None,
         )
+
+    def _core(self, node: Node) -> Node:
+        """The step itself, without the `try` or the agent's verdict around it."""
+        return blocks_of(node)[0].nodes[0] if self._ir.origins.get(node.id) == "wrapper" else node
+
+    def _form(self, core: Node) -> Form | Literal["join"]:
+        if isinstance(core, nodes.Call | nodes.Inline | nodes.Join):
+            return (
+                "call"
+                if isinstance(core, nodes.Call)
+                else "value"
+                if isinstance(core, nodes.Inline)
+                else "join"
+            )
+        match origin := self._ir.origins[core.id]:
+            case "wrapper" | "generate" | "judge" | "retry" | "task-calls" | "arguments":
+                raise AssertionError(f"`{origin}` is not a step.")
+            case _:
+                return origin
+
+    def _guards(self, node: Node) -> bool:
+        """Whether it is a `require`, or holds one that it does not catch."""
+        core = self._core(node)
+        if self._form(core) == "require":
+            return True
+        if _is_tried(node):
+            return False
+        inner = (inner for block in blocks_of(core) for inner in block.nodes if inner.label is not None)
+        return any(not _is_tried(step) and self._guards(step) for step in inner)
+
+    def _shape(self, core: Node, form: Form | Literal["join"], inside: list[Node], step: Step) -> _Shape:
+        match form:
+            case "join":
+                return _Shape("")
+            case "call":
+                return _Shape(self._callees(inside))
+            case "parallel":
+                return _Shape(f"parallel {self._callees(inside)}", len(blocks_of(core)[0].nodes) - 1)
+            case "task":
+                return _Shape(f"task using {names}" if (names := self._callees(inside)) else "task")
+            case "value":
+                assert isinstance(core, nodes.Inline)
+                return _Shape(f"= {spelled(core.operands[0])}")
+            case "require" | "if":
+                assert isinstance(core, nodes.Switch)
+                branches = [
+                    ("then", core.cases["true"], step.then),
+                    ("else", core.cases["false"], step.else_),
+                ]
+                return _Shape(f"{form} {spelled(core.on)}", 1, branches if form == "if" else ())
+            case "for":
+                assert isinstance(core, nodes.ForEach)
+                summary = f"for each of {spelled(core.items, 60)}, at most {most_rounds(core):,}"
+                return _Shape(
+                    summary, min(core.concurrency, most_rounds(core)), [("", core.body, step.steps)]
+                )
+            case "repeat":
+                assert isinstance(core, nodes.Repeat)
+                summary = f"at most {counted(core.rounds, 'round')}, until {spelled(core.until)}"
+                return _Shape(summary, 1, [("", core.body, step.steps)])
+            case "do":
+                return _Shape("do", 1, [("", blocks_of(core)[0], step.steps)])
+        assert_never(form)
+
+    def _callees(self, inside: list[Node]) -> str:
+        names = []
+        for node in inside:
+            if isinstance(node, nodes.Call) and node.tool != VERDICT_HOOK:
+                names.append(f"{node.tool}()")
+            elif self._ir.origins.get(node.id) == "generate":
+                names.append("generate")
+        return ", ".join(dict.fromkeys(names))
 
 
 def _by_id(steps: Sequence[Step] | None, parent: str | None) -> dict[str, Step]:
@@ -125,93 +207,15 @@ def _by_id(steps: Sequence[Step] | None, parent: str | None) -> dict[str, Step]:
 
 
 def _named(step: Step) -> Iterator[str]:
-    """What a step inside a block depends on, the block waits for."""
+    """Also what the steps inside it depend on, since a block waits for those."""
     yield from step.depends_on or ()
     for block in (step.steps, step.then, step.else_):
         for inner in block or ():
             yield from _named(inner)
 
 
-def _core(node: Node) -> Node:
-    """The node that does a step's work, inside a `try` or in front of an agent's verdict on it."""
-    inside = node.body.nodes if isinstance(node, nodes.Fork) else ()
-    return inside[0] if inside and inside[0].id == f"{node.id}.try" else node
-
-
 def _is_tried(node: Node) -> bool:
     return isinstance(node, nodes.Fork) and node.catch is not None
-
-
-def _form(core: Node) -> Form:
-    match core:
-        case nodes.Join():
-            return "join"
-        case nodes.Inline():
-            return "value"
-        case nodes.Switch():
-            failing = any(isinstance(node, nodes.Terminate) for node in core.cases["false"].nodes)
-            return "require" if failing else "if"
-        case nodes.ForEach():
-            return "for"
-        case nodes.Repeat():
-            return "task" if is_task(core) else "repeat"
-        case nodes.Fork(body=body) if not body.nodes or body.nodes[-1].label is not None:
-            return "do"
-        case nodes.Fork(body=body) if isinstance(body.nodes[-1], nodes.Join):
-            return "parallel"
-    return "call"
-
-
-def _guards(node: Node) -> bool:
-    """Whether it is a `require`, or holds one that it does not catch."""
-    core = _core(node)
-    if _form(core) == "require":
-        return True
-    if _is_tried(node):
-        return False
-    inner = (inner for block in blocks_of(core) for inner in block.nodes if inner.label is not None)
-    return any(not _is_tried(step) and _guards(step) for step in inner)
-
-
-def _blocks(core: Node, form: Form, step: Step | None) -> list[tuple[str, Block, Sequence[Step] | None]]:
-    written = step or Step()
-    if form == "if":
-        assert isinstance(core, nodes.Switch)
-        return [
-            ("then", core.cases["true"], written.then),
-            ("else", core.cases["false"], written.else_),
-        ]
-    return [("", blocks_of(core)[0], written.steps)] if form in ("for", "repeat", "do") else []
-
-
-def _width(core: Node, form: Form) -> int:
-    if isinstance(core, nodes.ForEach):
-        return min(core.concurrency, most_rounds(core))
-    return len(blocks_of(core)[0].nodes) - 1 if form == "parallel" else 1
-
-
-def _summary(core: Node, form: Form, inside: list[Node]) -> str:
-    match core:
-        case nodes.Inline():
-            return f"= {spelled(core.operands[0])}"
-        case nodes.Switch():
-            return f"{form} {spelled(core.on)}"
-        case nodes.ForEach():
-            return f"for each of {spelled(core.items, 60)}, at most {most_rounds(core):,}"
-        case nodes.Repeat() if form == "repeat":
-            return f"at most {counted(core.rounds, 'round')}, until {spelled(core.until)}"
-    if form in ("join", "do"):
-        return "do" if form == "do" else ""
-    names = ", ".join(dict.fromkeys(filter(None, map(_callee, inside))))
-    if form == "task":
-        return f"task using {names}" if names else "task"
-    return f"parallel {names}" if form == "parallel" else names
-
-
-def _callee(node: Node) -> str | None:
-    if isinstance(node, nodes.Generate):
-        return "generate" if node.id.endswith(".generate.ask") else None
-    return f"{node.tool}()" if isinstance(node, nodes.Call) and node.tool != VERDICT_HOOK else None
 
 
 def _operands(node: Node) -> Iterator[Operand]:
@@ -224,7 +228,7 @@ def _operands(node: Node) -> Iterator[Operand]:
         yield block.result
 
 
-def in_order(waits: Waits) -> list[str]:
+def _in_order(waits: Waits) -> list[str]:
     """Each member after all that it waits for."""
     followers = _followers(waits)
     left = {member: len(awaited) for member, awaited in waits.items()}
@@ -240,16 +244,16 @@ def in_order(waits: Waits) -> list[str]:
 def depths(waits: Waits) -> dict[str, int]:
     """The longest chain in front of each member. Members of one depth never wait for each other."""
     depth: dict[str, int] = {}
-    for member in in_order(waits):
+    for member in _in_order(waits):
         depth[member] = max((depth[awaited] + 1 for awaited in waits[member]), default=0)
     return depth
 
 
 def without_redundancy(waits: Waits) -> dict[str, list[str]]:
     """Leaves out each wait that a longer chain of waits implies."""
-    order, followers = in_order(waits), _followers(waits)
+    order, followers = _in_order(waits), _followers(waits)
     rank = {member: position for position, member in enumerate(order)}
-    # Sets of ranks, as bits. One is held only from its member's first wait to its turn.
+    # Sets of ranks, as bits. Each is dropped once its member is reached, to save memory.
     implied: dict[str, int] = {}
     needed: dict[str, list[str]] = {}
     for member in order:

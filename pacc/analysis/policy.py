@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pacc.analysis.bounds import Count, Factor, Site, bounds_of, sites_of
+from pacc.analysis.bounds import Count, Factor, PlanSite, bounds_of, sites_of
 from pacc.analysis.phrases import counted
 from pacc.diagnostics import Diagnostic
 from pacc.runnable import Runnable, RunnablePlan, real_tools
@@ -22,12 +22,12 @@ _FACTORS = {
 
 
 def policy_faults(
-    work: Runnable, max_calls: Mapping[str, int], max_model_calls: int | None
+    runnable: Runnable, max_calls: Mapping[str, int], max_model_calls: int | None
 ) -> list[Diagnostic]:
     """A fault for each limit that a run could pass, at the step that can make the most of those calls."""
     if not max_calls and max_model_calls is None:
         return []
-    bounds = bounds_of(work)
+    bounds = bounds_of(runnable)
     limits: list[tuple[str | None, Count, int]] = [
         (name, bounds.tools[name].max_calls, limit)
         for name, limit in max_calls.items()
@@ -36,12 +36,12 @@ def policy_faults(
     if max_model_calls is not None:
         limits.append((None, bounds.max_model_calls, max_model_calls))
     passed = [(tool, bound, limit) for tool, bound, limit in limits if bound is None or bound > limit]
-    sites = sites_of(work) if passed else []
+    sites = sites_of(runnable) if passed else []
     faults = [_fault(tool, bound, limit, sites) for tool, bound, limit in passed]
     return sorted(faults, key=lambda fault: (fault.line or 0, fault.column or 0))
 
 
-def _fault(tool: str | None, bound: Count, limit: int, sites: list[Site]) -> Diagnostic:
+def _fault(tool: str | None, bound: Count, limit: int, sites: list[PlanSite]) -> Diagnostic:
     """`tool` is None for the limit on model calls."""
     callee = "a model" if tool is None else f"`{tool}`"
     allowed = f"the policy allows {limit:,}" if limit else "the policy allows none"
@@ -65,18 +65,18 @@ def _fault(tool: str | None, bound: Count, limit: int, sites: list[Site]) -> Dia
     return Diagnostic("policy", message, line, column, site.where.step)
 
 
-def _calls(site: Site, tool: str | None) -> bool:
+def _calls(site: PlanSite, tool: str | None) -> bool:
     if tool is None:
         return isinstance(site.node, Generate)
     return isinstance(site.node, Call) and site.node.tool == tool
 
 
-def _agent_calls(site: Site, tool: str | None) -> bool:
+def _agent_calls(site: PlanSite, tool: str | None) -> bool:
     inner = site.closed
     return not isinstance(inner, RunnablePlan | None) and (tool is None or tool in real_tools(inner))
 
 
-def _advice(site: Site, bound: int, limit: int, callers: int) -> str:
+def _advice(site: PlanSite, bound: int, limit: int, callers: int) -> str:
     path = site.where.path
     if limit == 0:
         return f"Do without the call in `{path}`" + (", and the others." if callers > 1 else ".")

@@ -2,16 +2,15 @@
 
     generate -> gates on the arguments -> CALL -> gates on the result
 
+`generate` asks a model, reads the reply, asks once more if it does not fit, and then goes on or fails. A gate is a
+guardrail's verdict, then a SWITCH between the subject and what `on_fail` asks for.
+
 A guardrail that retries wraps a LOOP around as much of that as it makes sense to do again, which never includes a
 write that cannot be repeated.
-
-Lowers `generate`: ask, read the reply, ask once more if it does not fit, then go on or fail.
-
-Lowers a guardrail to a gate: a verdict, then a SWITCH between the subject and what `on_fail` asks for.
 """
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, assert_never
 
 import attrs
 
@@ -19,18 +18,19 @@ from pacc.checker.checked import Generation, Operation
 from pacc.lowering.chain import Chain, failing, field, object_of
 from pacc_runtime.ir.nodes import Approval, Block, Call, Check, Fork, Generate, Node, Repeat, previous_source
 from pacc_runtime.ir.operands import NULL, Constant, Operand, Read
+from pacc_runtime.ir.origins import Origins
 from pacc_runtime.machine.commands import result_retries
 from pacc_runtime.tools.spec import GuardrailSpec, ToolSpec
 from pacc_runtime.values import Schema
 
-Role = Literal["step", "task", "validation", "action"]
+_Role = Literal["step", "task", "validation", "action"]
 
-ATTEMPTS = 2
+_REPLY_ATTEMPTS = 2
 
 
 @attrs.frozen
 class Guarded:
-    """What a guardrail stands over."""
+    """What a guardrail checks."""
 
     tool: str
     # "arguments" or "result", as a message says it.
@@ -41,22 +41,158 @@ class Guarded:
     no_retry: str | None = None
 
 
+def lower_operation(node_id: str, operation: Operation, origins: Origins, role: _Role = "step") -> Node:
+    tool, generation = operation.tool, operation.generation
+    if tool is not None and generation is None and not tool.guardrails:
+        return Call(id=node_id, tool=tool.name, arguments=operation.arguments, role=role)
+    chain = Chain(node_id, origins)
+    if tool is None:
+        assert generation is not None
+        value = _lower_generation(chain, generation)
+    else:
+        value = _GatedCall(tool, operation.arguments, generation, role).lower(chain)
+    return Fork(id=node_id, body=chain.block(value))
+
+
+@attrs.frozen
+class _GatedCall:
+    tool: ToolSpec
+    arguments: Operand
+    generation: Generation | None
+    role: _Role
+
+    def lower(self, chain: Chain) -> Read:
+        argument_retries = self._argument_retries() if self.generation else 0
+        if call_retries := result_retries(self.tool):
+            return _retrying(
+                chain,
+                max(call_retries, argument_retries),
+                lambda attempt, rejected: self._call(attempt, self._arguments(attempt, rejected)),
+            )
+        if argument_retries:
+            return self._call(chain, _retrying(chain, argument_retries, self._arguments))
+        return self._call(chain, self._arguments(chain, NULL))
+
+    def _arguments(self, chain: Chain, rejected: Operand) -> Operand:
+        tool, arguments = self.tool, self.arguments
+        if self.generation is not None:
+            # Evaluated first, so that a fault in a fixed argument costs no model call.
+            fixed = chain.inline("fixed", "value", arguments)
+            chain.origins[fixed.source] = "arguments"
+            written = _lower_generation(chain, self.generation, tool=tool, fixed=fixed, rejected=rejected)
+            arguments = chain.inline("merged", "merge", written, fixed)
+        if tool.guardrails:
+            schema = Constant(tool.input_schema)
+            arguments = chain.inline("arguments", "check_arguments", Constant(tool.name), schema, arguments)
+            if self.generation is None:
+                chain.origins[arguments.source] = "arguments"
+        # In a task, the model is told of a rejection and chooses its next call.
+        retryable = self.generation is not None or self.role == "task"
+        no_retry = None if retryable else "they are fixed, so there is nothing to generate again"
+        return self._gates(chain, arguments, Guarded(tool.name, "arguments", no_retry=no_retry))
+
+    def _call(self, chain: Chain, arguments: Operand) -> Read:
+        tool = self.tool
+        written = self.generation.written if self.generation else ()
+        result = chain.add(
+            Call(id=chain.id("call"), tool=tool.name, arguments=arguments, generated=written, role=self.role)
+        )
+        no_retry = None if tool.repeatable else "it is a write, so it is not called again"
+        gated = self._gates(chain, result, Guarded(tool.name, "result", arguments, no_retry))
+        assert isinstance(gated, Read)
+        return gated
+
+    def _gates(self, chain: Chain, subject: Operand, guarded: Guarded) -> Operand:
+        for index, guardrail in enumerate(self.tool.guardrails):
+            if guardrail.on == guarded.noun:
+                subject = lower_gate(chain, f"guard{index}", guardrail, subject, guarded)
+        return subject
+
+    def _argument_retries(self) -> int:
+        retrying = (g.retries for g in self.tool.guardrails if g.on == "arguments" and g.on_fail == "retry")
+        return max(retrying, default=0)
+
+
+def _retrying(chain: Chain, retries: int, lower_attempt: Callable[[Chain, Operand], Operand]) -> Read:
+    loop_id, attempt, round_ = chain.id("retry"), chain.inner(chain.stem), chain.inner(chain.stem)
+    value = lower_attempt(attempt, Read(previous_source(loop_id)))
+    tried = round_.add(Fork(id=chain.id("attempt"), body=attempt.block(value), catch="rejection"))
+    last = chain.add(
+        Repeat(
+            id=loop_id, rounds=1 + retries, body=round_.block(tried), until=field(tried, "ok"), carry=tried
+        )
+    )
+    chain.origins[loop_id] = "retry"
+    rejected = failing(
+        loop_id, "guardrail", f"All {1 + retries} attempts were rejected. ", field(last, "error")
+    )
+    return chain.gate("retry.gate", field(last, "ok"), field(last, "value"), rejected)
+
+
+def _lower_generation(
+    chain: Chain,
+    generation: Generation,
+    *,
+    name: str = "generate",
+    origin: Literal["generate", "judge"] = "generate",
+    tool: ToolSpec | None = None,
+    fixed: Operand | None = None,
+    rejected: Operand = NULL,
+) -> Read:
+    """Add the nodes to `chain`, and return the value. `rejected` is why a guardrail refused the last one."""
+    schema = generation.schemas[0] if generation.schemas else None
+    request = object_of(
+        instructions=generation.instructions,
+        context=generation.context,
+        tool=tool and {"name": tool.name, "description": tool.description},
+        fixed=fixed,
+        example=generation.example,
+        schema=schema,
+    )
+    attempt = chain.inner(chain.id(name))
+    messages = attempt.inline("prompt", "prompt", request, rejected, Read(previous_source(attempt.stem)))
+    reply = attempt.add(
+        Generate(
+            id=attempt.id("ask"),
+            messages=messages,
+            schema=schema,
+            model=generation.model,
+            temperature=generation.temperature,
+            max_tokens=generation.max_tokens,
+        )
+    )
+    schemas, ignored = Constant(list(generation.schemas)), Constant(list(generation.fixed))
+    reading = attempt.inline("read", "read_reply", reply, schemas, ignored)
+    body = attempt.block(reading)
+    last = chain.add(
+        Repeat(id=attempt.stem, rounds=_REPLY_ATTEMPTS, body=body, until=field(reading, "ok"), carry=reading)
+    )
+    chain.origins[attempt.stem] = origin
+    complaint = f"The model gave no usable reply in {_REPLY_ATTEMPTS} attempts. "
+    unusable = failing(attempt.stem, "generate-failed", complaint, field(last, "error"))
+    return chain.gate(f"{name}.gate", field(last, "ok"), field(last, "value"), unusable)
+
+
 def lower_gate(chain: Chain, name: str, guardrail: GuardrailSpec, subject: Operand, guarded: Guarded) -> Read:
     """Add the gate to `chain`, and return the subject as it comes out."""
     verdict = _verdict(chain, name, guardrail, subject, guarded)
-    objection = _objection(Chain(chain.id(f"{name}.gate")), guardrail, verdict, subject, guarded)
+    objection = _objection(chain.inner(chain.id(f"{name}.gate")), guardrail, verdict, subject, guarded)
     return chain.gate(f"{name}.gate", field(verdict, "ok"), subject, objection)
 
 
 def _verdict(chain: Chain, name: str, guardrail: GuardrailSpec, subject: Operand, guarded: Guarded) -> Read:
-    if guardrail.kind == "regex":
-        return chain.inline(name, "regex_verdict", Constant(guardrail.options), subject)
-    if guardrail.kind == "function":
-        return chain.add(
-            Check(id=chain.id(name), tool=guarded.tool, guardrail=guardrail.name, subject=subject)
-        )
-    judgement = lower_generation(chain, _judge(guardrail, subject, guarded), name=f"{name}.judge")
-    return chain.inline(name, "judged_verdict", judgement, Constant(guardrail.options.get("message")))
+    match guardrail.kind:
+        case "regex":
+            return chain.inline(name, "regex_verdict", Constant(guardrail.options), subject)
+        case "function":
+            return chain.add(
+                Check(id=chain.id(name), tool=guarded.tool, guardrail=guardrail.name, subject=subject)
+            )
+        case "model":
+            question = _judge(guardrail, subject, guarded)
+            judgement = _lower_generation(chain, question, name=f"{name}.judge", origin="judge")
+            return chain.inline(name, "judged_verdict", judgement, Constant(guardrail.options.get("message")))
+    assert_never(guardrail.kind)
 
 
 def _judge(guardrail: GuardrailSpec, subject: Operand, guarded: Guarded) -> Generation:
@@ -102,130 +238,6 @@ def _objection(
             return failing(chain.stem, "guardrail", f"{opening}: ", reason, grade="rejection")
         case "retry":
             return failing(chain.stem, "guardrail", f"{opening} ({guarded.no_retry}): ", reason)
-    return failing(chain.stem, "guardrail", f"{opening}: ", reason)
-
-
-def lower_operation(node_id: str, operation: Operation, role: Role = "step") -> Node:
-    tool, generation = operation.tool, operation.generation
-    if tool is not None and generation is None and not tool.guardrails:
-        return Call(id=node_id, tool=tool.name, arguments=operation.arguments, role=role)
-    chain = Chain(node_id)
-    if tool is None:
-        assert generation is not None
-        value = lower_generation(chain, generation)
-    else:
-        value = _GatedCall(tool, operation.arguments, generation, role).lower(chain)
-    return Fork(id=node_id, body=chain.block(value))
-
-
-@attrs.frozen
-class _GatedCall:
-    tool: ToolSpec
-    arguments: Operand
-    generation: Generation | None
-    role: Role
-
-    def lower(self, chain: Chain) -> Read:
-        argument_retries = self._argument_retries() if self.generation else 0
-        if call_retries := result_retries(self.tool):
-            return _retrying(
-                chain,
-                max(call_retries, argument_retries),
-                lambda attempt, rejected: self._call(attempt, self._arguments(attempt, rejected)),
-            )
-        if argument_retries:
-            return self._call(chain, _retrying(chain, argument_retries, self._arguments))
-        return self._call(chain, self._arguments(chain, NULL))
-
-    def _arguments(self, chain: Chain, rejected: Operand) -> Operand:
-        tool, arguments = self.tool, self.arguments
-        if self.generation is not None:
-            # Evaluated first, so that a fault in a fixed argument costs no model call.
-            fixed = chain.inline("fixed", "value", arguments)
-            written = lower_generation(chain, self.generation, tool=tool, fixed=fixed, rejected=rejected)
-            arguments = chain.inline("merged", "merge", written, fixed)
-        if tool.guardrails:
-            schema = Constant(tool.input_schema)
-            arguments = chain.inline("arguments", "check_arguments", Constant(tool.name), schema, arguments)
-        # In a task, the model is told of a rejection and chooses its next call.
-        retryable = self.generation is not None or self.role == "task"
-        no_retry = None if retryable else "they are fixed, so there is nothing to generate again"
-        return self._gates(chain, arguments, Guarded(tool.name, "arguments", no_retry=no_retry))
-
-    def _call(self, chain: Chain, arguments: Operand) -> Read:
-        tool = self.tool
-        written = self.generation.written if self.generation else ()
-        result = chain.add(
-            Call(id=chain.id("call"), tool=tool.name, arguments=arguments, generated=written, role=self.role)
-        )
-        no_retry = None if tool.repeatable else "it is a write, so it is not called again"
-        gated = self._gates(chain, result, Guarded(tool.name, "result", arguments, no_retry))
-        assert isinstance(gated, Read)
-        return gated
-
-    def _gates(self, chain: Chain, subject: Operand, guarded: Guarded) -> Operand:
-        for index, guardrail in enumerate(self.tool.guardrails):
-            if guardrail.on == guarded.noun:
-                subject = lower_gate(chain, f"guard{index}", guardrail, subject, guarded)
-        return subject
-
-    def _argument_retries(self) -> int:
-        retrying = (g.retries for g in self.tool.guardrails if g.on == "arguments" and g.on_fail == "retry")
-        return max(retrying, default=0)
-
-
-def _retrying(chain: Chain, retries: int, lower_attempt: Callable[[Chain, Operand], Operand]) -> Read:
-    loop_id, attempt, round_ = chain.id("retry"), Chain(chain.stem), Chain(chain.stem)
-    value = lower_attempt(attempt, Read(previous_source(loop_id)))
-    tried = round_.add(Fork(id=chain.id("attempt"), body=attempt.block(value), catch="rejection"))
-    last = chain.add(
-        Repeat(
-            id=loop_id, rounds=1 + retries, body=round_.block(tried), until=field(tried, "ok"), carry=tried
-        )
-    )
-    rejected = failing(
-        loop_id, "guardrail", f"All {1 + retries} attempts were rejected. ", field(last, "error")
-    )
-    return chain.gate("retry.gate", field(last, "ok"), field(last, "value"), rejected)
-
-
-def lower_generation(
-    chain: Chain,
-    generation: Generation,
-    *,
-    name: str = "generate",
-    tool: ToolSpec | None = None,
-    fixed: Operand | None = None,
-    rejected: Operand = NULL,
-) -> Read:
-    """Add the nodes to `chain`, and return the value. `rejected` is why a guardrail refused the last one."""
-    schema = generation.schemas[0] if generation.schemas else None
-    request = object_of(
-        instructions=generation.instructions,
-        context=generation.context,
-        tool=tool and {"name": tool.name, "description": tool.description},
-        fixed=fixed,
-        example=generation.example,
-        schema=schema,
-    )
-    attempt = Chain(chain.id(name))
-    messages = attempt.inline("prompt", "prompt", request, rejected, Read(previous_source(attempt.stem)))
-    reply = attempt.add(
-        Generate(
-            id=attempt.id("ask"),
-            messages=messages,
-            schema=schema,
-            model=generation.model,
-            temperature=generation.temperature,
-            max_tokens=generation.max_tokens,
-        )
-    )
-    schemas, ignored = Constant(list(generation.schemas)), Constant(list(generation.fixed))
-    reading = attempt.inline("read", "read_reply", reply, schemas, ignored)
-    body = attempt.block(reading)
-    last = chain.add(
-        Repeat(id=attempt.stem, rounds=ATTEMPTS, body=body, until=field(reading, "ok"), carry=reading)
-    )
-    complaint = f"The model gave no usable reply in {ATTEMPTS} attempts. "
-    unusable = failing(attempt.stem, "generate-failed", complaint, field(last, "error"))
-    return chain.gate(f"{name}.gate", field(last, "ok"), field(last, "value"), unusable)
+        case "raise":
+            return failing(chain.stem, "guardrail", f"{opening}: ", reason)
+    assert_never(guardrail.on_fail)

@@ -4,18 +4,24 @@ import attrs
 
 from pacc_runtime.ir.nodes import Block, Grade, Inline, Node, Switch, Terminate
 from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, Read
+from pacc_runtime.ir.origins import Origins
 from pacc_runtime.values import Json
 
 
 class Chain:
-    """Nodes that run one after another, with ids under a common stem."""
+    """Nodes that run one after another, with ids under a common stem. A plan's chains share its `origins`."""
 
-    def __init__(self, stem: str) -> None:
+    def __init__(self, stem: str, origins: Origins | None = None) -> None:
         self.stem = stem
+        self.origins = {} if origins is None else origins
         self._nodes: list[Node] = []
 
     def id(self, name: str) -> str:
         return f"{self.stem}.{name}"
+
+    def inner(self, stem: str) -> "Chain":
+        """A chain for a block inside one of this chain's nodes."""
+        return Chain(stem, self.origins)
 
     def add(self, node: Node) -> Read:
         self._nodes.append(attrs.evolve(node, after=(self._nodes[-1].id,)) if self._nodes else node)

@@ -1,15 +1,14 @@
-"""Lowers steps. Each becomes exactly one node of its block, so a step's state is its node's.
+"""Lowers a checked plan: its steps, then its output and validations, and the two lists of actions.
 
-The edges between the steps of a block: the rules of order in spec/language.md, in linear size.
+Each step becomes exactly one node of its block, so a step's state is its node's. Stored runs name their calls by
+these nodes' ids, so the ids may not change.
 
-Waiting for a step is waiting for all that it waits for, since a failure blocks whatever follows it. So "every
-earlier step" is the last step that waited for them all, plus the steps since; and the last guard stands for the
-guards above it.
-
-Lowers a whole plan: its steps, then its output and validations, and the two lists of actions.
+The rules of order in spec/language.md become `after` edges, in linear size. Waiting for a step is waiting for all that
+it waits for, since a failure blocks whatever follows it. So "every earlier step" is the last step that waited for them
+all, plus the steps since; and the last guard stands for the guards above it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import assert_never
 
 import attrs
@@ -19,10 +18,10 @@ from pacc.checker.checked import VALIDATION_RESULT, CheckedBlock, CheckedPlan, C
 from pacc.lowering.calls import lower_operation
 from pacc.lowering.chain import Chain, failing
 from pacc.lowering.tasks import DEFAULT_TURNS, lower_task
-from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import (
     FAILURE_SOURCE,
     Block,
+    Call,
     ForEach,
     Fork,
     Inline,
@@ -34,6 +33,7 @@ from pacc_runtime.ir.nodes import (
     walk,
 )
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand, Read, quoted, reads
+from pacc_runtime.ir.origins import Form, Origins
 from pacc_runtime.text.places import Place, Source
 from pacc_runtime.tools.spec import ToolSpec
 
@@ -58,9 +58,44 @@ class Options:
     own_tools: dict[str, ToolSpec] = attrs.Factory(dict)
 
 
-class StepLowering:
+def lower_plan(
+    plan: CheckedPlan, tools: Mapping[str, ToolSpec], source: Source | None, options: Options | None = None
+) -> Ir:
+    options = options or Options()
+    lowering = _StepLowering(source, attrs.evolve(options, goal=options.goal or plan.description))
+    main, ends = lowering.lower_steps(plan.block, top_level=True)
+    if plan.validations or plan.output is not None:
+        main.append(Join(id=_ALL_STEPS, after=ends))
+    if plan.output is not None:
+        main.append(Inline(id=_OUTPUT, after=(_ALL_STEPS,), label="output", operands=(plan.output,)))
+        lowering.locate(_OUTPUT, plan.output_at)
+    origins = lowering.origins
+    main += (_validation(validation, origins) for validation in plan.validations)
+    for epilogue in (*plan.validations, *plan.on_success, *plan.on_failure):
+        lowering.locate(epilogue.node_id, epilogue.operation.at)
+    blocks = Block(tuple(main)), _on_success(plan.on_success, origins), _on_failure(plan.on_failure, origins)
+    called = (node.tool for block in blocks for node in walk(block) if isinstance(node, Call))
+    failure_reads = (read for action in plan.on_failure for read in reads(action.operation.arguments))
+    return Ir(
+        name=plan.name,
+        description=plan.description,
+        inputs=plan.inputs,
+        tools={name: tools[name] for name in called},
+        main=blocks[0],
+        on_success=blocks[1],
+        on_failure=blocks[2],
+        output=plan.block.steps[-1].node_id if plan.output is None else _OUTPUT,
+        steps={step.id: step.node_id for step in plan.block.steps},
+        reads_failure=any(read.source == FAILURE_SOURCE for read in failure_reads),
+        places=lowering.places,
+        origins=origins,
+    )
+
+
+class _StepLowering:
     def __init__(self, source: Source | None, options: Options) -> None:
         self.places: dict[str, tuple[int, int]] = {}
+        self.origins: Origins = {}
         self._source = source
         self._options = options
 
@@ -71,8 +106,8 @@ class StepLowering:
     def lower_steps(
         self, block: CheckedBlock, *, top_level: bool = False
     ) -> tuple[list[Node], tuple[str, ...]]:
-        """The nodes, and the ids that stand for all of them."""
-        ordering = order_block(block)
+        """The nodes, and the ids to wait for in order to wait for them all."""
+        ordering = _order_block(block)
         nodes: list[Node] = []
         for position, step in enumerate(block.steps):
             if position in ordering.joins:
@@ -87,32 +122,34 @@ class StepLowering:
         return Block(tuple(nodes), Read(block.steps[-1].node_id) if nodes else NULL)
 
     def _step(self, step: CheckedStep, top_level: bool) -> Node:
-        node = self._work(step.work_id, step.form)
+        form, node = self._form(step.work_id, step.form)
+        _record(self.origins, node, form)
         if step.work_id == step.node_id:
             return node
-        chain, judge = Chain(step.node_id), self._options.judge_step
+        self.origins[step.node_id] = "wrapper"
+        chain, judge = Chain(step.node_id, self.origins), self._options.judge_step
         value = chain.add(node)
         if judge and top_level and not isinstance(step.form, checked.Compute | checked.Require):
             judge(chain, step, value)
         return Fork(id=step.node_id, body=chain.block(value), catch="failure" if step.tolerant else None)
 
-    def _work(self, node_id: str, form: checked.CheckedForm) -> Node:
+    def _form(self, node_id: str, form: checked.CheckedForm) -> tuple[Form, Node]:
         match form:
             case checked.Operations():
-                return self._operations(node_id, form)
+                return "parallel" if form.parallel else "call", self._operations(node_id, form)
             case checked.Compute(value):
-                return Inline(id=node_id, operands=(value,))
+                return "value", Inline(id=node_id, operands=(value,))
             case checked.Require(condition, message):
                 cases = {
                     "true": Block((), Constant(True)),
                     "false": failing(node_id, "require-failed", message),
                 }
-                return Switch(id=node_id, on=condition, cases=cases)
+                return "require", Switch(id=node_id, on=condition, cases=cases)
             case checked.Branch(condition, then, otherwise):
                 cases = {"true": self._block(then), "false": self._block(otherwise)}
-                return Switch(id=node_id, on=condition, cases=cases)
+                return "if", Switch(id=node_id, on=condition, cases=cases)
             case checked.Each(items, limit, concurrency, body):
-                return ForEach(
+                return "for", ForEach(
                     id=node_id, items=items, limit=limit, concurrency=concurrency, body=self._block(body)
                 )
             case checked.Rounds(rounds, until, body, reads_previous):
@@ -120,7 +157,7 @@ class StepLowering:
                     ObjectOf({step.id: Read(step.node_id) for step in body.steps}) if reads_previous else NULL
                 )
                 exhausted = f"{quoted(until)} was still false after round {rounds}, the last."
-                return Repeat(
+                return "repeat", Repeat(
                     id=node_id,
                     rounds=rounds,
                     body=self._block(body),
@@ -129,19 +166,22 @@ class StepLowering:
                     exhausted=exhausted,
                 )
             case checked.Group(body):
-                return Fork(id=node_id, body=self._block(body))
+                return "do", Fork(id=node_id, body=self._block(body))
             case checked.Task():
                 options = self._options
                 exposed = options.all_tasks_exposed or node_id in options.exposed_tasks
-                return lower_task(
-                    node_id, form, options.goal, options.task_turns, options.task_model, exposed
+                return "task", lower_task(
+                    node_id, form, self.origins, options.goal, options.task_turns, options.task_model, exposed
                 )
         assert_never(form)
 
     def _operations(self, node_id: str, form: checked.Operations) -> Node:
         if len(form.operations) == 1 and not form.parallel:
-            return lower_operation(node_id, form.operations[0])
-        nodes = [lower_operation(f"{node_id}.{index}", op) for index, op in enumerate(form.operations)]
+            return lower_operation(node_id, form.operations[0], self.origins)
+        nodes = [
+            lower_operation(f"{node_id}.{index}", op, self.origins)
+            for index, op in enumerate(form.operations)
+        ]
         for node, operation in zip(nodes, form.operations, strict=True):
             self.locate(node.id, operation.at)
         if form.parallel:
@@ -152,8 +192,13 @@ class StepLowering:
         return Fork(id=node_id, body=chain.block(values[-1]))
 
 
+def _record(origins: Origins, node: Node, form: Form) -> None:
+    if not isinstance(node, (Call, Inline)):
+        origins[node.id] = form
+
+
 @attrs.frozen
-class Ordering:
+class _Ordering:
     # By position: what each step waits for, and the JOIN that is first needed by it.
     after: dict[int, tuple[str, ...]]
     joins: dict[int, Join]
@@ -161,7 +206,7 @@ class Ordering:
     ends: tuple[str, ...]
 
 
-def order_block(block: CheckedBlock) -> Ordering:
+def _order_block(block: CheckedBlock) -> _Ordering:
     steps, guard_above = block.steps, _guards_above(block)
     after: dict[int, tuple[str, ...]] = {}
     joins: dict[int, Join] = {}
@@ -185,7 +230,7 @@ def order_block(block: CheckedBlock) -> Ordering:
         earlier.append(step.node_id)
         if step.effect == "write":
             earlier_writes.append(step.node_id)
-    return Ordering(after, joins, tuple(earlier))
+    return _Ordering(after, joins, tuple(earlier))
 
 
 def _guards_above(block: CheckedBlock) -> list[tuple[str, ...]]:
@@ -198,42 +243,11 @@ def _guards_above(block: CheckedBlock) -> list[tuple[str, ...]]:
     return nearest
 
 
-def lower_plan(
-    plan: CheckedPlan, tools: Mapping[str, ToolSpec], source: Source | None, options: Options | None = None
-) -> Ir:
-    options = options or Options()
-    lowering = StepLowering(source, attrs.evolve(options, goal=options.goal or plan.description))
-    main, ends = lowering.lower_steps(plan.block, top_level=True)
-    if plan.validations or plan.output is not None:
-        main.append(Join(id=_ALL_STEPS, after=ends))
-    if plan.output is not None:
-        main.append(Inline(id=_OUTPUT, after=(_ALL_STEPS,), label="output", operands=(plan.output,)))
-        lowering.locate(_OUTPUT, plan.output_at)
-    main += map(_validation, plan.validations)
-    for epilogue in (*plan.validations, *plan.on_success, *plan.on_failure):
-        lowering.locate(epilogue.node_id, epilogue.operation.at)
-    blocks = Block(tuple(main)), _on_success(plan.on_success), _on_failure(plan.on_failure)
-    called = (node.tool for block in blocks for node in walk(block) if isinstance(node, nodes.Call))
-    failure_reads = (read for action in plan.on_failure for read in reads(action.operation.arguments))
-    return Ir(
-        name=plan.name,
-        description=plan.description,
-        inputs=plan.inputs,
-        tools={name: tools[name] for name in called},
-        main=blocks[0],
-        on_success=blocks[1],
-        on_failure=blocks[2],
-        output=plan.block.steps[-1].node_id if plan.output is None else _OUTPUT,
-        steps={step.id: step.node_id for step in plan.block.steps},
-        reads_failure=any(read.source == FAILURE_SOURCE for read in failure_reads),
-        places=lowering.places,
-    )
-
-
-def _validation(validation: Epilogue) -> Node:
+def _validation(validation: Epilogue, origins: Origins) -> Node:
     assert validation.operation.tool is not None
+    origins[validation.node_id] = "call"
     chain = Chain(validation.node_id)
-    returned = chain.add(lower_operation(chain.id("call"), validation.operation, "validation"))
+    returned = chain.add(lower_operation(chain.id("call"), validation.operation, origins, "validation"))
     result = chain.add(
         Inline(id=chain.stem + VALIDATION_RESULT, function="parse_if_json", operands=(returned,))
     )
@@ -249,27 +263,23 @@ def _validation(validation: Epilogue) -> Node:
     return Fork(id=validation.node_id, after=(_ALL_STEPS,), label=validation.label, body=chain.block(passed))
 
 
-def _on_success(actions: tuple[Epilogue, ...]) -> Block:
+def _on_success(actions: tuple[Epilogue, ...], origins: Origins) -> Block:
     chain = Chain("")
     for action in actions:
-        chain.add(
-            attrs.evolve(lower_operation(action.node_id, action.operation, "action"), label=action.label)
-        )
+        call = lower_operation(action.node_id, action.operation, origins, "action")
+        _record(origins, call, "call")
+        chain.add(attrs.evolve(call, label=action.label))
     return chain.block(NULL)
 
 
-def _on_failure(actions: tuple[Epilogue, ...]) -> Block:
+def _on_failure(actions: tuple[Epilogue, ...], origins: Origins) -> Block:
     chain = Chain("")
     for index, action in enumerate(actions):
         if index:
             chain.add(Join(id=f"{action.node_id}.turn", mode="settle"))
-        call = lower_operation(f"{action.node_id}.call", action.operation, "action")
+        call = lower_operation(f"{action.node_id}.call", action.operation, origins, "action")
+        origins[action.node_id] = "call"
         body = Block((call,), Read(call.id))
-        chain.add(
-            Fork(id=action.node_id, label=action.label, body=body, needs=tuple(dict.fromkeys(_needs(action))))
-        )
+        needs = dict.fromkeys(Read(read.source, (), read.name) for read in reads(action.operation.arguments))
+        chain.add(Fork(id=action.node_id, label=action.label, body=body, needs=tuple(needs)))
     return chain.block(NULL)
-
-
-def _needs(action: Epilogue) -> Iterator[Read]:
-    return (Read(read.source, (), read.name) for read in reads(action.operation.arguments))

@@ -15,33 +15,35 @@ from pacc_runtime.ir.nodes import (
     previous_source,
 )
 from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, Read
+from pacc_runtime.ir.origins import Origins
 from pacc_runtime.suggest import listed
 from pacc_runtime.text.places import NOWHERE
 from pacc_runtime.tools.spec import ToolSpec
 
 DEFAULT_TURNS = 8
-MAX_CALLS_PER_TURN = 8
+_MAX_CALLS_PER_TURN = 8
 
 
 def lower_task(
-    node_id: str, task: Task, goal: str | None, turns: int, model: str | None, exposed: bool
+    node_id: str, task: Task, origins: Origins, goal: str | None, turns: int, model: str | None, exposed: bool
 ) -> Repeat:
     """`exposed` says that what the model is shown at the start holds untrusted text."""
     names = [tool.name for tool in task.tools]
     untrusted = [tool.name for tool in task.tools if tool.untrusted]
     values = ObjectOf({read.name: read for read in task.sees})
     briefing = object_of(description=task.description, goal=goal or "", values=values)
-    turn = Chain(node_id)
+    turn = Chain(node_id, origins)
     messages = turn.inline("messages", "task_messages", briefing, Read(previous_source(node_id)))
     reply = turn.add(Generate(id=turn.id("ask"), messages=messages, tools=tuple(names), model=model))
-    limit = Constant(MAX_CALLS_PER_TURN)
+    limit = Constant(_MAX_CALLS_PER_TURN)
     reading = turn.inline("read", "read_turn", reply, Constant(names), limit, messages, Constant(untrusted))
     exposure = Constant(True) if exposed else field(reading, "exposed") if untrusted else None
     calls_id = turn.id("calls")
-    body = _dispatch(calls_id, task, exposure)
+    origins[calls_id] = "task-calls"
+    body = _dispatch(calls_id, task, exposure, origins)
     results = turn.add(
         ForEach(
-            id=calls_id, items=field(reading, "calls"), limit=MAX_CALLS_PER_TURN, concurrency=1, body=body
+            id=calls_id, items=field(reading, "calls"), limit=_MAX_CALLS_PER_TURN, concurrency=1, body=body
         )
     )
     following = turn.inline("next", "next_messages", messages, reply, results)
@@ -59,10 +61,12 @@ def exposure_message(tool: ToolSpec) -> str:
     return f"The model that chose {listed(tool.guarded)} for `{tool.name}` has read text that strangers can write."
 
 
-def _dispatch(calls_id: str, task: Task, exposure: Operand | None) -> Block:
+def _dispatch(calls_id: str, task: Task, exposure: Operand | None, origins: Origins) -> Block:
     requested = Read(item_source(calls_id))
     cases = {
-        tool.name: _requested_call(f"{calls_id}.{index}", tool, field(requested, "arguments"), exposure)
+        tool.name: _requested_call(
+            Chain(f"{calls_id}.{index}", origins), tool, field(requested, "arguments"), exposure
+        )
         for index, tool in enumerate(task.tools)
     }
     refused = Block((), object_of(ok=False, error=field(requested, "error")))
@@ -72,9 +76,8 @@ def _dispatch(calls_id: str, task: Task, exposure: Operand | None) -> Block:
     return Block((switch,), Read(switch.id))
 
 
-def _requested_call(node_id: str, tool: ToolSpec, arguments: Operand, exposure: Operand | None) -> Block:
-    """The model hears of a harmless failure. Any other fails the step, or it might repeat a write or dodge a denial."""
-    chain = Chain(node_id)
+def _requested_call(chain: Chain, tool: ToolSpec, arguments: Operand, exposure: Operand | None) -> Block:
+    """The model is told of a harmless failure. Any other fails the step, so no write or denied call is retried."""
     if exposure is not None and tool.guarded and not tool.approval:
         checked = chain.inline(
             "checked", "check_arguments", Constant(tool.name), Constant(tool.input_schema), arguments
@@ -84,5 +87,6 @@ def _requested_call(node_id: str, tool: ToolSpec, arguments: Operand, exposure: 
         chain.add(
             Switch(id=chain.id("exposed"), on=exposure, cases={"true": Block((approval,)), "false": Block()})
         )
-    result = chain.add(lower_operation(chain.id("call"), Operation(tool, arguments, None, NOWHERE), "task"))
-    return Block((Fork(id=node_id, body=chain.block(result), catch="harmless"),), Read(node_id))
+    operation = Operation(tool, arguments, None, NOWHERE)
+    result = chain.add(lower_operation(chain.id("call"), operation, chain.origins, "task"))
+    return Block((Fork(id=chain.stem, body=chain.block(result), catch="harmless"),), Read(chain.stem))

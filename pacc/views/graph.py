@@ -1,11 +1,11 @@
-"""A program as boxes and arrows, in no one drawing language. An arrow joins two boxes of one block.
+"""A program as boxes and arrows, and those in Mermaid and in DOT.
 
-Graphs in Mermaid and in DOT. Users' text stands only in labels, escaped; boxes get names of ours.
+An arrow joins two boxes of one block. Users' text stands only in labels, escaped: boxes get generated names.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, assert_never
 
 import attrs
 
@@ -150,7 +150,9 @@ def _detail(node: Node) -> str:
             return f"{node.rounds} rounds"
         case nodes.Fork():
             return f"catch {node.catch}" if node.catch else ""
-    return "" if node.mode == "wait" else node.mode
+        case nodes.Join():
+            return "" if node.mode == "wait" else node.mode
+    assert_never(node)
 
 
 def as_mermaid(graph: Sequence[Box]) -> str:

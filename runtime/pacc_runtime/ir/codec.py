@@ -4,14 +4,15 @@ Nodes form one flat list, and a block names its nodes by id. Journals hold this 
 added, with a default, but never renamed, removed or given another default without a new version and a migration.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, assert_never
 
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, fields_of
 from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text
+from pacc_runtime.ir.origins import ORIGINS, Form, Origin, Origins
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
@@ -19,6 +20,14 @@ VERSION = 1
 
 _SECTIONS = ("main", "on_success", "on_failure")
 _OPERAND_FIELDS = {"on", "message", "arguments", "subject", "messages", "items", "until", "carry"}
+_PLAIN_KINDS: dict[str, Callable[..., Node]] = {
+    "FORK": nodes.Fork,
+    "JOIN": nodes.Join,
+    "INLINE": nodes.Inline,
+    "SWITCH": nodes.Switch,
+    "TERMINATE": nodes.Terminate,
+    "GENERATE": nodes.Generate,
+}
 
 
 @collector_paused()
@@ -34,6 +43,7 @@ def encode(ir: Ir, *, places: bool = True) -> dict[str, Json]:
         "reads_failure": ir.reads_failure,
         **{section: _encode_part(getattr(ir, section)) for section in _SECTIONS},
         "nodes": [_encode_node(node) for node in ir.nodes()],
+        "origins": ir.origins,
     }
     if places:
         data["places"] = {node_id: list(place) for node_id, place in ir.places.items()}
@@ -54,6 +64,9 @@ def decode(data: dict[str, Json]) -> Ir:
     # Backwards, since a node precedes the nodes inside it.
     for node in reversed(data["nodes"]):
         decoded[node["id"]] = _decode_node(node, block)
+    origins = data.get("origins")
+    if origins is None or not ORIGINS.issuperset(origins.values()):
+        origins = _inferred_origins(decoded)
     return Ir(
         name=data["name"],
         description=data["description"],
@@ -66,6 +79,7 @@ def decode(data: dict[str, Json]) -> Ir:
         output=data["output"],
         reads_failure=data["reads_failure"],
         places={node_id: (line, column) for node_id, (line, column) in data.get("places", {}).items()},
+        origins=origins,
     )
 
 
@@ -80,25 +94,32 @@ def _encode_part(part: Any) -> Json:
     match part:
         case str():
             return part
+        case tuple():
+            return [_encode_part(item) for item in part]
+        case dict():
+            return {key: _encode_part(item) for key, item in part.items()}
+        case Block():
+            return {"nodes": [node.id for node in part.nodes], "result": _encode_operand(part.result)}
+        case None | int() | float():
+            return part
+    return _encode_operand(part)
+
+
+def _encode_operand(operand: Operand) -> Json:
+    match operand:
         case Constant(value):
             return {"constant": value}
         case Read(source, path, name):
             return {"read": source, "path": list(path), "name": name}
         case ListOf(items):
-            return {"list": _encode_part(items)}
+            return {"list": [_encode_operand(item) for item in items]}
         case ObjectOf(fields):
-            return {"object": _encode_part(fields)}
+            return {"object": {key: _encode_operand(item) for key, item in fields.items()}}
         case Script(text, code, variables):
             return {"script": text, "code": code, "variables": _encode_part(variables)}
         case Text(template, variables):
             return {"template": template, "variables": _encode_part(variables)}
-        case Block():
-            return {"nodes": [node.id for node in part.nodes], "result": _encode_part(part.result)}
-        case tuple():
-            return [_encode_part(item) for item in part]
-        case dict():
-            return {key: _encode_part(item) for key, item in part.items()}
-    return part
+    assert_never(operand)
 
 
 def _decode_node(data: dict[str, Json], block: Callable[[Json], Block]) -> Node:
@@ -125,16 +146,6 @@ def _node_class(data: dict[str, Json]) -> Callable[..., Node]:
     return _PLAIN_KINDS[data["kind"]]
 
 
-_PLAIN_KINDS: dict[str, Callable[..., Node]] = {
-    "FORK": nodes.Fork,
-    "JOIN": nodes.Join,
-    "INLINE": nodes.Inline,
-    "SWITCH": nodes.Switch,
-    "TERMINATE": nodes.Terminate,
-    "GENERATE": nodes.Generate,
-}
-
-
 def _decode_operand(data: dict[str, Json]) -> Operand:
     if "constant" in data:
         return Constant(data["constant"])
@@ -154,3 +165,47 @@ def _decode_operand(data: dict[str, Json]) -> Operand:
 
 def _decode_read(data: dict[str, Json]) -> Read:
     return Read(data["read"], tuple(data["path"]), data["name"])
+
+
+def _inferred_origins(by_id: Mapping[str, Node]) -> Origins:
+    """For IR stored without the table, or with origins of a later release.
+
+    The rules fit the shapes and ids that the first release gave, so a new form needs none here.
+    """
+    origins: Origins = {}
+    for node_id, node in by_id.items():
+        if f"{node_id}.try" in by_id:
+            origins[node_id] = "wrapper"
+        elif node.label is not None or node_id.endswith(".try"):
+            if not isinstance(node, nodes.Call | nodes.Inline):
+                origins[node_id] = _inferred_form(node)
+        elif sugar := _inferred_sugar(node, by_id):
+            origins[node_id] = sugar
+    return origins
+
+
+def _inferred_form(node: Node) -> Form:
+    match node:
+        case nodes.Switch():
+            fails = any(isinstance(inner, nodes.Terminate) for inner in node.cases["false"].nodes)
+            return "require" if fails else "if"
+        case nodes.ForEach():
+            return "for"
+        case nodes.Repeat(body=body):
+            return "task" if any(isinstance(inner, nodes.Generate) for inner in body.nodes) else "repeat"
+        case nodes.Fork(body=body) if not body.nodes or body.nodes[-1].label is not None:
+            return "do"
+        case nodes.Fork(body=body) if isinstance(body.nodes[-1], nodes.Join):
+            return "parallel"
+    return "call"
+
+
+def _inferred_sugar(node: Node, by_id: Mapping[str, Node]) -> Origin | None:
+    stem, _, suffix = node.id.rpartition(".")
+    if isinstance(node, nodes.ForEach):
+        return "task-calls"
+    if isinstance(node, nodes.Repeat):
+        return "generate" if suffix == "generate" else "judge" if suffix == "judge" else "retry"
+    if suffix == "fixed" or (suffix == "arguments" and f"{stem}.fixed" not in by_id):
+        return "arguments"
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from pacc_runtime.ir import nodes
-from pacc_runtime.ir.nodes import Block, Ir, Node
+from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of
 from pacc_runtime.ir.operands import NULL, Constant, ListOf, ObjectOf, Operand, Read, Script, Text, path_text
 from pacc_runtime.values import dump, preview
 
@@ -43,8 +43,9 @@ def _block(block: Block, indent: str) -> Iterator[str]:
                 yield from _case(f"case {key}:", case, indent + "  ")
             if node.test == "key":
                 yield from _case("default:", node.default, indent + "  ")
-        elif isinstance(node, nodes.Fork | nodes.ForEach | nodes.Repeat):
-            yield from _block(node.body, indent + "  ")
+        else:
+            for inner in blocks_of(node):
+                yield from _block(inner, indent + "  ")
     if block.result != NULL:
         yield f"{indent}=> {operand_text(block.result)}"
 

@@ -1,19 +1,18 @@
-"""The nodes of the IR.
+"""The nodes of the IR, and `Ir`, the compiled plan that holds them.
 
 A block is a graph: each node starts once the nodes in its `after` have ended, and is blocked if one of them did
 not complete. `after` names nodes of the same block only, while operands also read from enclosing blocks. Nodes
 stand in written order, which decides the order of errors and nothing else.
-
-A compiled plan.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, TypeAlias, assert_never, get_args
 
 import attrs
 
 from pacc_runtime.ir.operands import NULL, Operand, Read
+from pacc_runtime.ir.origins import Origins
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, Schema
 
@@ -201,9 +200,13 @@ def previous_source(loop_id: str) -> str:
 
 
 def blocks_of(node: Node) -> tuple[Block, ...]:
+    if isinstance(node, (Call, Inline, Join, Terminate, Check, Approval, Generate)):
+        return ()
+    if isinstance(node, (Fork, ForEach, Repeat)):
+        return (node.body,)
     if isinstance(node, Switch):
         return (*node.cases.values(), node.default)
-    return (node.body,) if isinstance(node, (Fork, ForEach, Repeat)) else ()
+    assert_never(node)
 
 
 def walk(block: Block) -> Iterator[Node]:
@@ -247,6 +250,7 @@ class Ir:
     reads_failure: bool = False
     # The line and column of nodes. A node that has none stands where the node around it does.
     places: dict[str, tuple[int, int]] = attrs.Factory(dict)
+    origins: Origins = attrs.Factory(dict)
 
     def nodes(self) -> Iterator[Node]:
         for block in (self.main, self.on_success, self.on_failure):

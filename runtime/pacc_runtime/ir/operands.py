@@ -1,7 +1,7 @@
 """Operands: how a node computes a value from constants and the values of other nodes."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import attrs
 
@@ -69,6 +69,10 @@ def reads(operand: Operand) -> Iterator[Read]:
                 yield from reads(item)
         case Script() | Text():
             yield from operand.variables.values()
+        case Constant():
+            pass
+        case _:
+            assert_never(operand)
 
 
 def path_text(path: tuple[str | int, ...]) -> str:
@@ -86,4 +90,8 @@ def quoted(operand: Operand) -> str:
             return f"`{shorten(text)}`"
         case Constant(value):
             return f"`{preview(value)}`"
-    return "`[...]`" if isinstance(operand, ListOf) else "`{...}`"
+        case ListOf():
+            return "`[...]`"
+        case ObjectOf():
+            return "`{...}`"
+    assert_never(operand)

@@ -12,6 +12,7 @@ import attrs
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.events import LoopAdvanced, StepEnded, StepStarted
 from pacc_runtime.ir.nodes import Block, Grade, Join, Node
+from pacc_runtime.ir.origins import STEP_LOOPS
 from pacc_runtime.machine.commands import Failed
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json
@@ -155,7 +156,7 @@ class Activation:
     def progress(self, done: int, total: int) -> None:
         """Only for a loop that the plan wrote, and not for one that sugar lowered to."""
         events = self.frame.execution.machine.events
-        if events is not None and (self.node.label is not None or self.node.id.endswith(".try")):
+        if events is not None and self.frame.execution.ir.origins.get(self.node.id) in STEP_LOOPS:
             events.append(LoopAdvanced(self.step_id or self.id, done, total))
 
     def fail(self, failure: Failed) -> None:
