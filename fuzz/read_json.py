@@ -14,7 +14,7 @@ import atheris
 
 with atheris.instrument_imports(include=["pacc", "pacc_runtime"]):
     from pacc.diagnostics import PlanError
-    from pacc.syntax.reading import read_plan
+    from pacc.syntax.sources import read_plan
     from pacc_runtime.text.lenient import ReadError, read_json, read_located, read_value
     from pacc_runtime.text.replies import read_reply, reply_text
     from pacc_runtime.values import dump

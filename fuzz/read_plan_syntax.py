@@ -13,7 +13,7 @@ import atheris
 with atheris.instrument_imports(include=["pacc"]):
     from pacc.diagnostics import PlanError, Report
     from pacc.expressions.parser import parse_expression
-    from pacc.expressions.printing import print_expression
+    from pacc.expressions.printer import print_expression
     from pacc.expressions.tree import ExpressionError
     from pacc.syntax.json_form.decoder import decode_plan
     from pacc.syntax.text.formatter import format_source

@@ -10,7 +10,7 @@ from pacc.compiler import compile_read
 from pacc.config.sources import DEFAULT_PACKS
 from pacc.diagnostics import Diagnostic, Report
 from pacc.model import Plan
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import BoundPlan, Catalogue, parts_of
 from pacc.toolsources.loader import ToolSource, load_tools
 from pacc_runtime.errors import UsageError

@@ -9,7 +9,7 @@ from pathlib import Path
 import pacc
 from pacc.compiler import compile_read
 from pacc.program import Program, catalogue_of
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from speed.engines.on_pacc import JOURNAL, chain, chain_json, tools
 from speed.probe import check, timed
 

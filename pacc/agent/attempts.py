@@ -12,7 +12,7 @@ from pacc.analysis.flow import OUTPUT
 from pacc.compiler import Compiled
 from pacc.lowering.steps import Options
 from pacc.model import Plan, Step, Validation
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc_runtime.events import PlanAdopted
 from pacc_runtime.machine.calls import ToolCall, seek_approval
 from pacc_runtime.machine.commands import AskPerson, Failed, Routine

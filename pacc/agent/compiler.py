@@ -15,7 +15,7 @@ from pacc.lowering.chain import Chain, object_of
 from pacc.lowering.steps import Options
 from pacc.model import Plan, Validation
 from pacc.runnable import Runnable, RunnablePlan
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc_runtime.ir.nodes import Call
 from pacc_runtime.ir.operands import Read
 from pacc_runtime.schemas import schema_faults

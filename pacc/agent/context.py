@@ -13,7 +13,7 @@ from pacc.analysis.flow import OUTPUT
 from pacc.compiler import Compiled
 from pacc.diagnostics import PlanError
 from pacc.model import Action, Plan, Step, Validation
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Embedding

@@ -22,7 +22,7 @@ from pacc.engine.options import ResumeOptions, StrPath
 from pacc.lowering.tasks import DEFAULT_TURNS
 from pacc.model import Op, to_json
 from pacc.program import PlanSource, Program, Tools, catalogue_of
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import Catalogue
 from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.options import FLAG, LINE, Kind, check_kinds, count, number, one_of

@@ -11,7 +11,7 @@ from pacc.agent.prompt_files import abridged, describe_tool, render
 from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.model import Validation
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.models.protocol import ModelRequest

@@ -21,7 +21,7 @@ from pacc.cli.options import current_policy, engine_options
 from pacc.cli.output import Console, table
 from pacc.cli.run import finish, read_inputs, watched
 from pacc.engine.store import begin, open_store
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.syntax.text.printer import print_plan
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, Observer, RunEnded

@@ -11,7 +11,7 @@ import click
 from pacc.cli import options
 from pacc.cli.output import REJECTED, Console, show_diagnostics
 from pacc.diagnostics import Diagnostic, PlanError
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.syntax.text.formatter import format_source
 from pacc.syntax.text.printer import print_plan
 from pacc_runtime.errors import UsageError

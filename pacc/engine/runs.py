@@ -17,7 +17,7 @@ from pacc.engine.temporal.settings import Temporal
 from pacc.model import ABSENT
 from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.runnable import RunnablePlan, real_tools
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
 from pacc_runtime.drivers.reporter import describe

@@ -8,13 +8,12 @@ takes.
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from typing import Literal, NamedTuple
 
 import attrs
 
 from pacc.expressions import subset
-from pacc.expressions import subset as refusals
-from pacc.expressions.sort_keys import sort_keys
 from pacc.expressions.tree import (
     ArrayLiteral,
     Arrow,
@@ -114,7 +113,7 @@ class _Writer:
                 return f"({{{','.join(self.entry(entry) for entry in entries)}}})"
             case Arrow():
                 self.arrow(node)
-                return self.refuse(refusals.STRAY_FUNCTION, node.offset)
+                return self.refuse(subset.STRAY_FUNCTION, node.offset)
             case Spread(operand):
                 self.value(operand)
                 return self.refuse("`...` can stand only in a list, an object or a call.", node.offset)
@@ -192,7 +191,7 @@ class _Writer:
         if (name := self.built_in(node)) is not None:
             if name in subset.CONSTANTS:
                 return f"({name})"
-            return self.refuse(refusals.of_built_in(name), node.offset)
+            return self.refuse(subset.of_built_in(name), node.offset)
         match node:
             case Name(id):
                 code, steps = self.parameters[id]
@@ -200,7 +199,7 @@ class _Writer:
                 return code
             case Member(key="constructor" | "__proto__" as key):
                 self.target(node, guards)
-                return self.refuse(refusals.of_field(key), node.key_offset)
+                return self.refuse(subset.of_field(key), node.key_offset)
             case Member(key=key) | Index(index=Scalar(str(key))):
                 return self.field(self.target(node, guards), key)
             case Index(index=Scalar(int(index))) if type(index) is int and 0 <= index < 2**31:
@@ -242,7 +241,7 @@ class _Writer:
     def built_in(self, node: Node) -> str | None:
         """The dotted name of the JavaScript global that a node means, allowed or not."""
         match node:
-            case Name(id) if id in refusals.GLOBALS and self.is_free(node):
+            case Name(id) if id in subset.GLOBALS and self.is_free(node):
                 return id
             case Member(Name(id) as target, key) | Index(Name(id) as target, Scalar(str(key))):
                 if id in subset.NAMESPACES and self.is_free(target):
@@ -267,7 +266,7 @@ class _Writer:
         match callee:
             case Member(key=method) | Index(index=Scalar(str(method))) if name is None:
                 target = self.target(callee, guards)
-                fault = refusals.of_method(
+                fault = subset.of_method(
                     method, on_new_value=isinstance(callee.target, Invocation | ArrayLiteral)
                 )
                 if fault is None:
@@ -276,9 +275,9 @@ class _Writer:
                 if self.built_in(callee.target) not in subset.REFUSED_GLOBALS:
                     self.refuse(fault, offset)
             case _ if name is not None:
-                self.refuse(refusals.of_built_in(name), callee.offset)
+                self.refuse(subset.of_built_in(name), callee.offset)
             case Name(id) | Declared(id):
-                self.refuse(refusals.of_function(id), callee.offset)
+                self.refuse(subset.of_function(id), callee.offset)
             case _:
                 self.arrow(callee) if isinstance(callee, Arrow) else self.link(callee, guards)
                 self.refuse("Only a built-in function or method can be called, by its name.", node.offset)
@@ -318,7 +317,7 @@ class _Writer:
 
     def comparator(self, node: Arrow) -> str:
         code = self.arrow(node, sorts=True)
-        keys = [] if self.faults else sort_keys(node)
+        keys = [] if self.faults else _sort_keys(node)
         listed = ",".join(f'["{kind}",{direction},{self.arrow(key)}]' for kind, direction, key in keys)
         return self.helper("$keyed", code, f"[{listed}]", steps=5 + 4 * len(keys)) if keys else code
 
@@ -363,9 +362,9 @@ class _Writer:
                         read = self.field(code, entry.key)
                         self.bind(entry.value, read, steps + (3 if read.endswith(")") else 0.2), bound)
                     else:
-                        self.refuse(refusals.BAD_PARAMETER, entry.offset)
+                        self.refuse(subset.BAD_PARAMETER, entry.offset)
             case _:
-                self.refuse(refusals.BAD_PARAMETER, pattern.offset)
+                self.refuse(subset.BAD_PARAMETER, pattern.offset)
 
 
 def _is_small(node: Node, kinds: tuple[type, ...]) -> bool:
@@ -374,3 +373,79 @@ def _is_small(node: Node, kinds: tuple[type, ...]) -> bool:
         return False
     value = node.value
     return len(value) <= 64 if isinstance(value, str) else abs(value or 0) <= MAX_SAFE_INTEGER
+
+
+Kind = Literal["-", "<", "localeCompare"]
+
+
+class _SortKey(NamedTuple):
+    kind: Kind
+    # 1 for ascending, -1 for descending.
+    direction: int
+    key: Arrow
+
+
+def _sort_keys(comparator: Arrow) -> list[_SortKey]:
+    """The keys of a comparator such as `(a, b) => b.score - a.score`. Empty if it does not compare by keys.
+
+    A key is computed once for each item, where a comparator is called some 17 times for each of 100,000.
+    """
+    match comparator.parameters:
+        case (Name() as first, Name() as second) if first != second:
+            keys = [_sort_key(term, first, second) for term in _terms(comparator.body)]
+            return [key for key in keys if key] if all(keys) else []
+    return []
+
+
+def _terms(node: Node) -> list[Node]:
+    if isinstance(node, Binary) and node.operator == "||":
+        return _terms(node.left) + _terms(node.right)
+    return [node]
+
+
+def _sort_key(term: Node, first: Name, second: Name) -> _SortKey | None:
+    kind: Kind
+    match term:
+        case Binary("-", left, right):
+            kind, sign = "-", 1
+        case Invocation(Member(left, "localeCompare", False), (right,)):
+            kind, sign = "localeCompare", 1
+        case Conditional(Binary("<" | ">" as operator, left, right), then, otherwise):
+            opposite = Binary("<" if operator == ">" else ">", left, right)
+            match otherwise:
+                case Conditional(test, last, Scalar(0)) if test == opposite:
+                    otherwise = last
+                case _:
+                    return None
+            if _sign(then) * _sign(otherwise) != -1:
+                return None
+            kind, sign = "<", _sign(then) if operator == ">" else -_sign(then)
+        case _:
+            return None
+    parts = list(_parts(left))
+    for own, other, direction in ((first, second, sign), (second, first, -sign)):
+        mirrored = [other if part == own else part for part in parts]
+        if other not in parts and Arrow not in parts and mirrored == list(_parts(right)):
+            return _SortKey(kind, direction, Arrow((own,), left))
+    return None
+
+
+def _sign(node: Node) -> int:
+    return 1 if node == Scalar(1) else -1 if node == Unary("-", Scalar(1)) else 0
+
+
+def _parts(part: object) -> Iterator[object]:
+    """A tree, flattened so that equal trees give equal parts. A name stays whole."""
+    if isinstance(part, tuple):
+        yield len(part)
+        for item in part:
+            yield from _parts(item)
+    elif isinstance(part, Name):
+        yield part
+    elif attrs.has(kind := type(part)):
+        yield kind
+        for field in attrs.fields(kind):
+            if field.eq:
+                yield from _parts(getattr(part, field.name))
+    else:
+        yield repr(part)

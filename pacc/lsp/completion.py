@@ -12,9 +12,8 @@ from lsprotocol import types
 from lsprotocol.types import CompletionItem as Item
 from lsprotocol.types import CompletionItemKind as Kind
 
-from pacc.checker.types import forms, member
-from pacc.checker.types.members import field_names
-from pacc.checker.types.reading import read_type
+from pacc.checker.types import field_names, forms, member
+from pacc.checker.types.reader import read_type
 from pacc.checker.values.inference import has_method
 from pacc.expressions import subset
 from pacc.expressions.lalr import Parse, Token, end_of

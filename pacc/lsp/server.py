@@ -24,7 +24,7 @@ from pacc.lsp.documents import Document
 from pacc.lsp.hover import Meaning, look_up
 from pacc.lsp.tools import Toolbox
 from pacc.lsp.trust import Toolboxes
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.syntax.text.formatter import format_source
 from pacc_runtime.text.places import Source
 

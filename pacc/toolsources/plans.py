@@ -11,7 +11,7 @@ from pacc.config.tables import absolute
 from pacc.diagnostics import PlanError, Report
 from pacc.model import Plan, walk_steps
 from pacc.runnable import Runnable, RunnablePlan
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.schemas.structure import rebased

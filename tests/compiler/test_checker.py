@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pacc
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from support.properties import TOOLS
 
 ANNOTATION = re.compile(r"#([!?]) ([\w-]+)(?:: ([^#\n]*))?")

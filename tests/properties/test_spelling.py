@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pacc
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.syntax.text.formatter import format_source
 from pacc.syntax.text.printer import print_plan
 from pacc.testing import json_values

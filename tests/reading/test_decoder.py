@@ -7,7 +7,7 @@ import pytest
 from pacc.diagnostics import PlanError
 from pacc.model import ABSENT, Expr, Literal, Op, Plan, Ref, Step
 from pacc.syntax.json_form import decoder
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from support.json_plans import CALL, EVERY_FORM, INVALID, STEP, VALID, with_operation, with_step
 
 

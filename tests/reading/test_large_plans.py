@@ -5,7 +5,7 @@ import pytest
 
 from pacc import Plan, PlanError, Step
 from pacc.syntax.json_form import limits
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc_runtime.collector import collector_paused
 
 

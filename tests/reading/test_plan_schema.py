@@ -6,7 +6,7 @@ import jsonschema_rs
 import pytest
 
 from pacc.syntax.json_form import keys
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from support.json_plans import EVERY_FORM, INVALID, VALID
 
 SCHEMA = json.loads(files("pacc_grammar").joinpath("plan.schema.json").read_text(encoding="utf-8"))

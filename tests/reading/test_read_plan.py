@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacc.diagnostics import PlanError
-from pacc.syntax import reading
-from pacc.syntax.reading import read_plan
+from pacc.syntax import sources
+from pacc.syntax.sources import read_plan
 from pacc_runtime.errors import UsageError
 
 TEXT = "Zoë said:\n```sh\nls {a,b}\n```\n<think>kept</think> // kept, ]"
@@ -122,7 +122,7 @@ def test_files(tmp_path):
 
 
 def test_size_is_limited_in_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_SOURCE_BYTES", len(GOOD))
+    monkeypatch.setattr(sources, "MAX_SOURCE_BYTES", len(GOOD))
     (tmp_path / "p.json").write_bytes(GOOD.encode())
     for plan in (GOOD, GOOD.encode(), tmp_path / "p.json"):
         with pytest.raises(PlanError, match=r":1:1: error\[limit\]"):

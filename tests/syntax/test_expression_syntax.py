@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pacc.expressions import tree
 from pacc.expressions.literals import quote_lines
 from pacc.expressions.parser import PRECEDENCE, parse_expression
-from pacc.expressions.printing import print_expression
+from pacc.expressions.printer import print_expression
 from pacc.expressions.tree import ExpressionError
 
 

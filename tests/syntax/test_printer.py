@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacc.program import compile
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.syntax.text.formatter import format_source
 from pacc.syntax.text.printer import print_plan
 from pacc_runtime.text.places import Source

@@ -8,7 +8,7 @@ import attrs
 
 from pacc.checker.types import forms
 from pacc.checker.types.forms import UNKNOWN, Type, branches
-from pacc.checker.types.reading import read_type
+from pacc.checker.types.reader import read_type
 from pacc_runtime.schemas import describe_type
 from pacc_runtime.schemas.structure import Path, spell_path
 from pacc_runtime.suggest import suggestion

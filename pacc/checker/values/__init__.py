@@ -10,9 +10,8 @@ import attrs
 
 from pacc.checker.checked import Scope
 from pacc.checker.types.forms import BOOLEAN, UNKNOWN
-from pacc.checker.values.arguments import ArgumentFitter, is_plainly_right
-from pacc.checker.values.binding import Binder, mentions
-from pacc.checker.values.fitting import Fitter
+from pacc.checker.values.binder import Binder, mentions
+from pacc.checker.values.fitter import ArgumentFitter, Fitter, is_plainly_right
 from pacc.diagnostics import Report
 from pacc.model import Value
 from pacc_runtime.ir.operands import Constant, Operand

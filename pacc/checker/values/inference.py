@@ -7,7 +7,7 @@ The result types of the functions and methods that an expression may call, where
 """
 
 from pacc.checker.checked import Scope
-from pacc.checker.types import forms
+from pacc.checker.types import forms, item_type, member
 from pacc.checker.types.forms import (
     BOOLEAN,
     INTEGER,
@@ -20,12 +20,11 @@ from pacc.checker.types.forms import (
     Type,
     either,
 )
-from pacc.checker.types.members import item_type, member
-from pacc.checker.types.reading import read_type
+from pacc.checker.types.reader import read_type
 from pacc.checker.values import messages
 from pacc.diagnostics import Report
 from pacc.expressions import subset, tree
-from pacc.expressions.printing import print_expression
+from pacc.expressions.printer import print_expression
 from pacc.expressions.tree import Node
 from pacc_runtime.schemas import describe_type
 from pacc_runtime.text.places import Place

@@ -4,8 +4,8 @@ import re
 from itertools import islice
 
 from pacc.checker.checked import Scope
+from pacc.checker.types import field_names, item_type, member
 from pacc.checker.types.forms import Type, kinds
-from pacc.checker.types.members import field_names, item_type, member
 from pacc_runtime.schemas import describe_type
 from pacc_runtime.schemas.structure import Path
 from pacc_runtime.suggest import listed, nearest, suggestion

@@ -23,7 +23,7 @@ from pacc.expressions.literals import (
     spell_scalar,
 )
 from pacc.expressions.parser import parse_expression
-from pacc.expressions.printing import print_expression
+from pacc.expressions.printer import print_expression
 from pacc.expressions.references import BUILT_IN_NAMES, possible_names, resolve_reference, spell_path
 from pacc.expressions.tree import ExpressionError
 from pacc.model import (

@@ -26,7 +26,7 @@ from pacc.engine.options import StrPath
 from pacc.engine.runs import CallRecord, RunRecord, check_output_path, load_record
 from pacc.engine.temporal.settings import Temporal
 from pacc.runnable import RunnablePlan, real_tools
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc.syntax.text.printer import print_plan
 from pacc.views.graph import step_graph
 from pacc.views.report.layout import laid_out

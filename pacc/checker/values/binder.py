@@ -14,10 +14,9 @@ from collections.abc import Container, Iterator
 import attrs
 
 from pacc.checker.checked import Scope
-from pacc.checker.types import forms
+from pacc.checker.types import forms, member
 from pacc.checker.types.forms import STRING, UNKNOWN, Type
-from pacc.checker.types.members import member
-from pacc.checker.types.reading import read_type
+from pacc.checker.types.reader import read_type
 from pacc.checker.values import messages
 from pacc.diagnostics import Report
 from pacc.expressions import tree
@@ -197,7 +196,7 @@ class Binder:
     def _script(self, node: Node, text_at: Place) -> Term:
         from pacc.checker.values.inference import Inference
         from pacc.expressions.codegen import compile_expression
-        from pacc.expressions.printing import print_expression
+        from pacc.expressions.printer import print_expression
 
         at = text_at.inside(node.offset)
         compiled = compile_expression(node, self._scope)
