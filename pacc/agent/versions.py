@@ -10,7 +10,7 @@ import attrs
 from pacc.agent.knowledge import Kept
 from pacc.agent.lineup import LinedUp, Place
 from pacc.agent.write_ledger import Effects, Provenance, approve_guarded, signature
-from pacc.analysis.flow import OUTPUT, Flow, Reached, Site
+from pacc.analysis.flow import OUTPUT, Flow, OperationFlow, Reached
 from pacc.checker import checked
 from pacc.compiler import Compiled
 from pacc.runnable import Runnable, involves_models, nesting, with_defaults
@@ -154,7 +154,7 @@ class Version:
             _ANY_TASK if call.node.role == "task" else chooser,
         )
 
-    def _site(self, call: ToolCall) -> Site | None:
+    def _site(self, call: ToolCall) -> OperationFlow | None:
         if call.node.role == "task":
             return None
         node_id = call.node.id

@@ -27,7 +27,7 @@ _MAX_SHOWN = 12
 
 
 @attrs.frozen
-class Site:
+class OperationFlow:
     """An operation, with the vertices that each of its arguments is made from."""
 
     operation: Operation
@@ -49,7 +49,7 @@ class Site:
 class Flow:
     def __init__(self, plan: CheckedPlan, untrusted_inputs: Collection[str] = ()) -> None:
         # By the id of the operation's node.
-        self.sites: dict[str, Site] = {}
+        self.sites: dict[str, OperationFlow] = {}
         self._edges: defaultdict[str, list[str]] = defaultdict(list)
         self._names: dict[str, str] = {FAILURE_SOURCE: "`failure`"}
         self._tasks: list[str] = []
@@ -83,7 +83,7 @@ class Flow:
         return source in self._edges
 
     def is_untrusted(self, node_id: str) -> bool:
-        """Of a step's value."""
+        """Whether a step's value is made from untrusted data."""
         return node_id in self.untrusted
 
     def touches_untrusted(self, node_id: str) -> bool:
@@ -92,7 +92,7 @@ class Flow:
 
     def exposed_tasks(self) -> frozenset[str]:
         """The tasks whose model is shown an untrusted value from the start."""
-        return frozenset(task for task in self._tasks if _briefing(task) in self.untrusted)
+        return frozenset(task for task in self._tasks if _prompt(task) in self.untrusted)
 
     def generated(self) -> Reached:
         """What a model wrote, and what is made from that."""
@@ -190,17 +190,17 @@ class Flow:
         if tool is not None and tool.untrusted:
             self._names[result] = f"the untrusted result of `{tool.name}`"
             self._origins.append(result)
-        self.sites[node_id] = Site(operation, step, arguments, result)
+        self.sites[node_id] = OperationFlow(operation, step, arguments, result)
         return result
 
     def _add_task(self, node_id: str, task: checked.Task) -> str:
         answer = f"{node_id}:answer"
         self._tasks.append(node_id)
         self._generators.append(answer)
-        self._link(_sources(*task.sees), _briefing(node_id))
-        self._link([_briefing(node_id)], answer)
+        self._link(_sources(*task.sees), _prompt(node_id))
+        self._link([_prompt(node_id)], answer)
         if any(tool.guarded for tool in task.tools):
-            self._guarded_tasks.append(_briefing(node_id))
+            self._guarded_tasks.append(_prompt(node_id))
         if untrusted := next((tool for tool in task.tools if tool.untrusted), None):
             self._names[answer] = f"the untrusted result of `{untrusted.name}`"
             self._origins.append(answer)
@@ -238,8 +238,8 @@ def _inside(node_id: str) -> str:
     return f"{node_id}:inside"
 
 
-def _briefing(node_id: str) -> str:
-    return f"{node_id}:briefing"
+def _prompt(node_id: str) -> str:
+    return f"{node_id}:prompt"
 
 
 def _sources(*operands: Operand | None) -> list[str]:

@@ -1,8 +1,6 @@
 """A plan that passed the checker: every name resolved to a node, every value an operand.
 
 Its parts are named tuples, since an attrs class takes five times as long to define, at every start-up.
-
-The names that a part of a plan can see.
 """
 
 from collections.abc import Iterator
@@ -99,7 +97,7 @@ class CheckedStep(NamedTuple):
     effect: Effect
     # The positions of the steps of its block that it refers to or depends on.
     needs: tuple[int, ...]
-    # It has a `depends_on`, so its author answers for its order.
+    # It has a `depends_on`, so it waits only for what it names.
     freed: bool
     # The steps below it wait for it, because of a `require`.
     guards: bool
@@ -148,6 +146,8 @@ class Binding:
 
 @attrs.define(eq=False)
 class Scope:
+    """The names that a part of a plan can see."""
+
     parent: "Scope | None" = None
     bindings: dict[str, Binding] = attrs.Factory(dict)
 

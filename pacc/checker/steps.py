@@ -15,10 +15,10 @@ from pacc_runtime.ir.operands import NULL, Constant, Operand, Read, quoted
 from pacc_runtime.tools.spec import EFFECTS, Effect, ToolSpec
 from pacc_runtime.values import Schema
 
-DEFAULT_MAX_ITEMS = 1000
-DEFAULT_CONCURRENCY = 8
+_DEFAULT_MAX_ITEMS = 1000
+_DEFAULT_CONCURRENCY = 8
 # A task without `depends_on` waits for every earlier step, and is shown this many of the latest.
-MAX_STEPS_SHOWN = 32
+_MAX_STEPS_SHOWN = 32
 
 _Checked = tuple[CheckedForm, Effect, Schema]
 
@@ -86,7 +86,7 @@ class StepChecker:
                 body = self.check_block(declared.blocks[0])
                 return checked.Group(body), body.effect, _type_of(declared.blocks[0])
             case "task":
-                return self._task(declared, order[max(rank - MAX_STEPS_SHOWN, 0) : rank])
+                return self._task(declared, order[max(rank - _MAX_STEPS_SHOWN, 0) : rank])
             case None:
                 # The decoder has said why. Should it not have, the plan must still be rejected.
                 if not self._report.errors:
@@ -129,8 +129,8 @@ class StepChecker:
         assert declared.variable is not None
         declared.variable.type = item_type(items.type)
         body = self.check_block(block)
-        limit = DEFAULT_MAX_ITEMS if step.max is None else step.max
-        concurrency = step.concurrency or (1 if body.effect == "write" else DEFAULT_CONCURRENCY)
+        limit = _DEFAULT_MAX_ITEMS if step.max is None else step.max
+        concurrency = step.concurrency or (1 if body.effect == "write" else _DEFAULT_CONCURRENCY)
         return checked.Each(items.operand, limit, concurrency, body), body.effect, list_of(_type_of(block))
 
     def _repeat(self, declared: DeclaredStep) -> _Checked:

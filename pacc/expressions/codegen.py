@@ -9,7 +9,7 @@ takes.
 import json
 import re
 from collections.abc import Container, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, assert_never
 
 import attrs
 
@@ -20,7 +20,6 @@ from pacc.expressions.tree import (
     Binary,
     Conditional,
     Declared,
-    Entry,
     ExpressionError,
     Index,
     Invocation,
@@ -28,6 +27,7 @@ from pacc.expressions.tree import (
     Name,
     Node,
     ObjectLiteral,
+    Property,
     Regex,
     Scalar,
     Spread,
@@ -35,8 +35,8 @@ from pacc.expressions.tree import (
 )
 from pacc_runtime.sandbox.scripts import MAX_SAFE_INTEGER, regex_fault
 
-MAX_NODES = 50_000
-MAX_REGEXES = 50
+_MAX_NODES = 50_000
+_MAX_REGEXES = 50
 
 _ARITHMETIC = {"+": "$add", "-": "$sub", "*": "$mul", "/": "$div", "%": "$mod", "**": "$pow", "in": "$in"}
 _EQUALITY = {"===": "$same", "!==": "!$same", "==": "$alike", "!=": "!$alike"}
@@ -57,8 +57,10 @@ class CompiledExpression:
 def compile_expression(node: Node, declared: Container[str]) -> CompiledExpression:
     writer = _Writer(declared)
     body = writer.value(node)
-    if writer.nodes > MAX_NODES or writer.regexes > MAX_REGEXES:
-        message = f"An expression can have {MAX_NODES:,} parts and {MAX_REGEXES} regular expressions at most."
+    if writer.nodes > _MAX_NODES or writer.regexes > _MAX_REGEXES:
+        message = (
+            f"An expression can have {_MAX_NODES:,} parts and {_MAX_REGEXES} regular expressions at most."
+        )
         writer.faults.append(ExpressionError(message, node.offset, "limit"))
     return CompiledExpression(
         f"({','.join(code for code, _ in writer.variables.values())})=>{body}",
@@ -117,6 +119,8 @@ class _Writer:
             case Spread(operand):
                 self.value(operand)
                 return self.refuse("`...` can stand only in a list, an object or a call.", node.offset)
+            case _:
+                assert_never(node)
 
     def scalar(self, value: bool | int | float | str | None) -> str:
         if isinstance(value, bool | str | None):
@@ -127,7 +131,7 @@ class _Writer:
 
     def regex(self, node: Regex) -> str:
         self.regexes += 1
-        if self.regexes <= MAX_REGEXES and (fault := regex_fault(node.pattern, node.flags)):
+        if self.regexes <= _MAX_REGEXES and (fault := regex_fault(node.pattern, node.flags)):
             return self.refuse(fault, node.offset)
         return self.helper("$regex", json.dumps(node.pattern), json.dumps(node.flags))
 
@@ -136,7 +140,7 @@ class _Writer:
             return "..." + self.helper("$items", self.value(node.operand), steps=4)
         return self.value(node)
 
-    def entry(self, entry: Entry | Spread) -> str:
+    def entry(self, entry: Property | Spread) -> str:
         if isinstance(entry, Spread):
             return "..." + self.helper("$fields", self.value(entry.operand), steps=4)
         if not isinstance(entry.key, str):
@@ -191,7 +195,7 @@ class _Writer:
         if (name := self.built_in(node)) is not None:
             if name in subset.CONSTANTS:
                 return f"({name})"
-            return self.refuse(subset.of_built_in(name), node.offset)
+            return self.refuse(subset.built_in_refusal(name), node.offset)
         match node:
             case Name(id):
                 code, steps = self.parameters[id]
@@ -199,7 +203,7 @@ class _Writer:
                 return code
             case Member(key="constructor" | "__proto__" as key):
                 self.target(node, guards)
-                return self.refuse(subset.of_field(key), node.key_offset)
+                return self.refuse(subset.field_refusal(key), node.key_offset)
             case Member(key=key) | Index(index=Scalar(str(key))):
                 return self.field(self.target(node, guards), key)
             case Index(index=Scalar(int(index))) if type(index) is int and 0 <= index < 2**31:
@@ -266,7 +270,7 @@ class _Writer:
         match callee:
             case Member(key=method) | Index(index=Scalar(str(method))) if name is None:
                 target = self.target(callee, guards)
-                fault = subset.of_method(
+                fault = subset.method_refusal(
                     method, on_new_value=isinstance(callee.target, Invocation | ArrayLiteral)
                 )
                 if fault is None:
@@ -275,9 +279,9 @@ class _Writer:
                 if self.built_in(callee.target) not in subset.REFUSED_GLOBALS:
                     self.refuse(fault, offset)
             case _ if name is not None:
-                self.refuse(subset.of_built_in(name), callee.offset)
+                self.refuse(subset.built_in_refusal(name), callee.offset)
             case Name(id) | Declared(id):
-                self.refuse(subset.of_function(id), callee.offset)
+                self.refuse(subset.function_refusal(id), callee.offset)
             case _:
                 self.arrow(callee) if isinstance(callee, Arrow) else self.link(callee, guards)
                 self.refuse("Only a built-in function or method can be called, by its name.", node.offset)
@@ -352,13 +356,15 @@ class _Writer:
                         self.bind(item, f"{code}[{index}]", steps + 0.2, bound)
             case ObjectLiteral(entries):
                 keys = [
-                    entry.key for entry in entries if isinstance(entry, Entry) and isinstance(entry.key, str)
+                    entry.key
+                    for entry in entries
+                    if isinstance(entry, Property) and isinstance(entry.key, str)
                 ]
                 for entry in entries:
                     if isinstance(entry, Spread) and entry is entries[-1]:
                         rest = f"$without({code},{json.dumps(keys)})"
                         self.bind(entry.operand, rest, steps + 10 + len(keys), bound)
-                    elif isinstance(entry, Entry) and isinstance(entry.key, str):
+                    elif isinstance(entry, Property) and isinstance(entry.key, str):
                         read = self.field(code, entry.key)
                         self.bind(entry.value, read, steps + (3 if read.endswith(")") else 0.2), bound)
                     else:

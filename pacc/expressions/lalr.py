@@ -1,12 +1,10 @@
-"""Runs the tables of `plan.lark` over a text, giving a tree that keeps every token.
+"""Runs the LALR tables of `plan.lark` over a text, giving the tree that Lark gives, with every token kept.
 
-It is the tree that Lark's own parser gives, in a fraction of the time. Nesting is bounded token by token, so that a
-text past the limit is refused before the rest of it is read.
+The driver is our own because a first parse takes 14 to 20 ms, against 38 to 285 ms through Lark. For the same reason
+Lark's tables and lexers ship beside the grammar, as JSON. They come from Lark's private attributes, so its minor
+version is pinned. After changing the grammar, write them anew with `python -m pacc.expressions.lalr`.
 
-The LALR tables and the lexers that Lark computes from `plan.lark`.
-
-Importing Lark and computing them takes longer than all the rest of compiling a plan, so they ship beside the
-grammar, as JSON. After changing the grammar, write them anew with `python -m pacc.expressions.lalr`.
+Nesting is bounded token by token, so that a text past the limit is refused before the rest of it is read.
 """
 
 from __future__ import annotations
@@ -32,10 +30,10 @@ Syntax: TypeAlias = Any
 
 _OPENERS = frozenset({"LPAR", "LSQB", "LBRACE"})
 _CLOSERS = frozenset({"RPAR", "RSQB", "RBRACE"})
-_LINKS = frozenset({"OPERATOR", "PREFIX", "DOT", "OPTIONAL_DOT", "QMARK", "COLON", "ARROW"})
+_OPERATORS = frozenset({"OPERATOR", "PREFIX", "DOT", "OPTIONAL_DOT", "QMARK", "COLON", "ARROW"})
 _OPERANDS = frozenset({"NAME", "NUMBER", "STRING", "TAGGED", "REGEX"})
 # Operators in a row, between commas. The depth of their tree is measured exactly once it is built.
-_MAX_LINKS = 20 * MAX_DEPTH
+_MAX_OPERATORS = 20 * MAX_DEPTH
 
 GRAMMAR = Path(pacc_grammar.__file__).with_name("plan.lark")
 TABLES = GRAMMAR.with_name("plan.tables.json")
@@ -109,7 +107,7 @@ class Parse:
 
     def _feed(self, position: int) -> int:
         """Returns where it stopped."""
-        text, lexers, states, links = self.text, self._tables.lexers, self._states, [0]
+        text, lexers, states, operators = self.text, self._tables.lexers, self._states, [0]
         while True:
             match = lexers[states[-1]].match(text, position)
             assert match is not None
@@ -118,7 +116,7 @@ class Parse:
                 return position
             token = Token(match[kind])
             token.kind, token.start = kind, position - len(token)
-            if kind == "NAME" and not token.isascii() and (flaw := _flaw(token)) is not None:
+            if kind == "NAME" and not token.isascii() and (flaw := _bad_character(token)) is not None:
                 return token.start + flaw
             if (state := self._reduce_before(kind)) is None:
                 return token.start
@@ -129,14 +127,14 @@ class Parse:
                 continue
             if kind in _CLOSERS:
                 self.open_brackets.pop()
-                links.pop()
+                operators.pop()
             elif kind in _OPENERS:
                 self.open_brackets.append(token)
-                links[-1] += 1
-                links.append(0)
+                operators[-1] += 1
+                operators.append(0)
             else:
-                links[-1] = links[-1] + 1 if kind in _LINKS else 0
-            if len(self.open_brackets) > MAX_DEPTH or links[-1] > _MAX_LINKS:
+                operators[-1] = operators[-1] + 1 if kind in _OPERATORS else 0
+            if len(self.open_brackets) > MAX_DEPTH or operators[-1] > _MAX_OPERATORS:
                 raise too_deep(token.start)
 
     def _reduce_before(self, terminal: str) -> int | None:
@@ -166,7 +164,7 @@ def _splice(parts: list[Syntax], spliced: list[int]) -> list[Syntax]:
     return children
 
 
-def _flaw(name: str) -> int | None:
+def _bad_character(name: str) -> int | None:
     """The index of the first character that cannot be in a name."""
     if name.startswith("`") or is_identifier(name):
         return None

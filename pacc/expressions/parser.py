@@ -1,10 +1,8 @@
-"""Reads the text of one expression.
-
-Turns the grammar's tree of a value into an expression, refusing what the grammar is too wide to refuse.
-"""
+"""Turns the text of an expression into its tree, refusing what the grammar is too wide to refuse."""
 
 import functools
 from collections.abc import Iterable
+from typing import assert_never
 
 from pacc.expressions import tree
 from pacc.expressions.lalr import Parse, Syntax, end_of, items_of, too_deep
@@ -192,18 +190,18 @@ def _check_grouping(parts: list[Syntax]) -> None:
             )
 
 
-def _entry(item: Syntax, depth: int) -> tree.Entry | tree.Spread:
+def _entry(item: Syntax, depth: int) -> tree.Property | tree.Spread:
     offset = item.start
     if item.kind == "spread":
         return tree.Spread(_build(item.children[1], depth + 1), offset=offset)
     key, value = key_and_value(item)
     text = plain_key(key)
     if text is not None:
-        return tree.Entry(text, _build(value, depth), offset=offset)
+        return tree.Property(text, _build(value, depth), offset=offset)
     computed = _build(key.children[1], depth)
     if isinstance(computed, tree.Spread):
         raise ExpressionError("A computed key is one value: `[key]: value`.", offset)
-    return tree.Entry(computed, _build(value, depth), offset=offset)
+    return tree.Property(computed, _build(value, depth), offset=offset)
 
 
 def _arrow(head: Syntax, body: Syntax, depth: int) -> Node:
@@ -253,10 +251,13 @@ def _children(node: Node) -> Iterable[Node]:
             return node.items
         case tree.ObjectLiteral():
             return [child for entry in node.entries for child in _entry_children(entry)]
-    return ()
+        case tree.Scalar() | tree.Regex() | tree.Name() | tree.Declared():
+            return ()
+        case _:
+            assert_never(node)
 
 
-def _entry_children(entry: tree.Entry | tree.Spread) -> Iterable[Node]:
+def _entry_children(entry: tree.Property | tree.Spread) -> Iterable[Node]:
     if isinstance(entry, tree.Spread):
         return (entry,)
     return (entry.value,) if isinstance(entry.key, str) else (entry.key, entry.value)

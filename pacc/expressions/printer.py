@@ -4,6 +4,7 @@ Stored programs hold this text, so a change to the spelling changes the IR.
 """
 
 from collections.abc import Iterable
+from typing import assert_never
 
 from pacc.expressions import tree
 from pacc.expressions.literals import backquote, is_identifier, spell_key, spell_scalar
@@ -47,6 +48,8 @@ def print_expression(node: Node) -> str:
             return f"[{_list(node.items)}]"
         case tree.ObjectLiteral():
             return "{" + ", ".join([_entry(entry) for entry in node.entries]) + "}"
+        case _:
+            assert_never(node)
 
 
 def _level(node: Node) -> int:
@@ -103,7 +106,7 @@ def _arrow(node: tree.Arrow) -> str:
     return f"{parameters} => ({body})" if body.startswith("{") else f"{parameters} => {body}"
 
 
-def _entry(entry: tree.Entry | tree.Spread) -> str:
+def _entry(entry: tree.Property | tree.Spread) -> str:
     if isinstance(entry, tree.Spread):
         return print_expression(entry)
     key = spell_key(entry.key) if isinstance(entry.key, str) else f"[{print_expression(entry.key)}]"

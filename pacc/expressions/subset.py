@@ -1,50 +1,12 @@
-"""What an expression may call, as data. The sandbox's prelude has a metered version of each.
+"""What an expression may call, and the reasons given for refusing the rest.
 
-Why an expression leaves the subset, and what to write instead.
+The sandbox's prelude has a metered version of each function and method that is listed here.
 """
 
 from types import MappingProxyType
 
 from pacc_runtime.suggest import nearest, suggestion
 from pacc_runtime.values import shorten
-
-# Methods that would change a named list, with what to write instead. `pop` and `shift` may read a new one.
-MUTATORS = MappingProxyType(
-    {
-        "push": "`[...list, item]`",
-        "unshift": "`[item, ...list]`",
-        "pop": "`list.at(-1)`",
-        "shift": "`list[0]`",
-        "splice": "`toSpliced` or `slice`",
-        "copyWithin": "`slice`",
-        "forEach": "`map`, `filter` or `reduce`",
-    }
-)
-
-_SAME_EVERY_TIME = "an expression gives the same value every time. Take {} from a tool or an input"
-
-# What other languages call a method.
-METHOD_HINTS = MappingProxyType(
-    {
-        "append": "concat",
-        "contains": "includes",
-        "lower": "toLowerCase",
-        "upper": "toUpperCase",
-        "strip": "trim",
-        "lstrip": "trimStart",
-        "rstrip": "trimEnd",
-        "any": "some",
-        "all": "every",
-        "sum": "reduce",
-        "items": "Object.entries",
-        "toLocaleString": "toFixed",
-    }
-)
-
-STRAY_FUNCTION = (
-    "An arrow function can stand only as the callback of a method such as `map`, `filter` or `sort`."
-)
-BAD_PARAMETER = "An arrow function's parameter is a name, or a list or an object of names."
 
 
 def _names(text: str, prefix: str = "") -> frozenset[str]:
@@ -101,6 +63,7 @@ CALLBACK_POSITIONS = MappingProxyType(
     | dict.fromkeys(_names("sort toSorted"), 0)
     | dict.fromkeys(_names("replace replaceAll Array.from Object.groupBy"), 1)
 )
+_SAME_EVERY_TIME = "an expression gives the same value every time. Take {} from a tool or an input"
 # Globals that JavaScript has and the subset lacks, with the reason.
 REFUSED_GLOBALS = MappingProxyType(
     dict.fromkeys(_names("Date Temporal performance"), _SAME_EVERY_TIME.format("the time"))
@@ -121,8 +84,45 @@ REFUSED_GLOBALS = MappingProxyType(
 # The names that mean something of JavaScript's, or `steps`, unless the plan declares them.
 GLOBALS = frozenset(name.partition(".")[0] for name in (*FUNCTIONS, *CONSTANTS, *REFUSED_GLOBALS, "steps"))
 
+# Methods that would change a named list, with what to write instead. `pop` and `shift` may read a new one.
+_MUTATORS = MappingProxyType(
+    {
+        "push": "`[...list, item]`",
+        "unshift": "`[item, ...list]`",
+        "pop": "`list.at(-1)`",
+        "shift": "`list[0]`",
+        "splice": "`toSpliced` or `slice`",
+        "copyWithin": "`slice`",
+        "forEach": "`map`, `filter` or `reduce`",
+    }
+)
 
-def of_built_in(name: str) -> str:
+
+# What other languages call a method.
+_METHOD_HINTS = MappingProxyType(
+    {
+        "append": "concat",
+        "contains": "includes",
+        "lower": "toLowerCase",
+        "upper": "toUpperCase",
+        "strip": "trim",
+        "lstrip": "trimStart",
+        "rstrip": "trimEnd",
+        "any": "some",
+        "all": "every",
+        "sum": "reduce",
+        "items": "Object.entries",
+        "toLocaleString": "toFixed",
+    }
+)
+
+STRAY_FUNCTION = (
+    "An arrow function can stand only as the callback of a method such as `map`, `filter` or `sort`."
+)
+BAD_PARAMETER = "An arrow function's parameter is a name, or a list or an object of names."
+
+
+def built_in_refusal(name: str) -> str:
     """For a global that is refused, or that is used in a way that it cannot be."""
     if name == "steps":
         return '`steps` needs an id written out, as in `steps["my-id"]`.'
@@ -142,23 +142,23 @@ def of_built_in(name: str) -> str:
     return f"`{shorten(name)}` is not available.{advice}"
 
 
-def of_field(key: str) -> str:
+def field_refusal(key: str) -> str:
     return f'`.{key}` is not allowed. To read a field of that name in your data, write `["{key}"]`.'
 
 
-def of_method(name: str, on_new_value: bool) -> str | None:
-    if name in MUTATORS and not (on_new_value and name in METHODS):
-        return f"`{name}` is not allowed, since an expression changes nothing. Use {MUTATORS[name]}."
+def method_refusal(name: str, on_new_value: bool) -> str | None:
+    if name in _MUTATORS and not (on_new_value and name in METHODS):
+        return f"`{name}` is not allowed, since an expression changes nothing. Use {_MUTATORS[name]}."
     if name in METHODS:
         return None
     if name in ("length", "size", "len", "count"):
         return f"There is no method `{name}`. The length of a list or a text is `.length`, without brackets."
-    hint = METHOD_HINTS.get(name)
+    hint = _METHOD_HINTS.get(name)
     advice = f" Did you mean `{hint}`?" if hint else suggestion(name, sorted(METHODS))
     return f"There is no method `{shorten(name)}` in expressions.{advice}"
 
 
-def of_function(name: str) -> str:
+def function_refusal(name: str) -> str:
     by_last_part = {known.rpartition(".")[2]: known for known in sorted(FUNCTIONS, reverse=True)}
     by_last_part |= {"len": "x.length", "str": "String", "int": "parseInt", "float": "Number"}
     match = nearest(name, by_last_part)

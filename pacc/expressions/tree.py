@@ -114,7 +114,7 @@ class ArrayLiteral(_Located):
 
 
 @attrs.frozen
-class Entry(_Located):
+class Property(_Located):
     """`key: value`. A key that is a node was computed, as in `[key]: value`. `{a}` is read as `{a: a}`."""
 
     key: "str | Node"
@@ -123,7 +123,7 @@ class Entry(_Located):
 
 @attrs.frozen
 class ObjectLiteral(_Located):
-    entries: tuple[Entry | Spread, ...]
+    entries: tuple[Property | Spread, ...]
 
 
 Node: TypeAlias = (

@@ -1,4 +1,4 @@
-"""What role a word plays where it stands. Completion, hover and definition all start from that."""
+"""The role of the word at the cursor, such as a tool's name or a key. Completion and hover start from that."""
 
 import re
 from typing import TypeAlias
@@ -8,7 +8,7 @@ import attrs
 from pacc.checker.types import item_type, member
 from pacc.expressions.lalr import items_of
 from pacc.expressions.references import BUILT_IN_NAMES
-from pacc.lsp.scopes import Name, Outline, Trail, before, called, spelled, type_of
+from pacc.lsp.scopes import Scopes, Symbol, Trail, before, called, spelled, type_of
 from pacc_runtime.schemas import parameters
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Schema
@@ -22,13 +22,13 @@ _WORD = re.compile(r"[\w$]*")
 
 
 @attrs.frozen
-class ToolSite:
+class ToolRole:
     pass
 
 
 @attrs.frozen
-class ValueSite:
-    names: dict[str, Name]
+class ValueRole:
+    names: dict[str, Symbol]
     # What the value should be, if that is known.
     expected: Schema = attrs.Factory(dict)
     # It is all of a step's form, so it may turn out to be a tool's name.
@@ -37,7 +37,7 @@ class ValueSite:
 
 
 @attrs.frozen
-class MemberSite:
+class MemberRole:
     owner: Schema
     # Such as `Math`, if that is the owner.
     namespace: str | None = None
@@ -45,7 +45,7 @@ class MemberSite:
 
 
 @attrs.frozen
-class KeySite:
+class KeyRole:
     """The name of an argument, or of a field of an object inside one."""
 
     types: dict[str, Schema]
@@ -55,99 +55,99 @@ class KeySite:
 
 
 @attrs.frozen
-class DependencySite:
-    names: dict[str, Name]
+class DependencyRole:
+    names: dict[str, Symbol]
 
 
 @attrs.frozen
-class DeclarationSite:
-    name: Name
+class DeclarationRole:
+    name: Symbol
 
 
 @attrs.frozen
-class TypeSite:
+class TypeRole:
     pass
 
 
-Site: TypeAlias = ToolSite | ValueSite | MemberSite | KeySite | DependencySite | DeclarationSite | TypeSite
+Role: TypeAlias = ToolRole | ValueRole | MemberRole | KeyRole | DependencyRole | DeclarationRole | TypeRole
 
 
-def site_of(outline: Outline, trail: Trail, offset: int) -> Site | None:
+def role_of(scopes: Scopes, trail: Trail, offset: int) -> Role | None:
     """`offset` is where the word starts, in the token that ends the trail."""
     token = trail[-1]
     if token.kind == "TAGGED":
-        return _in_template(outline, trail, token[: offset - token.start])
+        return _in_template(scopes, trail, token[: offset - token.start])
     if token.kind not in ("NAME", "STRING"):
         return None
     parent = trail[-2]
     if any(node.kind in ("annotation", "as") for node in trail):
         is_label = parent.kind == "field" or any(n.kind in ("parentheses", "braces") for n in trail)
-        return None if is_label else TypeSite()
+        return None if is_label else TypeRole()
     match parent.kind:
         case "header" | "task":
             return None
         case "input" | "heading" | "for" if parent.children[1] is token:
-            name = outline.declared_by(trail[-3] if parent.kind == "heading" else parent)
-            return DeclarationSite(name) if name else None
+            name = scopes.declared_by(trail[-3] if parent.kind == "heading" else parent)
+            return DeclarationRole(name) if name else None
         case "heading":
             return None
         case "after":
-            return DependencySite(outline.visible(trail))
+            return DependencyRole(scopes.visible(trail))
         case "using":
-            return ToolSite()
+            return ToolRole()
         case "member":
-            return _member(outline, trail)
+            return _member(scopes, trail)
         case "index" if token.kind == "STRING":
-            return _member(outline, trail)
-    return _key(outline, trail) or _operand(outline, trail)
+            return _member(scopes, trail)
+    return _key(scopes, trail) or _operand(scopes, trail)
 
 
-def _member(outline: Outline, trail: Trail) -> Site:
-    owner, names = outline.text_of(before(trail[-3], trail[-2])), outline.visible(trail)
-    return MemberSite(type_of(owner, names), None if owner in names else owner)
+def _member(scopes: Scopes, trail: Trail) -> Role:
+    owner, names = scopes.text_of(before(trail[-3], trail[-2])), scopes.visible(trail)
+    return MemberRole(type_of(owner, names), None if owner in names else owner)
 
 
-def _operand(outline: Outline, trail: Trail) -> Site:
+def _operand(scopes: Scopes, trail: Trail) -> Role:
     token, parent = trail[-1], trail[-2]
     if token.kind == "NAME":
         needs_call = parent.kind in ("generation", "operations", "validation", "action")
-        if needs_call or _is_tool_call(outline, trail[:-1]):
-            return ToolSite()
-    names = outline.visible(trail)
+        if needs_call or _is_tool_call(scopes, trail[:-1]):
+            return ToolRole()
+    names = scopes.visible(trail)
     earlier = before(parent, token)
     if parent.kind == "binary" and earlier and earlier[-1] in _EQUALITIES:
-        return ValueSite(names, type_of(outline.text_of([earlier[-2]]), names))
-    return ValueSite(names, _expected(outline, trail), may_be_tool=parent.kind in ("step", "attempt"))
+        return ValueRole(names, type_of(scopes.text_of([earlier[-2]]), names))
+    return ValueRole(names, _expected(scopes, trail), may_be_tool=parent.kind in ("step", "attempt"))
 
 
-def _is_tool_call(outline: Outline, trail: Trail) -> bool:
+def _is_tool_call(scopes: Scopes, trail: Trail) -> bool:
     name = called(trail[-1])
     if name is None or trail[-2].kind not in _OPERATION_HOLDERS:
         return False
-    return name in outline.tools or name not in BUILT_IN_NAMES
+    return name in scopes.tools or name not in BUILT_IN_NAMES
 
 
-def _key(outline: Outline, trail: Trail) -> KeySite | None:
+def _key(scopes: Scopes, trail: Trail) -> KeyRole | None:
     """A bare word among a call's arguments, or in an object of known fields, is taken for a key."""
     token = trail[-1]
     has_colon = trail[-2].kind == "entry" and trail[-2].children[0] is token
     to_brackets = trail[: -2 if has_colon else -1]
     brackets = to_brackets[-1]
-    if brackets.kind == "parentheses" and _is_tool_call(outline, to_brackets[:-1]):
-        tool = outline.tools.get(called(to_brackets[-2]) or "")
+    if brackets.kind == "parentheses" and _is_tool_call(scopes, to_brackets[:-1]):
+        tool = scopes.tools.get(called(to_brackets[-2]) or "")
         accepted = parameters(tool.input_schema if tool else {})
     elif brackets.kind == "braces":
-        accepted = parameters(_expected(outline, to_brackets))
+        accepted = parameters(_expected(scopes, to_brackets))
         if not (accepted.types or has_colon):
             return None
     else:
         return None
     keys = (item.children[0] if item.kind == "entry" else item for item in items_of(brackets))
     given = frozenset(spelled(key) for key in keys if isinstance(key, str) and key is not token)
-    return KeySite(accepted.types, accepted.required, given, has_colon)
+    return KeyRole(accepted.types, accepted.required, given, has_colon)
 
 
-def _expected(outline: Outline, trail: Trail) -> Schema:
+def _expected(scopes: Scopes, trail: Trail) -> Schema:
     """The type that a tool asks of the value at the trail's end."""
     keys: list[str | None] = []
     for depth in range(len(trail) - 2, 1, -1):
@@ -156,8 +156,8 @@ def _expected(outline: Outline, trail: Trail) -> Schema:
             keys.append(spelled(node.children[0]))
         elif kind == "brackets":
             keys.append(None)
-        elif kind == "parentheses" and _is_tool_call(outline, trail[:depth]):
-            tool = outline.tools.get(called(trail[depth - 1]) or "")
+        elif kind == "parentheses" and _is_tool_call(scopes, trail[:depth]):
+            tool = scopes.tools.get(called(trail[depth - 1]) or "")
             return _follow(tool, keys[::-1]) if tool and keys else {}
         elif kind != "braces" and (kind != "conditional" or node.children[0] is trail[depth + 1]):
             break
@@ -172,18 +172,18 @@ def _follow(tool: ToolSpec, keys: list[str | None]) -> Schema:
     return type_
 
 
-def _in_template(outline: Outline, trail: Trail, written: str) -> Site | None:
+def _in_template(scopes: Scopes, trail: Trail, written: str) -> Role | None:
     opened = max(written.rfind("{{"), written.rfind("{%"))
     if not written.startswith("t") or opened <= max(written.rfind("}}"), written.rfind("%}")):
         return None
     code = written[opened + 2 :][-_TEMPLATE_WINDOW:]
     if code.rstrip().endswith("|") or code.count("'") % 2 or code.count('"') % 2:
         return None
-    names = outline.visible(trail)
+    names = scopes.visible(trail)
     if not code.endswith("."):
-        return ValueSite(names, in_template=True)
+        return ValueRole(names, in_template=True)
     path = _TEMPLATE_PATH.search(code)
-    return MemberSite(type_of(path[1], names) if path else {}, in_template=True)
+    return MemberRole(type_of(path[1], names) if path else {}, in_template=True)
 
 
 def word_around(text: str, offset: int) -> tuple[int, int]:

@@ -1,6 +1,6 @@
-"""What the word under the cursor means, and where it is declared: hover, and go to definition.
+"""Hover and go to definition: what the word under the cursor means, and where it is declared.
 
-The Markdown that describes tools, names and fields. Descriptions stay text: they can hold no link or image.
+Completion shows the same Markdown. A description in it stays text: it can hold no link or image.
 """
 
 import functools
@@ -12,18 +12,19 @@ from lsprotocol import types
 from pacc.checker.types import member
 from pacc.expressions.lalr import end_of
 from pacc.expressions.literals import CONSTANTS, backquote, is_identifier, spell_key
-from pacc.lsp import cursor as sites
+from pacc.lsp import cursor
 from pacc.lsp.cursor import word_around
 from pacc.lsp.documents import LANGUAGE_ID, Document
-from pacc.lsp.repair import mend
-from pacc.lsp.scopes import Name, Outline, spelled
+from pacc.lsp.repair import repair
+from pacc.lsp.scopes import Scopes, Symbol, spelled
 from pacc.lsp.tools import Toolbox
+from pacc.syntax import keywords
 from pacc_runtime.schemas import describe_type, parameters
 from pacc_runtime.tools.spec import ToolSpec, signature_text
 from pacc_runtime.values import Schema, preview
 
 _TYPE_WIDTH = 600
-_KEYWORDS = frozenset({*CONSTANTS, "typeof", "try", "require", "if", "for", "generate"})
+_KEYWORDS = frozenset({*CONSTANTS, "typeof", *keywords.RESERVED})
 _CODE_OR_MARK = re.compile(r"(?P<code>(?<!`)`[\w .,:=/*$\"'-]+`(?!`))|[\\`*_\[\]<>#|~&]")
 
 
@@ -35,45 +36,45 @@ class Meaning:
 
 
 def look_up(document: Document, offset: int, toolbox: Toolbox) -> Meaning | None:
-    outline = _outline(document, toolbox)
-    if outline is None:
+    scopes = _scopes(document, toolbox)
+    if scopes is None:
         return None
     start, end = word_around(document.text, offset)
-    word, inside = document.text[start:end], outline.mended.from_original(start)
-    trail = outline.trail_to(inside)
-    site, token = sites.site_of(outline, trail, inside), trail[-1]
-    if site is None:
+    word, inside = document.text[start:end], scopes.repaired.from_original(start)
+    trail = scopes.trail_to(inside)
+    role, token = cursor.role_of(scopes, trail, inside), trail[-1]
+    if role is None:
         return None
     is_text = token.kind == "STRING"
     if token.kind != "TAGGED":
         word = spelled(token)
-        start, end = map(outline.mended.to_original, (token.start, end_of(token)))
+        start, end = map(scopes.repaired.to_original, (token.start, end_of(token)))
     here = document.range(start, end)
-    match site:
-        case sites.DeclarationSite(name) if not is_text:
-            return _of_name(name, here, document, outline)
-        case sites.ValueSite(names) | sites.DependencySite(names) if word in names and not is_text:
-            return _of_name(names[word], here, document, outline)
-        case sites.ToolSite() | sites.ValueSite(may_be_tool=True) if word in toolbox.specs and not is_text:
+    match role:
+        case cursor.DeclarationRole(name) if not is_text:
+            return _of_name(name, here, document, scopes)
+        case cursor.ValueRole(names) | cursor.DependencyRole(names) if word in names and not is_text:
+            return _of_name(names[word], here, document, scopes)
+        case cursor.ToolRole() | cursor.ValueRole(may_be_tool=True) if word in toolbox.specs and not is_text:
             return Meaning(here, about_tool(toolbox.specs[word]), _source_of(word, toolbox))
-        case sites.KeySite(fields, required) if word in fields:
+        case cursor.KeyRole(fields, required) if word in fields:
             return Meaning(here, about_field(word, fields[word], optional=word not in required))
-        case sites.MemberSite(owner) if found := member(owner, word):
+        case cursor.MemberRole(owner) if found := member(owner, word):
             return Meaning(here, about_field(word, found))
     return None
 
 
 # The pointer passes over many words of one text.
 @functools.lru_cache(maxsize=1)
-def _outline(document: Document, toolbox: Toolbox) -> Outline | None:
-    mended = mend(document.readable_text)
-    return Outline(mended, toolbox.specs) if mended else None
+def _scopes(document: Document, toolbox: Toolbox) -> Scopes | None:
+    repaired = repair(document.readable_text)
+    return Scopes(repaired, toolbox.specs) if repaired else None
 
 
-def _of_name(name: Name, here: types.Range, document: Document, outline: Outline) -> Meaning:
+def _of_name(name: Symbol, here: types.Range, document: Document, scopes: Scopes) -> Meaning:
     if name.token is None:
         return Meaning(here, about_name(name))
-    span = map(outline.mended.to_original, (name.token.start, end_of(name.token)))
+    span = map(scopes.repaired.to_original, (name.token.start, end_of(name.token)))
     return Meaning(here, about_name(name), types.Location(document.uri, document.range(*span)))
 
 
@@ -104,7 +105,7 @@ def about_tool(tool: ToolSpec) -> types.MarkupContent:
     return _markdown(signature_text(tool), f"{effect}.", _text(tool.description), "\n".join(arguments))
 
 
-def about_name(name: Name) -> types.MarkupContent:
+def about_name(name: Symbol) -> types.MarkupContent:
     kind = name.kind if name.kind in ("input", "step") else f"({name.kind})"
     heading = f"{kind} {spell_name(name.name)}: {describe_type(name.type, _TYPE_WIDTH)}"
     return _markdown(heading, _text(_note(name.type) if name.kind == "input" else name.description))

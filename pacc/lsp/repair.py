@@ -1,7 +1,7 @@
 """Makes a half-typed `.plan` text fit the grammar, so that the real parser and checker can read it.
 
 Where the parser gets stuck, what it lacks is inserted, or what it cannot take is overwritten with spaces. Nothing is
-removed, so each offset of the text has one in the mended text. The work is bounded: a text that is too far from a
+removed, so each offset of the text has one in the repaired text. The work is bounded: a text that is too far from a
 plan is given up.
 """
 
@@ -11,7 +11,7 @@ import attrs
 
 from pacc.expressions.lalr import Parse, Syntax
 from pacc.expressions.tree import ExpressionError
-from pacc.syntax.text.errors import FORMS, TOP_LEVEL_KEYWORDS
+from pacc.syntax import keywords
 
 # Stands for a missing name or value. No plan declares it, so its type is unknown.
 HOLE = "$_$"
@@ -22,17 +22,17 @@ _CLOSERS = {"(": ("RPAR", ")"), "[": ("RSQB", "]"), "{": ("RBRACE", "}")}
 _OPENERS = {closer: opener for opener, (_, closer) in _CLOSERS.items()}
 # The first that the parser accepts brings a statement nearer to its end.
 _FILLERS = (("EQUAL", "="), ("IN", "in"), ("COLON", ":"), ("NAME", HOLE), ("LBRACE", "{"), ("STRING", '""'))
-_STEP_KEYWORDS = "|".join(["step", *(form for form in FORMS if form != "generate")])
+_STEP_KEYWORDS = "|".join(keywords.STEP_STARTS)
 _STATEMENT = re.compile(
-    rf"(?:(?P<top>{'|'.join(TOP_LEVEL_KEYWORDS)})|{_STEP_KEYWORDS})(?![\w$])(?![ \t]*[:.,)\]])"
+    rf"(?:(?P<top>{'|'.join(keywords.TOP_LEVEL)})|{_STEP_KEYWORDS})(?![\w$])(?![ \t]*[:.,)\]])"
 )
-_STATEMENT_STARTS = frozenset({"STEP", "PLAN", "INPUT", "VALIDATE", "ACTION", "OUTPUT"})
+_STATEMENT_STARTS = frozenset(keywords.TERMINALS[word] for word in ("step", *keywords.TOP_LEVEL))
 _QUOTED = re.compile(r"""(?P<quote>["'`])(?:(?!(?P=quote))[^\\\r\n]|\\[^\r\n])*+(?P<closed>(?P=quote))?""")
 _WORD = re.compile(r"[\w$]+")
 
 
 @attrs.frozen
-class Mended:
+class Repaired:
     text: str
     tree: Syntax
     # The offset and length of each insertion, in the text as it then was.
@@ -49,9 +49,9 @@ class Mended:
         return offset
 
 
-def mend(text: str) -> Mended | None:
+def repair(text: str) -> Repaired | None:
     try:
-        return _Mender(text).mend()
+        return _Repairer(text).repair()
     except (ExpressionError, _GivenUp):
         return None
 
@@ -64,7 +64,7 @@ class _GivenUp(Exception):
     pass
 
 
-class _Mender:
+class _Repairer:
     def __init__(self, text: str) -> None:
         self._text = text
         self._insertions: list[tuple[int, int]] = []
@@ -73,16 +73,16 @@ class _Mender:
         self._parses = 0
         self._characters = 0
 
-    def mend(self) -> Mended:
+    def repair(self) -> Repaired:
         while True:
             parse, tree = self._parse(self._text)
             if tree is None:
                 self._start = max(self._start, _last_statement(parse))
-                self._mend_at(parse)
+                self._repair_at(parse)
             elif self._start:
                 self._start = 0
             else:
-                return Mended(self._text, tree, tuple(self._insertions))
+                return Repaired(self._text, tree, tuple(self._insertions))
 
     def _parse(self, text: str) -> tuple[Parse, Syntax | None]:
         if self._parses > _MAX_PARSES or self._characters > _MAX_CHARACTERS_PARSED:
@@ -93,7 +93,7 @@ class _Mender:
         self._characters += parse.stuck_at - self._start
         return parse, tree
 
-    def _mend_at(self, parse: Parse) -> None:
+    def _repair_at(self, parse: Parse) -> None:
         text, stuck = self._text, parse.stuck_at
         quoted = _QUOTED.match(text, stuck)
         if quoted and not quoted["closed"]:

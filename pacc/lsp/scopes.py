@@ -1,4 +1,4 @@
-"""The names that can be seen from each place of a mended plan, with their types.
+"""The names that can be seen from each place of a repaired plan, with their types.
 
 Names come from the syntax tree, and their types from the checker. So a statement that the reader refuses loses its
 type, and keeps its name.
@@ -7,7 +7,7 @@ type, and keeps its name.
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, assert_never
 
 import attrs
 
@@ -22,8 +22,9 @@ from pacc.expressions import subset
 from pacc.expressions.lalr import Syntax, end_of, items_of
 from pacc.expressions.literals import read_string
 from pacc.expressions.tree import ExpressionError
-from pacc.lsp.repair import Mended, blanked
-from pacc.model import Expr, Plan
+from pacc.lsp.repair import Repaired, blanked
+from pacc.model import Expr, Form, Plan
+from pacc.syntax import keywords
 from pacc.syntax.json_form.decoder import decode_plan
 from pacc.syntax.text.reader import read_plan_syntax
 from pacc_runtime.schemas import schema_problem
@@ -34,12 +35,11 @@ from pacc_runtime.values import Schema
 # The nodes of the tree from its root down to one of them.
 Trail: TypeAlias = list[Syntax]
 
-_STATEMENTS = frozenset({"header", "input", "validation", "action", "output", "step"})
-_READINGS = 3
+_MAX_READINGS = 3
 
 
 @attrs.frozen
-class Name:
+class Symbol:
     name: str
     kind: Literal["input", "step", "loop item", "parameter", "built-in"]
     type: Schema
@@ -48,7 +48,7 @@ class Name:
     description: str = ""
 
 
-class _Faults(Report):
+class _ErrorOffsets(Report):
     """Notes only where the errors are, and so never gives up."""
 
     def __init__(self) -> None:
@@ -59,16 +59,16 @@ class _Faults(Report):
         self.offsets.append(at.offset or 0)
 
 
-class Outline:
-    """Offsets are those of the mended text."""
+class Scopes:
+    """Offsets are those of the repaired text."""
 
-    def __init__(self, mended: Mended, tools: Mapping[str, ToolSpec]) -> None:
-        self.mended = mended
+    def __init__(self, repaired: Repaired, tools: Mapping[str, ToolSpec]) -> None:
+        self.repaired = repaired
         self.tools = tools
 
     def trail_to(self, offset: int) -> Trail:
         """It ends in a token, unless the offset is between tokens."""
-        trail = [self.mended.tree]
+        trail = [self.repaired.tree]
         while not isinstance(trail[-1], str):
             index = bisect_right(trail[-1].children, offset, key=lambda part: part.start) - 1
             if index < 0 or offset >= end_of(trail[-1].children[index]):
@@ -76,57 +76,66 @@ class Outline:
             trail.append(trail[-1].children[index])
         return trail
 
-    def visible(self, trail: Trail) -> dict[str, Name]:
-        names: dict[str, Name] = {}
+    def visible(self, trail: Trail) -> dict[str, Symbol]:
+        names: dict[str, Symbol] = {}
         for depth in range(len(trail) - 1):
-            names |= {name.name: name for name in self._brought_in(trail, depth, names)}
+            names |= {name.name: name for name in self._introduced(trail, depth, names)}
         return names
 
-    def declared_by(self, node: Syntax) -> Name | None:
+    def declared_by(self, node: Syntax) -> Symbol | None:
         """The name of an input, a step or a `for`."""
         kind, parts = node.kind, node.children
         if kind == "input":
             schema = self._types.get(parts[1].start, {})
-            return Name(spelled(parts[1]), "input", schema, parts[1], str(schema.get("description", "")))
+            return Symbol(spelled(parts[1]), "input", schema, parts[1], str(schema.get("description", "")))
         if kind == "for":
-            return Name(spelled(parts[1]), "loop item", self._types.get(parts[1].start, {}), parts[1])
+            return Symbol(spelled(parts[1]), "loop item", self._types.get(parts[1].start, {}), parts[1])
         if kind != "step" or parts[0].kind != "heading":
             return None
         _, token, *rest = parts[0].children
         if token.kind not in ("NAME", "AFTER"):
             return None
         description = spelled(rest[0]) if rest[0].kind == "STRING" else ""
-        return Name(spelled(token), "step", self._types.get(token.start, {}), token, description)
+        return Symbol(spelled(token), "step", self._types.get(token.start, {}), token, description)
 
     def text_of(self, nodes: list[Syntax]) -> str:
-        return self.mended.text[nodes[0].start : end_of(nodes[-1])]
+        return self.repaired.text[nodes[0].start : end_of(nodes[-1])]
 
-    def _brought_in(self, trail: Trail, depth: int, outer: dict[str, Name]) -> Iterator[Name]:
+    def _introduced(self, trail: Trail, depth: int, outer: dict[str, Symbol]) -> Iterator[Symbol]:
         """The names that a node of the trail gives to the next one."""
         node, inner = trail[depth], trail[depth + 1].kind
         match node.kind:
             case "plan" | "block":
                 yield from self._block(node)
-            case "for" if inner == "block":
-                yield from filter(None, [self.declared_by(node)])
-            case "repeat":
-                steps = self._block(node.children[2])
-                last_round = union(record({step.name: step.type for step in steps}), {"type": "null"})
-                yield Name("previous", "built-in", last_round, None, "The last round's steps, or `null`.")
-                yield from steps if inner == "until" else ()
+            case kind if kind in keywords.FORM_RULES:
+                yield from self._names_of_form(keywords.FORM_RULES[kind], node, inner)
             case "validation" if inner == "expect":
                 tool = self.tools.get(called(node.children[1]) or "")
-                yield Name("$", "built-in", tool.output_schema if tool else {}, None, "The tool's result.")
+                yield Symbol("$", "built-in", tool.output_schema if tool else {}, None, "The tool's result.")
             case "action" if node.children[0] == "on_failure":
-                yield Name("failure", "built-in", failure_type(), None, "The errors, and the calls made.")
+                yield Symbol("failure", "built-in", failure_type(), None, "The errors, and the calls made.")
             case "arrow":
                 yield from _parameters(node.children[0], self._callback_types(trail[: depth + 1], outer))
 
-    def _block(self, block: Syntax) -> list[Name]:
+    def _names_of_form(self, form: Form, node: Syntax, inner: str) -> Iterator[Symbol]:
+        match form:
+            case "for":
+                yield from filter(None, [self.declared_by(node)] if inner == "block" else ())
+            case "repeat":
+                steps = self._block(node.children[2])
+                last_round = union(record({step.name: step.type for step in steps}), {"type": "null"})
+                yield Symbol("previous", "built-in", last_round, None, "The last round's steps, or `null`.")
+                yield from steps if inner == "until" else ()
+            case "operations" | "value" | "require" | "if" | "do" | "task":
+                pass
+            case _:
+                assert_never(form)
+
+    def _block(self, block: Syntax) -> list[Symbol]:
         statements = (part for part in block.children if not isinstance(part, str))
         return list(filter(None, map(self.declared_by, statements)))
 
-    def _callback_types(self, trail: Trail, names: dict[str, Name]) -> list[Schema]:
+    def _callback_types(self, trail: Trail, names: dict[str, Symbol]) -> list[Schema]:
         """The types that a list's method gives to the arrow function at the trail's end."""
         chain, arguments = trail[-3:-1]
         if chain.kind != "chain" or arguments.kind != "parentheses":
@@ -145,7 +154,7 @@ class Outline:
     @cached_property
     def _types(self) -> dict[int | None, Schema]:
         """By the offset of the name's declaration."""
-        plan, report = self._read(), _Faults()
+        plan, report = self._read(), _ErrorOffsets()
         types: dict[int | None, Schema] = {}
         scope = Scope()
         for name, schema in plan.inputs.items():
@@ -165,21 +174,21 @@ class Outline:
 
     def _read(self) -> Plan:
         """The plan, without the statements that fit the grammar and still cannot be read."""
-        text = self.mended.text
-        for _ in range(_READINGS):
-            faults = _Faults()
+        text = self.repaired.text
+        for _ in range(_MAX_READINGS):
+            faults = _ErrorOffsets()
             try:
                 return decode_plan(*read_plan_syntax(Source(text), faults), faults)
             except PlanError:
                 for offset in faults.offsets:
-                    for node in [n for n in self.trail_to(offset) if n.kind in _STATEMENTS][-1:]:
+                    for node in [n for n in self.trail_to(offset) if n.kind in keywords.STATEMENT_RULES][-1:]:
                         text = blanked(text, node.start, end_of(node))
         return Plan()
 
 
-def type_of(expression: str, names: Mapping[str, Name]) -> Schema:
+def type_of(expression: str, names: Mapping[str, Symbol]) -> Schema:
     scope = Scope(None, {key: Binding(key, key, name.type) for key, name in names.items()})
-    return bind_value(Expr(expression), NOWHERE, scope, _Faults()).type
+    return bind_value(Expr(expression), NOWHERE, scope, _ErrorOffsets()).type
 
 
 def spelled(token: Syntax) -> str:
@@ -201,12 +210,12 @@ def before(parent: Syntax, child: Syntax) -> list[Syntax]:
     return [part for part in parent.children if part.start < child.start]
 
 
-def _parameters(head: Syntax, types: list[Schema]) -> Iterator[Name]:
+def _parameters(head: Syntax, types: list[Schema]) -> Iterator[Symbol]:
     patterns = items_of(head) if head.kind == "parentheses" else [head]
     pending = [(pattern, types[n] if n < len(types) else {}) for n, pattern in enumerate(patterns)]
     for pattern, type_ in pending:
         if pattern.kind == "NAME":
-            yield Name(spelled(pattern), "parameter", type_, pattern)
+            yield Symbol(spelled(pattern), "parameter", type_, pattern)
         elif pattern.kind == "brackets":
             pending += [(item, member(type_, n) or {}) for n, item in enumerate(items_of(pattern))]
         elif pattern.kind == "braces":

@@ -1,9 +1,7 @@
-"""Joins the editor's messages to the features.
+"""Answers the editor's requests, and sends it the diagnostics of `pacc check` with the ranges to underline.
 
 pygls answers a request whose handler raises with an error, and goes on serving. The editor sends the whole text at
 each change, and a document is checked once typing pauses.
-
-The diagnostics of `pacc check`, with the ranges that an editor underlines.
 """
 
 import asyncio

@@ -1,9 +1,8 @@
 """The tools that a plan is checked against, as data.
 
-Loads tools in a process of its own, which prints their Toolbox as JSON and ends.
-
-So whatever tool code does when it is imported (print, read its input, exit, hang, change the import path), the server
-is unharmed, and loading again starts afresh.
+They are loaded in a process of their own, which prints their Toolbox as JSON and ends. So whatever tool code does
+when it is imported (print, read its input, exit, hang, change the import path), the server is unharmed, and loading
+again starts afresh.
 """
 
 import asyncio
@@ -17,7 +16,6 @@ from pathlib import Path
 
 import attrs
 
-from pacc.cli.output import Console
 from pacc.config import load_config
 from pacc.toolsources.catalogue import AnyTool, Catalogue
 from pacc.toolsources.loader import load_tools
@@ -133,9 +131,11 @@ def _parts(source: str) -> Sequence[str]:
 
 
 def _main() -> None:
-    console = Console()
-    console.claim_stdout()
-    console.answer_json(_load(sys.argv[1:]).to_dict())
+    # Standard output holds the answer alone. What tool code or its child processes print goes to standard error.
+    with open(os.dup(1), "w", encoding="utf-8") as answer:
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        json.dump(_load(sys.argv[1:]).to_dict(), answer)
     sys.stderr.flush()
     # Threads that tool code has started are not waited for.
     os._exit(0)

@@ -63,7 +63,7 @@ def find_plans(text: str) -> list[Reading | range]:
     if scanner.fence_start is not None and plans and scanner.is_cut_off(plans[-1]):
         message = "The text is cut off: its last code fence is never closed."
         raise ReadError(message, len(text.rstrip()), "truncated")
-    return plans or [_nearest_thing(scanner)]
+    return plans or [_likeliest_attempt(scanner)]
 
 
 class _PlanScanner(ReplyScanner):
@@ -157,7 +157,7 @@ def _is_step(wire: dict[str, Json]) -> bool:
     return _STEP_KEYS.issuperset(wire) and not keys.FORMS.keys().isdisjoint(wire)
 
 
-def _nearest_thing(scanner: _PlanScanner) -> Reading:
+def _likeliest_attempt(scanner: _PlanScanner) -> Reading:
     """With no sure plan, whatever was most likely meant as one, so that its faults can be named."""
     text = scanner.text
     first = skip_trivia(text, scanner.answer_start)

@@ -1,4 +1,4 @@
-"""The one way in: a plan in any spelling becomes the model, and a report of the faults found so far."""
+"""Reads a plan from any source, in any spelling, into the model and a report of the faults found so far."""
 
 import os
 from pathlib import Path

@@ -15,10 +15,10 @@ from pacc.testing.random_values import (
     BOOLEAN,
     INTEGER,
     INTEGERS,
-    KEYWORDS,
     PLAIN_TYPES,
     STRING,
     STRINGS,
+    TRICKY_IDS,
     Chance,
     Reachable,
     ValueMaker,
@@ -38,7 +38,7 @@ _GENERATED_TYPES = (INTEGER, STRINGS, {"enum": ["red", "green"]}, record(n=INTEG
 
 
 @attrs.frozen
-class _Site:
+class _Position:
     """Where a step stands."""
 
     scope: tuple[Reachable, ...] = ()
@@ -46,8 +46,8 @@ class _Site:
     steps: tuple[str, ...] = ()
     depth: int = 0
 
-    def inside(self, *more: Reachable) -> "_Site":
-        return _Site((*self.scope, *more), self.steps, self.depth + 1)
+    def inside(self, *more: Reachable) -> "_Position":
+        return _Position((*self.scope, *more), self.steps, self.depth + 1)
 
 
 @attrs.frozen
@@ -64,7 +64,7 @@ class _Block:
     type: Schema
     guards: bool
     # What follows its last step sees this.
-    end: _Site
+    end: _Position
 
 
 class PlanMaker:
@@ -72,8 +72,8 @@ class PlanMaker:
         self._make = ValueMaker(chance)
         self._tools = tools
         self._generate = generate
-        self._leaves: list[Callable[[_Site], _Made]] = []
-        nesting: list[Callable[[_Site], _Made]] = []
+        self._leaves: list[Callable[[_Position], _Made]] = []
+        nesting: list[Callable[[_Position], _Made]] = []
         # A maker is listed more than once to make it likelier.
         forms: tuple[Form, ...] = get_args(Form)
         for form in forms:
@@ -109,7 +109,7 @@ class PlanMaker:
                 name: type_ | {"default": make.constant(type_)} for name, type_ in types.items()
             }
         inputs = tuple(part for name, type_ in types.items() for part in reachable(name, type_))
-        block = self._block(_Site(inputs), 1 + make.below(max_steps), keep_ids=True)
+        block = self._block(_Position(inputs), 1 + make.below(max_steps), keep_ids=True)
         scope = block.end.scope
         plan["steps"] = block.steps
         if make.one_in(3):
@@ -130,12 +130,12 @@ class PlanMaker:
         made: Object = copy_value(plan)
         return made
 
-    def _block(self, site: _Site, length: int, *, keep_ids: bool = False) -> _Block:
+    def _block(self, where: _Position, length: int, *, keep_ids: bool = False) -> _Block:
         steps: list[_Made] = []
         for index in range(length):
-            step = self._step(site, index)
+            step = self._step(where, index)
             name = step.json["id"]
-            site = _Site((*site.scope, *reachable(name, step.type)), (*site.steps, name), site.depth)
+            where = _Position((*where.scope, *reachable(name, step.type)), (*where.steps, name), where.depth)
             place = len(steps)
             while place and not (step.guards or steps[place - 1].guards) and self._make.one_in(5):
                 place -= 1
@@ -143,79 +143,79 @@ class PlanMaker:
         written = [step.json for step in steps]
         if not keep_ids:
             self._drop_unused_ids(written)
-        return _Block(written, steps[-1].type if steps else ANY, any(step.guards for step in steps), site)
+        return _Block(written, steps[-1].type if steps else ANY, any(step.guards for step in steps), where)
 
-    def _inner_block(self, site: _Site, *, keep_ids: bool = False) -> _Block:
-        return self._block(site, 1 + self._make.below(_MAX_INNER_STEPS), keep_ids=keep_ids)
+    def _inner_block(self, where: _Position, *, keep_ids: bool = False) -> _Block:
+        return self._block(where, 1 + self._make.below(_MAX_INNER_STEPS), keep_ids=keep_ids)
 
     def _drop_unused_ids(self, steps: list[Object]) -> None:
         for step in steps:
             if step["id"] not in self._make.mentions and self._make.one_in(4):
                 del step["id"]
 
-    def _step(self, site: _Site, index: int) -> _Made:
+    def _step(self, where: _Position, index: int) -> _Made:
         make = self._make
-        stem, slot = make.pick(_STEMS), index * (_MAX_DEPTH + 1) + site.depth
+        stem, slot = make.pick(_STEMS), index * (_MAX_DEPTH + 1) + where.depth
         step: Object = {
-            "id": KEYWORDS[slot] if not stem and slot < len(KEYWORDS) else f"{stem}{site.depth}_{index}"
+            "id": TRICKY_IDS[slot] if not stem and slot < len(TRICKY_IDS) else f"{stem}{where.depth}_{index}"
         }
         if make.one_in(4):
-            named = (make.mention(make.pick(site.steps)) for _ in range(make.below(3) if site.steps else 0))
+            named = (make.mention(make.pick(where.steps)) for _ in range(make.below(3) if where.steps else 0))
             step["depends_on"] = list(dict.fromkeys(named))
-        made = make.pick(self._forms if site.depth < _MAX_DEPTH else self._leaves)(site)
+        made = make.pick(self._forms if where.depth < _MAX_DEPTH else self._leaves)(where)
         if make.one_in(5):
             return _Made(
                 step | {"try": True} | made.json, record(ok=BOOLEAN, value=made.type), "require" in made.json
             )
         return attrs.evolve(made, json=step | made.json)
 
-    def _call(self, site: _Site) -> _Made:
-        operation = self._operation(site.scope)
+    def _call(self, where: _Position) -> _Made:
+        operation = self._operation(where.scope)
         return _Made({"operations": [operation.json]}, operation.type)
 
-    def _several(self, site: _Site) -> _Made:
-        operations = [self._operation(site.scope) for _ in range(1 + self._make.below(3))]
+    def _several(self, where: _Position) -> _Made:
+        operations = [self._operation(where.scope) for _ in range(1 + self._make.below(3))]
         step = {"operations": [operation.json for operation in operations]}
         if self._make.one_in(2):
             types = [operation.type for operation in operations]
             return _Made(step | {"parallel": True}, {"type": "array", "prefixItems": types})
         return _Made(step, operations[-1].type)
 
-    def _value(self, site: _Site) -> _Made:
+    def _value(self, where: _Position) -> _Made:
         type_ = self._make.pick((*PLAIN_TYPES, ANY))
-        return _Made({"value": self._make.value(type_, site.scope)}, type_)
+        return _Made({"value": self._make.value(type_, where.scope)}, type_)
 
-    def _require(self, site: _Site) -> _Made:
-        step: Object = {"require": self._make.expression(BOOLEAN, site.scope)}
+    def _require(self, where: _Position) -> _Made:
+        step: Object = {"require": self._make.expression(BOOLEAN, where.scope)}
         if self._make.one_in(2):
-            step["message"] = self._make.value(STRING, site.scope)
+            step["message"] = self._make.value(STRING, where.scope)
         return _Made(step, BOOLEAN, guards=True)
 
-    def _task(self, site: _Site) -> _Made:
+    def _task(self, where: _Position) -> _Made:
         tools = dict.fromkeys(self._make.pick(self._tools).name for _ in range(self._make.below(3)))
         return _Made({"description": "Do something useful.", "tools": list(tools)}, STRING)
 
-    def _if(self, site: _Site) -> _Made:
-        step: Object = {"if": self._make.expression(BOOLEAN, site.scope)}
-        then = self._inner_block(site.inside())
-        otherwise = self._block(site.inside(), self._make.below(_MAX_INNER_STEPS))
+    def _if(self, where: _Position) -> _Made:
+        step: Object = {"if": self._make.expression(BOOLEAN, where.scope)}
+        then = self._inner_block(where.inside())
+        otherwise = self._block(where.inside(), self._make.below(_MAX_INNER_STEPS))
         step |= {"then": then.steps} | ({"else": otherwise.steps} if otherwise.steps else {})
         return _Made(step, then.type if then.type == otherwise.type else ANY, then.guards or otherwise.guards)
 
-    def _for(self, site: _Site) -> _Made:
+    def _for(self, where: _Position) -> _Made:
         make = self._make
-        items, name = make.pick((INTEGERS, STRINGS)), f"item{site.depth}"
-        step: Object = {"for": name, "in": make.value(items, site.scope)}
+        items, name = make.pick((INTEGERS, STRINGS)), f"item{where.depth}"
+        step: Object = {"for": name, "in": make.value(items, where.scope)}
         if make.one_in(3):
             step["max"] = 4 - make.below(3)
         if make.one_in(2):
             step["concurrency"] = 1 + make.below(3)
-        body = self._inner_block(site.inside(*reachable(name, items["items"])))
+        body = self._inner_block(where.inside(*reachable(name, items["items"])))
         return _Made(step | {"steps": body.steps}, {"type": "array", "items": body.type}, body.guards)
 
-    def _repeat(self, site: _Site) -> _Made:
-        make, counter = self._make, f"round{site.depth}"
-        body = self._inner_block(site.inside(Reachable(counter, (), INTEGER)), keep_ids=True)
+    def _repeat(self, where: _Position) -> _Made:
+        make, counter = self._make, f"round{where.depth}"
+        body = self._inner_block(where.inside(Reachable(counter, (), INTEGER)), keep_ids=True)
         count = {"id": counter, "value": {"$expr": f"(previous?.{counter} ?? 0) + 1"}}
         until = f"{counter} >= {1 + make.below(2)}"
         if make.one_in(3):
@@ -223,9 +223,9 @@ class PlanMaker:
         step = {"repeat": 3 - make.below(3), "until": until, "steps": [count, *body.steps]}
         return _Made(step, body.type, body.guards)
 
-    def _do(self, site: _Site) -> _Made:
+    def _do(self, where: _Position) -> _Made:
         body = self._block(
-            site.inside(), (1 + self._make.below(_MAX_INNER_STEPS + 1)) % (_MAX_INNER_STEPS + 1)
+            where.inside(), (1 + self._make.below(_MAX_INNER_STEPS + 1)) % (_MAX_INNER_STEPS + 1)
         )
         return _Made({"steps": body.steps}, body.type, body.guards)
 

@@ -154,8 +154,21 @@ class ValueMaker:
 
 
 def _is_plain(name: str) -> bool:
-    return name.isascii() and name.isidentifier() and name not in KEYWORDS
+    return name.isascii() and name.isidentifier() and name not in TRICKY_IDS
 
 
 # Legal ids that mean something in `.plan`, JavaScript or Jinja.
-KEYWORDS = ("for", "step", "if", "output", "null", "class", "none", "after", "true", "in", "not", "generate")
+TRICKY_IDS = (
+    "for",
+    "step",
+    "if",
+    "output",
+    "null",
+    "class",
+    "none",
+    "after",
+    "true",
+    "in",
+    "not",
+    "generate",
+)

@@ -1,8 +1,7 @@
-"""Runs a plan with its calls ending in a chosen order, in place of whichever order the clock gives.
+"""Runs a plan without the clock: in a chosen order of its calls, or against a recording.
 
-Calls are made one at a time, each at the moment that it is chosen to end, so a tool's effects happen in that order.
-
-Turns a recorded run into a regression test.
+In a chosen order, calls are made one at a time, each at the moment that it is chosen to end, so a tool's effects
+happen in that order.
 """
 
 import json

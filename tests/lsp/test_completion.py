@@ -1,11 +1,8 @@
 """In each text, `¦` is the cursor."""
 
-import re
-
 import pytest
 
-from pacc.expressions.lalr import GRAMMAR
-from pacc.lsp.completion import KEYWORDS, complete
+from pacc.lsp.completion import complete
 from pacc.lsp.documents import Document
 from pacc.lsp.hover import look_up
 from pacc.lsp.server import diagnose
@@ -160,11 +157,6 @@ def test_a_tool_comes_with_its_signature_and_description(toolbox):
     search = items_at("validate ¦", toolbox)[0]
     assert search.detail.startswith('search(query: string, order?: "new" | "old"')
     assert "Find tickets." in search.documentation.value
-
-
-def test_every_keyword_terminal_of_the_grammar_is_offered():
-    terminals = re.findall(r"^([A-Z]+)(?:\.\d)?: /\(?[a-z]", GRAMMAR.read_text(), re.MULTILINE)
-    assert set(KEYWORDS) == set(terminals)
 
 
 def test_a_plan_can_be_typed_from_start_to_end(toolbox):

@@ -129,7 +129,7 @@ leaves = st.one_of(
 
 def compounds(nodes):
     items = st.lists(nodes | nodes.map(tree.Spread), max_size=2).map(tuple)
-    entries = st.builds(tree.Entry, texts | nodes, nodes) | nodes.map(tree.Spread)
+    entries = st.builds(tree.Property, texts | nodes, nodes) | nodes.map(tree.Spread)
     return st.one_of(
         st.builds(tree.Binary, st.sampled_from(list(PRECEDENCE)), nodes, nodes),
         st.builds(tree.Unary, st.sampled_from(["!", "-", "+", "typeof"]), nodes),

@@ -1,5 +1,8 @@
 import json
 import logging
+import re
+from pathlib import Path
+from typing import get_args
 
 import lark
 import pytest
@@ -8,6 +11,10 @@ from hypothesis import strategies as st
 
 from pacc.expressions import lalr
 from pacc.expressions.lalr import Parse
+from pacc.model import Form, walk_steps
+from pacc.syntax import keywords
+from pacc.syntax.json_form import keys
+from pacc.syntax.sources import read_plan
 from support.plan_syntax import EVERY_FORM
 
 
@@ -33,6 +40,44 @@ def test_an_edited_grammar_gets_tables_of_its_own(monkeypatch, tmp_path):
     monkeypatch.setattr(lalr, "GRAMMAR", edited)
     loaded = lalr.load_tables.__wrapped__()
     assert loaded.lexers[loaded.starts["plan"]].match("stage").lastgroup == "STEP"
+
+
+def test_the_keywords_are_those_of_the_grammar():
+    terminals = re.findall(
+        r"^([A-Z]+)(?:\.\d)?: /\(?([a-z][a-z_|()]*?)\)?(?:\\b|\(\?)", lalr.GRAMMAR.read_text(), re.M
+    )
+    found = {}
+    for terminal, pattern in terminals:
+        stem, _, choices = pattern.rpartition("(")
+        found |= {stem + choice: terminal for choice in choices.split("|")}
+    assert found == keywords.TERMINALS
+
+
+def test_the_keywords_that_begin_a_statement_or_a_body_are_those_of_the_grammar():
+    def accepted(text):
+        parse = Parse("plan", text + "\\")
+        parse.run()
+        return {word for word, terminal in keywords.TERMINALS.items() if parse.accepts(terminal)}
+
+    assert accepted("") == {*keywords.TOP_LEVEL, *keywords.STEP_STARTS}
+    assert accepted("step a = ") == set(keywords.BODY_EXAMPLES)
+    assert {word for word in keywords.TERMINALS if not Parse("plan", f"step a = {word}").run()} == set(
+        keywords.RESERVED
+    )
+
+
+def test_the_editor_highlights_every_keyword_and_no_other():
+    path = Path(__file__).parents[2] / "grammar/editors/vscode/plan.tmLanguage.json"
+    lists = re.findall(r'"keyword[\w.]*",\s*"match": "\(\?<![^)]*\)\(([\w|]+)\)', path.read_text())
+    assert {word for words in lists for word in words.split("|")} == {*keywords.TERMINALS, "typeof"}
+
+
+def test_every_form_has_a_rule_a_json_key_and_a_place_in_the_sample(larks_parser):
+    rules = {rule.origin.name for rule in larks_parser.rules}
+    assert rules >= {*keywords.FORM_RULES, *keywords.STATEMENT_RULES}
+    assert {each.form for each in keys.FORMS.values()} == set(get_args(Form))
+    plan, _ = read_plan(EVERY_FORM)
+    assert {step.form for _, step in walk_steps(plan.steps)} == set(get_args(Form))
 
 
 def ours(text):

@@ -8,6 +8,7 @@ from pacc.program import compile
 from pacc.syntax.sources import read_plan
 from pacc.syntax.text.formatter import format_source
 from pacc.syntax.text.printer import print_plan
+from pacc_runtime.schemas import describe_type
 from pacc_runtime.text.places import Source
 from support.plan_syntax import EVERY_FORM, wire
 
@@ -16,6 +17,13 @@ def printed(plan):
     model, report = read_plan(plan, "test.plan" if isinstance(plan, str) else None)
     report.raise_errors()
     return print_plan(model)
+
+
+@pytest.mark.parametrize("written", ["any", "[string | null]", '"a" | "b"', '{a: integer, "b c"?: [object]}'])
+def test_messages_describe_a_plain_type_as_a_plan_writes_it(written):
+    text = f"input x: {written}\n\nstep a = x\n"
+    assert printed(text) == text
+    assert describe_type(wire(text)["inputs"]["x"]) == written
 
 
 def test_every_form_survives():

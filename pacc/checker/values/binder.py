@@ -3,9 +3,7 @@
 Every spelling of a value gives the same operand: lists and objects of constants are one constant, and an
 expression that is only a path, a scalar, a list or an object is bound as that form.
 
-A value whose names are resolved: its operand, with the places and types of its parts.
-
-The names that a value uses, for ordering steps before anything is typed.
+`mentions` finds the names alone, since steps are put in order before anything is typed.
 """
 
 import re
@@ -38,6 +36,8 @@ _HOLDERS = frozenset({dict, list, Ref, Expr, Template})
 
 @attrs.define(eq=False)
 class Term:
+    """A value whose names are resolved: its operand, with the places and types of its parts."""
+
     operand: Operand
     at: Place
     # Given for what is computed. That of a constant, a list or an object is worked out if it is asked for.
@@ -83,11 +83,11 @@ def object_operand(fields: dict[str, Operand]) -> Operand:
     return Constant(values) if len(values) == len(fields) else ObjectOf(fields)
 
 
-def list_term(items: list[Term], at: Place) -> Term:
+def _list_term(items: list[Term], at: Place) -> Term:
     return Term(list_operand([item.operand for item in items]), at, None, items)
 
 
-def object_term(fields: dict[str, Term], at: Place) -> Term:
+def _object_term(fields: dict[str, Term], at: Place) -> Term:
     return Term(object_operand({name: field.operand for name, field in fields.items()}), at, None, fields)
 
 
@@ -99,9 +99,11 @@ class Binder:
     def value(self, value: Value, at: Place) -> Term:
         kind = type(value)
         if kind is dict:
-            return object_term({name: self.value(field, at.child(name)) for name, field in value.items()}, at)
+            return _object_term(
+                {name: self.value(field, at.child(name)) for name, field in value.items()}, at
+            )
         if kind is list:
-            return list_term([self.value(item, at.child(index)) for index, item in enumerate(value)], at)
+            return _list_term([self.value(item, at.child(index)) for index, item in enumerate(value)], at)
         if kind is Ref:
             return self._reference(value)
         if kind is Expr:
@@ -181,9 +183,9 @@ class Binder:
             case tree.Unary("-", tree.Scalar(int() | float() as number)) if not isinstance(number, bool):
                 return Term(Constant(-number), at)
             case tree.ArrayLiteral(items) if not any(isinstance(item, tree.Spread) for item in items):
-                return list_term([self._node(item, text_at) for item in items], at)
+                return _list_term([self._node(item, text_at) for item in items], at)
             case tree.ObjectLiteral() if (fields := _plain_fields(node)) is not None:
-                return object_term({name: self._node(field, text_at) for name, field in fields.items()}, at)
+                return _object_term({name: self._node(field, text_at) for name, field in fields.items()}, at)
         if (found := as_path(node, self._scope)) is not None:
             return self._read(*found, at)
         if _is_optional_chain(node):
@@ -265,7 +267,7 @@ def _is_optional_chain(node: Node) -> bool:
 
 def _plain_fields(node: tree.ObjectLiteral) -> dict[str, Node] | None:
     """None if a field is spread, computed or repeated."""
-    entries = (entry for entry in node.entries if isinstance(entry, tree.Entry))
+    entries = (entry for entry in node.entries if isinstance(entry, tree.Property))
     fields = {entry.key: entry.value for entry in entries if isinstance(entry.key, str)}
     return fields if len(fields) == len(node.entries) else None
 

@@ -2,9 +2,9 @@
 
 `undefined` is typed as null. In JavaScript it is fine to ask for a missing field in order to test it, as
 `a.b ?? 1`, `!a.b` and `a.b === undefined` do. That is only a warning, and later reads of the field pass.
-
-The result types of the functions and methods that an expression may call, where they are sure.
 """
+
+from typing import assert_never
 
 from pacc.checker.checked import Scope
 from pacc.checker.types import forms, item_type, member
@@ -33,7 +33,7 @@ from pacc_runtime.values import shorten
 _EQUALITIES = frozenset({"==", "!=", "===", "!=="})
 _COMPARISONS = _EQUALITIES | {"<", "<=", ">", ">=", "in"}
 _NUMERIC = frozenset({"integer", "number"})
-# Functions that are as content with a missing field as with any other value.
+# Functions that accept a missing field like any other value.
 _TESTS = frozenset(
     {"Boolean", "Array.isArray", "Number.isFinite", "Number.isInteger", "Number.isSafeInteger"}
 )
@@ -93,7 +93,11 @@ class Inference:
                 return self._object(node)
             case tree.Spread(operand):
                 self._type(operand)
-        return UNKNOWN
+                return UNKNOWN
+            case tree.Regex() | tree.Arrow():
+                return UNKNOWN
+            case _:
+                assert_never(node)
 
     def _declared(self, name: str) -> Type:
         binding = self._scope.lookup(name)
@@ -201,13 +205,13 @@ class Inference:
                 f"`{owner}` has no method `{method}`: it is `{describe_type(target)}`.",
                 offset,
             )
-        result = method_result(target, method, self._arguments(node, method, item_type(target)))
+        result = _method_result(target, method, self._arguments(node, method, item_type(target)))
         return either([result, NULL]) if callee.optional and "null" in forms.kinds(target) else result
 
     def _function(self, name: str, node: tree.Invocation) -> Type:
         self._arguments(node, name, UNKNOWN)
         self._tests_kinds |= name == "Array.isArray"
-        return FUNCTION_RESULTS.get(name, UNKNOWN)
+        return _FUNCTION_RESULTS.get(name, UNKNOWN)
 
     def _arguments(self, node: tree.Invocation, name: str, item: Type) -> Type:
         """Checks a call's arguments, and gives the result type of the arrow function among them."""
@@ -278,7 +282,7 @@ def _giving(type_: Type, names: str) -> dict[str, Type]:
     return dict.fromkeys(names.split(), type_)
 
 
-FUNCTION_RESULTS = (
+_FUNCTION_RESULTS = (
     {name: NUMBER for name in subset.FUNCTIONS if name.startswith("Math.")}
     | _giving(NUMBER, "Number parseFloat Number.parseFloat")
     | _giving(INTEGER, "parseInt Number.parseInt Math.ceil Math.floor Math.round Math.sign Math.trunc")
@@ -313,7 +317,7 @@ def has_method(target: Type, method: str) -> bool:
     return any(method in _METHODS_OF_KIND.get(kind, ()) for kind in forms.kinds(target))
 
 
-def method_result(target: Type, method: str, callback_result: Type) -> Type:
+def _method_result(target: Type, method: str, callback_result: Type) -> Type:
     item = item_type(target)
     if method == "map":
         return forms.array(rest=callback_result)

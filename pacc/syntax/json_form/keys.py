@@ -20,10 +20,10 @@ GENERATE = ("instructions", "context", "schema", "output_schema", "model", "temp
 VALIDATION = ("tool", "args", "success_condition")
 ACTION = ("tool", "args")
 
-ANY_STEP = ("id", "description", "depends_on", "try")
+_ANY_STEP = ("id", "description", "depends_on", "try")
 
 
-class FormKeys(NamedTuple):
+class _FormKeys(NamedTuple):
     form: Form
     needed: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
@@ -31,23 +31,23 @@ class FormKeys(NamedTuple):
 
 # By the key that announces the form.
 FORMS = {
-    "operations": FormKeys("operations", optional=("parallel",)),
-    "value": FormKeys("value"),
-    "require": FormKeys("require", optional=("message",)),
-    "if": FormKeys("if", ("then",), ("else",)),
-    "for": FormKeys("for", ("in", "steps"), ("max", "concurrency")),
-    "repeat": FormKeys("repeat", ("until", "steps")),
-    "steps": FormKeys("do"),
-    "tools": FormKeys("task", ("description",)),
+    "operations": _FormKeys("operations", optional=("parallel",)),
+    "value": _FormKeys("value"),
+    "require": _FormKeys("require", optional=("message",)),
+    "if": _FormKeys("if", ("then",), ("else",)),
+    "for": _FormKeys("for", ("in", "steps"), ("max", "concurrency")),
+    "repeat": _FormKeys("repeat", ("until", "steps")),
+    "steps": _FormKeys("do"),
+    "tools": _FormKeys("task", ("description",)),
 }
 # A key that is no form by itself, and the form that it belongs to.
 OWNERS = {
     key: form
     for form, (_, needed, optional) in FORMS.items()
     for key in needed + optional
-    if key not in FORMS and key not in ANY_STEP
+    if key not in FORMS and key not in _ANY_STEP
 }
-STEP = (*ANY_STEP, *FORMS, *OWNERS)
+STEP = (*_ANY_STEP, *FORMS, *OWNERS)
 STEP_ALIASES = {"dependencies": "depends_on", "tools_needed": "tools"}
 
 # Ignoring one of these cannot change what a plan does. So is any key that starts with `x-`.

@@ -1,12 +1,10 @@
-"""Turns a plan made of Python objects into plain JSON, reporting whatever JSON cannot hold.
+"""Holds a plan to the limits on depth, size and steps, before the work of decoding it.
 
-The result shares nothing with the caller's objects, is at most MAX_DEPTH deep, and would fit in a file of
-MAX_SOURCE_BYTES. An object that appears many times is converted once, so the cost is linear even where
-sharing describes a huge plan.
+A plan made of Python objects becomes plain JSON that shares nothing with the caller's objects, is at most MAX_DEPTH
+deep, and would fit in a file of MAX_SOURCE_BYTES. Whatever JSON cannot hold is reported. An object that appears many
+times is converted once, so the cost is linear even where sharing describes a huge plan.
 
-Refuses a plan with too many steps before the work of reading it.
-
-Only the top-level steps of a bare plan are counted, so the count never overstates. The decoder's is exact.
+Only the top-level steps of a bare plan are counted here, so the count never overstates. The decoder's is exact.
 """
 
 import enum

@@ -1,6 +1,7 @@
-"""Says in plain words why a `.plan` text does not fit the grammar, and what to write instead.
+"""Finds every syntax error of a `.plan` text, and says what to write instead.
 
-Parses a `.plan` text into statements. After a mistake, parsing resumes at the next statement.
+After an error, parsing resumes at the next statement, so one reading reports them all. A text that merely ends
+too early gets the code `truncated`, which tells a cut-off reply from a wrong one.
 """
 
 import re
@@ -17,38 +18,17 @@ from pacc.expressions.syntax_errors import (
     shown,
 )
 from pacc.expressions.tree import ExpressionError
+from pacc.syntax import keywords
 from pacc_runtime.limits import MAX_STEPS
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.places import Place
 from pacc_runtime.values import shorten
 
-TOP_LEVEL_KEYWORDS = ("plan", "input", "validate", "on_success", "on_failure", "output")
-# The keywords that begin a step's form, each with an example.
-FORMS = {
-    "try": "try tool(a: 1)",
-    "require": 'require condition else "message"',
-    "if": "if condition { ... }",
-    "for": "for item in list { ... }",
-    "repeat": "repeat 3 { ... } until condition",
-    "do": "do { ... }",
-    "task": 'task "What to do." using tool_a, tool_b',
-    "parallel": "parallel [tool(a: 1), tool(a: 2)]",
-    "sequence": "sequence [tool(a: 1), tool(a: 2)]",
-    "generate": 'generate "What to write."',
-}
-_CLAUSES = (
-    "context",
-    "model",
-    "temperature",
-    "max_tokens",
-    "output_schema",
-    "as",
-    "expect",
-    "until",
-    "using",
-)
-_KEYWORDS = ("step", *TOP_LEVEL_KEYWORDS, *FORMS, *_CLAUSES, "else", "after", "max", "concurrency")
-_ALWAYS_KEYWORDS = frozenset({"TRY", "REQUIRE", "IF", "FOR", "GENERATE", "AFTER"})
+# `in` is left out of hints, since it is an operator too.
+_KEYWORDS = tuple(word for word in keywords.TERMINALS if word != "in")
+_ALWAYS_KEYWORDS = frozenset(keywords.TERMINALS[word] for word in (*keywords.RESERVED, "after"))
+# Where one of these starts a line, the statement above it has ended.
+_INTERRUPTERS = ("step", "require", *keywords.TOP_LEVEL)
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 
 _NAME_AND_MARK = re.compile(r"([\w$]+|`[^`\r\n]*`)[ \t]*(=(?![=>])|\()")
@@ -56,8 +36,7 @@ _REST_OF_NAME = re.compile(r"(?:[-./:][\w$]+)+")
 _STARTS_VALUE = re.compile(r"""[\w$"'`{]|\.\.\.""")
 _NO_ARGUMENT_NAME = re.compile(r"[ \t]*:")
 
-_STATEMENTS = frozenset({"header", "input", "validation", "action", "output", "step"})
-_LINE_KEYWORDS = "|".join(["step", *TOP_LEVEL_KEYWORDS, *(form for form in FORMS if form != "generate")])
+_LINE_KEYWORDS = "|".join([*keywords.STEP_STARTS, *keywords.TOP_LEVEL])
 _STATEMENT = rf"""(?:{_LINE_KEYWORDS})[ \t]+[\w$`"'\[{{(!]|step[ \t]*="""
 # Enough of the lexer to step over strings and comments, even in text that the real one refuses.
 _SKIPPED = (
@@ -74,7 +53,66 @@ _LANDMARK = re.compile(
 _STARTS_STATEMENT = re.compile(_STATEMENT)
 
 
-def explain_in_plan(parse: Parse) -> ExpressionError:
+def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax], bool]:
+    """The statements that could be read, and whether those are all."""
+    statements: list[Syntax] = []
+    whole = True
+    # Braces that were open at a mistake. Parsing resumes outside them, so their `}` is expected.
+    open_braces = 0
+    try:
+        refuse_surrogates(text, start)
+        _refuse_too_many_steps(text, start)
+        while True:
+            parse = Parse("plan", text, start + text.startswith("\ufeff", start))
+            if (plan := parse.run()) is not None:
+                return statements + plan.children, whole
+            whole = False
+            expected_brace = open_braces > 0 and found(parse) == "}" and parse.accepts("$END")
+            if not expected_brace:
+                error = _explain(parse)
+                report.error(error.code, str(error), Place(error.offset))
+            statements += _complete_statements(parse)
+            start, braces = _next_statement(parse)
+            open_braces = max(0, open_braces + braces)
+    except ExpressionError as error:
+        report.error("limit" if error.code == "limit" else "syntax", str(error), Place(error.offset))
+        return [], False
+
+
+def _refuse_too_many_steps(text: str, start: int) -> None:
+    """A rough count that never overstates, and takes far less time than parsing. The decoder's is exact."""
+    if text.count("step", start) > MAX_STEPS:
+        headings = (match for match in _HEADING.finditer(text, start) if match["heading"])
+        if excess := next(islice(headings, MAX_STEPS, None), None):
+            raise ExpressionError(f"The plan has more than {MAX_STEPS:,} steps.", excess.start(), "limit")
+
+
+def _complete_statements(parse: Parse) -> list[Syntax]:
+    plan = parse.finish() if starts_line(parse) else None
+    parts = parse.fragments() if plan is None else plan.children
+    return [part for part in parts if part.kind in keywords.STATEMENT_RULES]
+
+
+def _next_statement(parse: Parse) -> tuple[int, int]:
+    """Where to resume, and how many more braces are open there than where this parse began."""
+    text = parse.text
+    braces = sum(bracket == "{" for bracket in parse.open_brackets)
+    if (keyword := _swallowed_keyword(parse)) is not None:
+        return keyword, braces
+    if parse.tokens and _STARTS_STATEMENT.match(text, parse.stuck_at):
+        is_brace_missing = parse.accepts("LBRACE") and not parse.accepts("NAME") and not parse.accepts("STEP")
+        return parse.stuck_at, braces + is_brace_missing
+    depth = len(parse.open_brackets)
+    for match in _LANDMARK.finditer(text, parse.stuck_at):
+        if match["statement"] or (match["near_miss"] and depth <= 0):
+            return match.end(), braces
+        if bracket := match["bracket"]:
+            depth += 1 if bracket in "([{" else -1
+            braces += (bracket == "{") - (bracket == "}")
+    return len(text), braces
+
+
+def _explain(parse: Parse) -> ExpressionError:
     """The mistake at which a plan got stuck. Its code is the diagnostic's."""
     if not found(parse):
         return _cut_off(parse)
@@ -84,17 +122,17 @@ def explain_in_plan(parse: Parse) -> ExpressionError:
         )
     if parse.text.startswith("```", parse.stuck_at):
         return ExpressionError("This is a Markdown fence. Remove its line.", parse.stuck_at, "syntax")
-    error = misspelling(parse) or _unfinished(parse) or _slip(parse)
+    error = misspelling(parse) or _unfinished(parse) or _foreign_habit(parse)
     if error is None and (foreign := foreign_javascript(parse)) is not None:
         return foreign
     error = error or _keyword_mistake(parse) or _unexpected(parse)
     return ExpressionError(str(error), error.offset, "truncated" if error.code == "truncated" else "syntax")
 
 
-def swallowed_keyword(parse: Parse) -> int | None:
+def _swallowed_keyword(parse: Parse) -> int | None:
     """Where the next statement starts, if an unfinished one took its keyword for a name."""
     last = parse.tokens[-1] if parse.tokens else None
-    if last is None or last.kind != "NAME" or last not in ("step", "require", *TOP_LEVEL_KEYWORDS):
+    if last is None or last.kind != "NAME" or last not in _INTERRUPTERS:
         return None
     starts_statement = _STARTS_VALUE.match(parse.text, parse.stuck_at) and not starts_line(parse)
     before = parse.text[end_of(parse.tokens[-2]) : last.start]
@@ -127,12 +165,12 @@ def _cut_off(parse: Parse) -> ExpressionError:
 def _unfinished(parse: Parse) -> ExpressionError | None:
     """A statement that the next one interrupts."""
     word = found(parse)
-    if swallowed_keyword(parse) is not None:
+    if _swallowed_keyword(parse) is not None:
         last = parse.tokens[-2]
         if last != "," or not parse.open_brackets:
             return ExpressionError(f"Something is missing after `{shorten(last, 40)}`.", last.start)
     elif (
-        word not in ("step", "require", *TOP_LEVEL_KEYWORDS)
+        word not in _INTERRUPTERS
         or not starts_line(parse)
         or _NO_ARGUMENT_NAME.match(parse.text, parse.stuck_at + len(word))
         or not parse.tokens
@@ -149,7 +187,7 @@ def _unfinished(parse: Parse) -> ExpressionError | None:
     return ExpressionError(f"This `{opener}` is never closed with `{_CLOSER[opener]}`.", opener.start)
 
 
-def _slip(parse: Parse) -> ExpressionError | None:
+def _foreign_habit(parse: Parse) -> ExpressionError | None:
     """The habits of other languages."""
     word, offset = found(parse), parse.stuck_at
     between_steps = parse.accepts("STEP")
@@ -202,8 +240,8 @@ def _needs_backquotes(name: str, offset: int) -> ExpressionError:
 def _keyword_mistake(parse: Parse) -> ExpressionError | None:
     """A keyword that was meant as a name, or a form that is not written as it must be."""
     word = found(parse)
-    if word in FORMS and parse.accepts("STEP") and starts_line(parse):
-        example = f"step name = {FORMS[word]}"
+    if word in keywords.BODY_EXAMPLES and parse.accepts("STEP") and starts_line(parse):
+        example = f"step name = {keywords.BODY_EXAMPLES[word]}"
         return ExpressionError(f"`{word}` is written like this: `{example}`.", parse.stuck_at)
     for token in parse.tokens[-1:]:
         if token.kind in _ALWAYS_KEYWORDS:
@@ -212,8 +250,15 @@ def _keyword_mistake(parse: Parse) -> ExpressionError | None:
                 f"If `{token}` is meant as a name, put it in backquotes.",
                 token.start,
             )
-        if token.kind == "NAME" and token in FORMS and parse.accepts("STEP") and not starts_line(parse):
-            return ExpressionError(f"`{token}` is written like this: `{FORMS[token]}`.", token.start)
+        if (
+            token.kind == "NAME"
+            and token in keywords.BODY_EXAMPLES
+            and parse.accepts("STEP")
+            and not starts_line(parse)
+        ):
+            return ExpressionError(
+                f"`{token}` is written like this: `{keywords.BODY_EXAMPLES[token]}`.", token.start
+            )
     return None
 
 
@@ -241,66 +286,4 @@ def _unexpected(parse: Parse) -> ExpressionError:
 
 
 def _fitting_keywords(parse: Parse) -> list[str]:
-    terminals = dict.fromkeys(_CLAUSES[:5], "OPTION") | dict.fromkeys(("max", "concurrency"), "BOUND")
-    terminals |= dict.fromkeys(("on_success", "on_failure"), "ACTION")
-    terminals |= dict.fromkeys(("parallel", "sequence"), "OPERATIONS")
-    return [word for word in _KEYWORDS if parse.accepts(terminals.get(word, word.upper()))]
-
-
-def parse_statements(text: str, start: int, report: Report) -> tuple[list[Syntax], bool]:
-    """The statements that could be read, and whether those are all."""
-    statements: list[Syntax] = []
-    whole = True
-    # Braces that were open at a mistake. Parsing resumes outside them, so their `}` is expected.
-    open_braces = 0
-    try:
-        refuse_surrogates(text, start)
-        _refuse_too_many_steps(text, start)
-        while True:
-            parse = Parse("plan", text, start + text.startswith("\ufeff", start))
-            if (plan := parse.run()) is not None:
-                return statements + plan.children, whole
-            whole = False
-            expected_brace = open_braces > 0 and found(parse) == "}" and parse.accepts("$END")
-            if not expected_brace:
-                error = explain_in_plan(parse)
-                report.error(error.code, str(error), Place(error.offset))
-            statements += _complete_statements(parse)
-            start, braces = _next_statement(parse)
-            open_braces = max(0, open_braces + braces)
-    except ExpressionError as error:
-        report.error("limit" if error.code == "limit" else "syntax", str(error), Place(error.offset))
-        return [], False
-
-
-def _refuse_too_many_steps(text: str, start: int) -> None:
-    """A rough count that never overstates, and takes far less time than parsing. The decoder's is exact."""
-    if text.count("step", start) > MAX_STEPS:
-        headings = (match for match in _HEADING.finditer(text, start) if match["heading"])
-        if excess := next(islice(headings, MAX_STEPS, None), None):
-            raise ExpressionError(f"The plan has more than {MAX_STEPS:,} steps.", excess.start(), "limit")
-
-
-def _complete_statements(parse: Parse) -> list[Syntax]:
-    plan = parse.finish() if starts_line(parse) else None
-    parts = parse.fragments() if plan is None else plan.children
-    return [part for part in parts if part.kind in _STATEMENTS]
-
-
-def _next_statement(parse: Parse) -> tuple[int, int]:
-    """Where to resume, and how many more braces are open there than where this parse began."""
-    text = parse.text
-    braces = sum(bracket == "{" for bracket in parse.open_brackets)
-    if (keyword := swallowed_keyword(parse)) is not None:
-        return keyword, braces
-    if parse.tokens and _STARTS_STATEMENT.match(text, parse.stuck_at):
-        is_brace_missing = parse.accepts("LBRACE") and not parse.accepts("NAME") and not parse.accepts("STEP")
-        return parse.stuck_at, braces + is_brace_missing
-    depth = len(parse.open_brackets)
-    for match in _LANDMARK.finditer(text, parse.stuck_at):
-        if match["statement"] or (match["near_miss"] and depth <= 0):
-            return match.end(), braces
-        if bracket := match["bracket"]:
-            depth += 1 if bracket in "([{" else -1
-            braces += (bracket == "{") - (bracket == "}")
-    return len(text), braces
+    return [word for word in _KEYWORDS if parse.accepts(keywords.TERMINALS[word])]

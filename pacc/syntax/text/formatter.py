@@ -1,11 +1,12 @@
 """Formats `.plan` text. Only the space between tokens changes, and the comma that ends a broken list.
 
-Comments keep their order among the tokens. Brackets stay broken if a line break follows the opening one.
+`_Formatter` turns the tree into words and groups, and `_Page` breaks those into lines:
 
-Breaks text into lines. A group stays on one line if it fits, and otherwise breaks at all its own points.
-
-Spaces and line breaks are held back until the next word, so no line ends in a space, and a comment that
-belongs at the end of a line can still be put there.
+- A group stays on one line if it fits, and otherwise breaks at all its own points.
+- Brackets stay broken if a line break follows the opening one.
+- Comments keep their order among the tokens.
+- Spaces and line breaks are held back until the next word. So no line ends in a space, and a comment that belongs
+  at the end of a line can still be put there.
 """
 
 import re
@@ -29,7 +30,7 @@ _CLAUSES = frozenset({"generate", "option", "as", "message", "expect", "using"})
 _WITH_CLAUSES = frozenset({"generation", "require", "validation", "task"})
 _TIGHT = frozenset({"spread", "list_type", "index", "member"})
 
-WIDTH = 100
+_WIDTH = 100
 _INDENT = 2
 
 _Kind = Literal["word", "space", "point", "blank", "comma", "remark", "comment", "open", "close", "indent"]
@@ -55,7 +56,7 @@ def lay_out(source: Source) -> str:
 class _Formatter:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._layout = Layout()
+        self._layout = _Layout()
         # The end of the text that has been laid out.
         self._position = 0
 
@@ -233,7 +234,7 @@ class _Piece:
     end: int = 0
 
 
-class Layout:
+class _Layout:
     def __init__(self) -> None:
         self._pieces: list[_Piece] = []
         self._width = 0
@@ -256,7 +257,7 @@ class Layout:
 
     def force_break(self) -> None:
         """Keeps every open group from fitting on one line."""
-        self._width += WIDTH + 1
+        self._width += _WIDTH + 1
 
     def blank_line(self) -> None:
         """Doubles the line break here, if there is one."""
@@ -290,7 +291,7 @@ class Layout:
         broken = [True]
         for piece in self._pieces:
             if piece.kind == "open":
-                broken.append(broken[-1] and not self._fits(piece, WIDTH - page.next_column()))
+                broken.append(broken[-1] and not self._fits(piece, _WIDTH - page.next_column()))
             elif piece.kind == "close":
                 broken.pop()
             else:

@@ -1,10 +1,10 @@
 """Prints a plan as `.plan` text that compiles to the same IR.
 
-Each statement is spelled on one line, and the formatter then wraps it, so printed text is already formatted.
+Each statement is spelled on one line, and the formatter then wraps it, so printed text is already formatted. A value
+that has no plain spelling is kept in a tagged string.
 
-Spells the values of a plan, each on one line. What has no plain spelling is kept in a tagged string.
-
-Spells a JSON Schema as a `.plan` type. Reading it back gives the same schema, with its keys in order.
+A type is printed exactly: reading it back gives the same schema, with its keys in order. Messages and prompts use
+`describe_type` instead, which writes the same notation but drops constraints, follows references and fits a width.
 """
 
 import re
@@ -41,6 +41,7 @@ from pacc.model import (
     Value,
     walk_steps,
 )
+from pacc.syntax import keywords
 from pacc.syntax.text.formatter import lay_out
 from pacc.syntax.text.reader import is_tool_call
 from pacc.syntax.text.types import TYPE_NAMES, enumeration, union
@@ -49,94 +50,22 @@ from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.text.places import Source
 from pacc_runtime.values import Json, Schema
 
-_STARTS_FORM = re.compile(r"(?:try|require|if|for|generate)(?![\w$])|(?:parallel|sequence)\[")
-_NEEDS_BACKQUOTES = BUILT_IN_NAMES | {*CONSTANTS, "typeof", "after", "none"}
+_STARTS_FORM = re.compile(rf"(?:{'|'.join(keywords.RESERVED)})(?![\w$])|(?:{'|'.join(keywords.LISTS)})\[")
+_NEEDS_BACKQUOTES = BUILT_IN_NAMES | {
+    *CONSTANTS,
+    *keywords.RESERVED,
+    *keywords.LISTS,
+    "typeof",
+    "after",
+    "none",
+}
 # Shorter text is easier to read with `\n` in it than over several lines.
 _LONG_TEXT = 60
-_NEEDS_BACKQUOTES |= {"try", "require", "if", "for", "generate", "parallel", "sequence"}
-
-
-def spell_name(name: str) -> str:
-    return name if is_identifier(name) and name not in _NEEDS_BACKQUOTES else backquote(name)
-
-
-def spell_text(text: str) -> str:
-    return quote_lines(text) if len(text) > _LONG_TEXT and "\n" in text.strip() else quote(text)
-
-
-def spell_members(members: Mapping[str, Value], spell: Callable[[Value], str]) -> str:
-    return ", ".join([f"{spell_key(key)}: {spell(value)}" for key, value in members.items()])
-
-
-def spell_data(value: Json) -> str:
-    return _spell_json(value, spell_data)
-
-
-def _spell_json(value: Value, spell: Callable[[Value], str]) -> str:
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join([spell(item) for item in value]) + "]"
-    if isinstance(value, Mapping):
-        return "{" + spell_members(value, spell) + "}"
-    return spell_text(value) if isinstance(value, str) else spell_scalar(value)
-
-
-class ValuePrinter:
-    def __init__(self, declared: set[str]) -> None:
-        """`declared` holds every name in the plan, of whichever block."""
-        self._declared = declared
-
-    def value(self, value: Value) -> str:
-        match value:
-            case Ref():
-                return self._reference(value.step_id) or "ref" + quote(value.step_id)
-            case Expr():
-                return _expression(value.text) or "expr" + quote(value.text)
-            case Template():
-                return "t" + spell_text(value.text)
-            case Literal():
-                return spell_data(value.value)
-        return _spell_json(value, self.value)
-
-    def body(self, value: Value) -> str:
-        """The value of a value step, where a keyword would start another form."""
-        text = self.value(value)
-        return f"({text})" if _STARTS_FORM.match(text) else text
-
-    def arguments(self, args: Value) -> str:
-        if isinstance(args, Literal):
-            return spell_members(args.value, spell_data)
-        if isinstance(args, Mapping):
-            return spell_members(args, self.value)
-        return "" if args is None else "..." + self.value(args)
-
-    def _reference(self, text: str) -> str | None:
-        names = list(possible_names(text))
-        readings = sum(name in self._declared for name in names) + (names[0] == "steps")
-        try:
-            name, path = resolve_reference(text, self._declared)
-        except ExpressionError:
-            return None
-        # With several readings, the meaning depends on which names are visible here.
-        return spell_name(name) + spell_path(path) if readings <= 1 and len(path) < MAX_DEPTH else None
-
-
-def _expression(text: str) -> str | None:
-    """The canonical text, unless a plan would read it as something else, or not at all."""
-    report = Report()
-    try:
-        canonical = print_expression(parse_expression(text))
-        tree = Parse("expression", canonical).run()
-        if tree is None or is_tool_call(tree.children[0]):
-            return None
-        ValueReader(canonical, report).value(tree.children[0])
-    except (ExpressionError, PlanError):
-        return None
-    return None if report.errors else canonical
 
 
 def print_plan(plan: Plan) -> str:
     """`plan` is one that was decoded without errors. Its names and expressions need not be valid."""
-    printer = _Printer(ValuePrinter(set(_declared(plan))))
+    printer = _Printer(_ValuePrinter(set(_declared(plan))))
     text = "\n\n".join(filter(None, printer.sections(plan)))
     return lay_out(Source(text, "<converted plan>"))
 
@@ -150,14 +79,14 @@ def _declared(plan: Plan) -> Iterator[str]:
 
 
 class _Printer:
-    def __init__(self, values: ValuePrinter) -> None:
+    def __init__(self, values: "_ValuePrinter") -> None:
         self._values = values
 
     def sections(self, plan: Plan) -> Iterator[str]:
         if plan.name is not None or plan.description is not None:
-            yield _words("plan", _optional(spell_name, plan.name), _optional(spell_text, plan.description))
+            yield _words("plan", _optional(spell_name, plan.name), _optional(_spell_text, plan.description))
         inputs = plan.inputs.items()
-        yield "\n".join(f"input {spell_name(name)}{spell_input_type(schema)}" for name, schema in inputs)
+        yield "\n".join(f"input {spell_name(name)}{_spell_input_type(schema)}" for name, schema in inputs)
         yield self._steps(plan.steps)
         endings = [self._validation(validation) for validation in plan.validation]
         endings += [f"on_success {self._call(action)}" for action in plan.on_success]
@@ -213,7 +142,7 @@ class _Printer:
                 return f"do {self._block(step.steps)}"
             case "task":
                 using = f"using {_names(step.tools)}" if step.tools else ""
-                return _words("task", spell_text(step.description or ""), using)
+                return _words("task", _spell_text(step.description or ""), using)
             case None:
                 message = "A step that does nothing cannot be printed."
                 raise PlanError([Diagnostic("invalid-plan", message, step=step.id)])
@@ -245,9 +174,9 @@ class _Printer:
         return _words(
             self._clause("generate", generate.instructions),
             self._clause("context", generate.context),
-            "" if generate.schema is None else f"as {spell_type(generate.schema)}",
+            "" if generate.schema is None else f"as {_spell_type(generate.schema)}",
             *(
-                f"{key} {spell_data(given)}"
+                f"{key} {_spell_data(given)}"
                 for key in options
                 if (given := getattr(generate, key)) is not None
             ),
@@ -260,7 +189,7 @@ class _Printer:
 def _heading(step: Step) -> str:
     return _words(
         _optional(spell_name, step.id),
-        _optional(spell_text, None if step.form == "task" else step.description),
+        _optional(_spell_text, None if step.form == "task" else step.description),
         "" if step.depends_on is None else f"after {_names(step.depends_on) or 'none'}",
     )
 
@@ -277,6 +206,84 @@ def _names(names: tuple[str, ...]) -> str:
     return ", ".join(map(spell_name, names))
 
 
+def spell_name(name: str) -> str:
+    return name if is_identifier(name) and name not in _NEEDS_BACKQUOTES else backquote(name)
+
+
+def _spell_text(text: str) -> str:
+    return quote_lines(text) if len(text) > _LONG_TEXT and "\n" in text.strip() else quote(text)
+
+
+def _spell_members(members: Mapping[str, Value], spell: Callable[[Value], str]) -> str:
+    return ", ".join([f"{spell_key(key)}: {spell(value)}" for key, value in members.items()])
+
+
+def _spell_data(value: Json) -> str:
+    return _spell_json(value, _spell_data)
+
+
+def _spell_json(value: Value, spell: Callable[[Value], str]) -> str:
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join([spell(item) for item in value]) + "]"
+    if isinstance(value, Mapping):
+        return "{" + _spell_members(value, spell) + "}"
+    return _spell_text(value) if isinstance(value, str) else spell_scalar(value)
+
+
+class _ValuePrinter:
+    def __init__(self, declared: set[str]) -> None:
+        """`declared` holds every name in the plan, of whichever block."""
+        self._declared = declared
+
+    def value(self, value: Value) -> str:
+        match value:
+            case Ref():
+                return self._reference(value.step_id) or "ref" + quote(value.step_id)
+            case Expr():
+                return _expression(value.text) or "expr" + quote(value.text)
+            case Template():
+                return "t" + _spell_text(value.text)
+            case Literal():
+                return _spell_data(value.value)
+        return _spell_json(value, self.value)
+
+    def body(self, value: Value) -> str:
+        """The value of a value step, where a keyword would start another form."""
+        text = self.value(value)
+        return f"({text})" if _STARTS_FORM.match(text) else text
+
+    def arguments(self, args: Value) -> str:
+        if isinstance(args, Literal):
+            return _spell_members(args.value, _spell_data)
+        if isinstance(args, Mapping):
+            return _spell_members(args, self.value)
+        return "" if args is None else "..." + self.value(args)
+
+    def _reference(self, text: str) -> str | None:
+        names = list(possible_names(text))
+        readings = sum(name in self._declared for name in names) + (names[0] == "steps")
+        try:
+            name, path = resolve_reference(text, self._declared)
+        except ExpressionError:
+            return None
+        # With several readings, the meaning depends on which names are visible here.
+        return spell_name(name) + spell_path(path) if readings <= 1 and len(path) < MAX_DEPTH else None
+
+
+def _expression(text: str) -> str | None:
+    """The canonical text, unless a plan would read it as something else, or not at all."""
+    report = Report()
+    try:
+        canonical = print_expression(parse_expression(text))
+        tree = Parse("expression", canonical).run()
+        if tree is None or is_tool_call(tree.children[0]):
+            return None
+        ValueReader(canonical, report).value(tree.children[0])
+    except (ExpressionError, PlanError):
+        return None
+    return None if report.errors else canonical
+
+
 class _Type(NamedTuple):
     text: str
     # Values such as `"a"`, and unions, read differently inside a union.
@@ -284,21 +291,21 @@ class _Type(NamedTuple):
     is_union: bool = False
 
 
-def spell_type(schema: Schema) -> str:
+def _spell_type(schema: Schema) -> str:
     return _spell(schema).text
 
 
-def spell_input_type(schema: Schema) -> str:
+def _spell_input_type(schema: Schema) -> str:
     """What follows an input's name."""
     if _last_key(schema) != "default":
         return _annotation(schema)
-    return f"{_annotation(_without_last(schema))} = {spell_data(schema['default'])}"
+    return f"{_annotation(_without_last(schema))} = {_spell_data(schema['default'])}"
 
 
 def _annotation(schema: Schema) -> str:
     if _last_key(schema) == "description" and isinstance(schema["description"], str):
-        return f": {spell_type(_without_last(schema))} {quote(schema['description'])}"
-    return f": {spell_type(schema)}"
+        return f": {_spell_type(_without_last(schema))} {quote(schema['description'])}"
+    return f": {_spell_type(schema)}"
 
 
 def _spell(schema: Schema) -> _Type:
@@ -308,11 +315,11 @@ def _spell(schema: Schema) -> _Type:
         return whole
     text, spelled_keys = _shape(schema)
     if not spelled_keys:
-        return _Type(f"schema {spell_data(schema)}")
+        return _Type(f"schema {_spell_data(schema)}")
     constraints = dict(list(schema.items())[spelled_keys:])
     if not constraints:
         return _Type(text, is_value=text == "null")
-    return _Type(f"{text}({spell_members(constraints, spell_data)})")
+    return _Type(f"{text}({_spell_members(constraints, _spell_data)})")
 
 
 def _enumeration(schema: Schema) -> _Type | None:
@@ -351,7 +358,7 @@ def _shape(schema: Schema) -> tuple[str, int]:
     if keys[0] != "type" or name not in TYPE_NAMES:
         return "", 0
     if name == "array" and keys[1:2] == ["items"] and isinstance(schema["items"], dict):
-        return f"[{spell_type(schema['items'])}]", 2
+        return f"[{_spell_type(schema['items'])}]", 2
     if name == "object" and "properties" in schema:
         return _object(schema) if keys[1] == "properties" else ("", 0)
     return name, 1

@@ -1,18 +1,27 @@
-"""Reads `.plan` text into the JSON form of its plan, and the place of every part of that.
+"""Reads `.plan` text into the JSON form of its plan, with the place of every part.
 
-Reads the tool calls and generated values of a `.plan` into their JSON form.
+The grammar is wider than the language, so this also decides which bodies are tool calls, and refuses the rest.
 """
 
 import re
 from contextlib import suppress
+from typing import assert_never
 
 from pacc.diagnostics import Report
 from pacc.expressions.lalr import Parse, Syntax, end_of, items_of
 from pacc.expressions.literals import read_name
 from pacc.expressions.references import BUILT_IN_NAMES
 from pacc.expressions.tree import ExpressionError
+from pacc.syntax import keywords
 from pacc.syntax.text.types import TypeReader
-from pacc.syntax.text.values import Located, Members, ValueReader, called_name, located_list, located_string
+from pacc.syntax.text.values import (
+    Located,
+    LocatedObject,
+    ValueReader,
+    called_name,
+    located_list,
+    located_string,
+)
 from pacc_runtime.limits import MAX_DEPTH
 from pacc_runtime.text.places import Place, Source
 from pacc_runtime.values import Json, shorten
@@ -58,9 +67,9 @@ class _PlanReader:
         self._report = report
         self._values = ValueReader(text, report)
         self._types = TypeReader(self._values, report)
-        self._operations = OperationReader(text, self._values, self._types, report)
-        self._plan = Members(offset)
-        self._inputs = Members(offset)
+        self._operations = _OperationReader(text, self._values, self._types, report)
+        self._plan = LocatedObject(offset)
+        self._inputs = LocatedObject(offset)
         self._lists: dict[str, list[Located]] = {"steps": []}
         self._declared: set[str] = set()
         self._depth = 0
@@ -82,7 +91,7 @@ class _PlanReader:
 
     def _fail(self, error: ExpressionError) -> None:
         self.failed = True
-        keeps_code = error.code == "limit" or isinstance(error, PositionalArgument)
+        keeps_code = error.code == "limit" or isinstance(error, _PositionalArgument)
         self._report.error(error.code if keeps_code else "syntax", str(error), Place(error.offset))
 
     def _statement(self, syntax: Syntax) -> None:
@@ -130,7 +139,7 @@ class _PlanReader:
         self._inputs.put(name, (schema, Place(place.offset, children=places)), place.offset)
 
     def _step(self, parts: list[Syntax], default_id: str) -> Located:
-        step = Members(parts[0].start)
+        step = LocatedObject(parts[0].start)
         if len(parts) == 2:
             _read_heading(parts[0], step)
         step_id = step.wire.get("id", default_id)
@@ -139,54 +148,50 @@ class _PlanReader:
         if body.kind == "attempt":
             step.put("try", (True, Place(body.start)))
             body = body.children[1]
-        if body.kind in ("if", "for", "repeat", "do"):
-            self._compound(body, step, step_id)
-        else:
-            self._simple(body, step)
+        self._body(body, step, step_id)
         return step.located()
 
-    def _simple(self, body: Syntax, step: Members) -> None:
-        kind, offset = body.kind, body.start
-        if kind == "operations":
-            if body.children[0] == "parallel":
-                step.put("parallel", (True, Place(offset)))
-            step.put(
-                "operations", located_list(map(self._operations.operation, body.children[2:-1:2]), offset)
-            )
-        elif kind == "require":
-            step.put("require", self._values.condition(body.children[1]), offset)
-            for message in body.children[2:]:
-                step.put("message", self._values.value(message.children[1]), message.start)
-        elif kind == "task":
-            step.put_once("description", located_string(body.children[1]), offset, self._report)
-            step.put("tools", _names(body.children[2]) if body.children[2:] else ([], Place(offset)))
-        elif self._operations.is_operation(body):
-            step.put("operations", located_list([self._operations.operation(body)], offset))
-        else:
-            step.put("value", self._values.value(body))
-
-    def _compound(self, body: Syntax, step: Members, step_id: str) -> None:
-        keyword, *parts = body.children
-        offset = keyword.start
-        if keyword == "if":
-            step.put("if", self._values.condition(parts[0]), offset)
-            step.put("then", self._block(parts[1], step_id))
-            if parts[2:]:
-                step.put("else", self._block(parts[3], step_id), parts[2].start)
-        elif keyword == "for":
-            step.put("for", _name(parts[0]), offset)
-            self._declared.add(step.wire["for"])
-            step.put("in", self._values.value(parts[2]), parts[1].start)
-            for word, bound in (clause.children for clause in parts[3:-1]):
-                step.put_once(str(word), self._values.constant(bound), word.start, self._report)
-            step.put("steps", self._block(parts[-1], step_id))
-        elif keyword == "repeat":
-            step.put("repeat", self._values.constant(parts[0]), offset)
-            for until in parts[2:]:
-                step.put("until", self._values.condition(until.children[1]), until.start)
-            step.put("steps", self._block(parts[1], step_id))
-        else:
-            step.put("steps", self._block(parts[0], step_id))
+    def _body(self, body: Syntax, step: LocatedObject, step_id: str) -> None:
+        offset, parts = body.start, [] if isinstance(body, str) else body.children[1:]
+        match form := keywords.FORM_RULES.get(body.kind, "value"):
+            case "value":
+                # The grammar takes a single operation for a value.
+                if self._operations.is_operation(body):
+                    step.put("operations", located_list([self._operations.operation(body)], offset))
+                else:
+                    step.put("value", self._values.value(body))
+            case "operations":
+                if body.children[0] == "parallel":
+                    step.put("parallel", (True, Place(offset)))
+                step.put("operations", located_list(map(self._operations.operation, parts[1:-1:2]), offset))
+            case "require":
+                step.put("require", self._values.condition(parts[0]), offset)
+                for message in parts[1:]:
+                    step.put("message", self._values.value(message.children[1]), message.start)
+            case "task":
+                step.put_once("description", located_string(parts[0]), offset, self._report)
+                step.put("tools", _names(parts[1]) if parts[1:] else ([], Place(offset)))
+            case "if":
+                step.put("if", self._values.condition(parts[0]), offset)
+                step.put("then", self._block(parts[1], step_id))
+                if parts[2:]:
+                    step.put("else", self._block(parts[3], step_id), parts[2].start)
+            case "for":
+                step.put("for", _name(parts[0]), offset)
+                self._declared.add(step.wire["for"])
+                step.put("in", self._values.value(parts[2]), parts[1].start)
+                for word, bound in (clause.children for clause in parts[3:-1]):
+                    step.put_once(str(word), self._values.constant(bound), word.start, self._report)
+                step.put("steps", self._block(parts[-1], step_id))
+            case "repeat":
+                step.put("repeat", self._values.constant(parts[0]), offset)
+                for until in parts[2:]:
+                    step.put("until", self._values.condition(until.children[1]), until.start)
+                step.put("steps", self._block(parts[1], step_id))
+            case "do":
+                step.put("steps", self._block(parts[0], step_id))
+            case _:
+                assert_never(form)
 
     def _block(self, block: Syntax, parent_id: str) -> Located:
         """`else if` is a block of one step."""
@@ -205,7 +210,7 @@ class _PlanReader:
         return located_list(steps, block.start)
 
 
-def _read_heading(heading: Syntax, step: Members) -> None:
+def _read_heading(heading: Syntax, step: LocatedObject) -> None:
     for part in heading.children[1:-1]:
         if part.kind == "after":
             step.put("depends_on", _names(part), part.start)
@@ -225,11 +230,11 @@ def _names(clause: Syntax) -> Located:
     return located_list([] if tokens == ["none"] else map(_name, tokens), clause.start)
 
 
-class PositionalArgument(ExpressionError):
+class _PositionalArgument(ExpressionError):
     """`name(value)` is an expression, and `name` is no built-in function."""
 
 
-class OperationReader:
+class _OperationReader:
     def __init__(self, text: str, values: ValueReader, types: TypeReader, report: Report) -> None:
         self._text = text
         self._values = values
@@ -249,23 +254,23 @@ class OperationReader:
         if syntax.kind != "generation":
             return self.call(syntax).located()
         *call, generate = syntax.children
-        operation = self.call(call[0]) if call else Members(syntax.start)
+        operation = self.call(call[0]) if call else LocatedObject(syntax.start)
         operation.put("generate", self._generate(generate), generate.start)
         return operation.located()
 
-    def call(self, syntax: Syntax) -> Members:
+    def call(self, syntax: Syntax) -> LocatedObject:
         offset = syntax.start
         if not self.is_operation(syntax):
             raise ExpressionError("Expected a tool call here, such as `tool(name: value)`.", offset)
         name, arguments = syntax.children
         tool = read_name(name, offset)
         if (positional := _first_positional(arguments)) is not None:
-            raise PositionalArgument(
+            raise _PositionalArgument(
                 f"`{shorten(tool)}` is not a built-in function, and a tool's arguments have names: "
                 f"`{shorten(tool)}(name: value)`.",
                 positional.start,
             )
-        call = Members(offset)
+        call = LocatedObject(offset)
         call.put("tool", (tool, Place(offset)))
         items = items_of(arguments)
         if len(items) == 1 and items[0].kind == "spread":
@@ -276,7 +281,7 @@ class OperationReader:
 
     def _generate(self, syntax: Syntax) -> Located:
         keyword, instructions, *clauses = syntax.children
-        generate = Members(keyword.start)
+        generate = LocatedObject(keyword.start)
         generate.put("instructions", self._values.value(instructions))
         for clause in clauses:
             word, operand = clause.children

@@ -19,13 +19,13 @@ from pacc_runtime.values import Json, shorten
 
 Located: TypeAlias = tuple[Json, Place]
 
-FORM_KEYS = frozenset({"$ref", "$expr", "$template", "$literal"})
+_FORM_KEYS = frozenset({"$ref", "$expr", "$template", "$literal"})
 _TAG = re.compile(r"[a-z]+")
 _FORM_OF_TAG = {"t": "$template", "ref": "$ref", "expr": "$expr"}
 _NOT_A_LINE_BREAK = re.compile(r"[^\r\n]")
 
 
-class Members:
+class LocatedObject:
     """An object and its places, built together."""
 
     def __init__(self, offset: int) -> None:
@@ -97,7 +97,7 @@ class ValueReader:
         if _is_plain_object(brackets):
             computed_before = self._computed_values
             wire, place = self._members(brackets, self.value)
-            if FORM_KEYS.isdisjoint(wire):
+            if _FORM_KEYS.isdisjoint(wire):
                 return wire, place
             if self._computed_values == computed_before:
                 wire, place = self._members(brackets, self.constant)
@@ -139,7 +139,7 @@ class ValueReader:
                 wire["$ref"] = reference
 
     def _members(self, brackets: Syntax, read: Callable[[Syntax], Located]) -> Located:
-        members = Members(brackets.start)
+        members = LocatedObject(brackets.start)
         for item in items_of(brackets):
             key, value = key_and_value(item)
             members.put_once(plain_key(key) or "", read(value), key.start, self._report)

@@ -1,4 +1,8 @@
-"""A schema in the short spelling of `.plan` types, for messages and prompts. Constraints are left out."""
+"""A schema in the short notation of `.plan` types, for messages and prompts.
+
+It is a summary of bounded width: constraints are left out and references are followed. The compiler's printer writes
+the same notation exactly, so that it reads back. Stored runs hold this text in their prompts, so it must not change.
+"""
 
 from collections.abc import Iterable
 
