@@ -19,6 +19,7 @@ from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.runnable import RunnablePlan, real_tools
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import parts_of
+from pacc_runtime.decisions import APPROVABLE, RESOLVABLE
 from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
 from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.errors import UsageError
@@ -30,9 +31,6 @@ from pacc_runtime.result import Fault, Result
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.values import Json, well_formed
-
-_APPROVABLE = ("approval", "repeat")
-_RESOLVABLE = ("unknown-outcome", "repeat")
 
 
 @attrs.frozen(kw_only=True)
@@ -122,7 +120,7 @@ def approve(
 ) -> None:
     """Let a waiting call run. `resume` then continues a local run; one on Temporal goes on by itself."""
     with open_store(journal, engine) as store:
-        store.decide(run_id, call, Outcome("approved"), _APPROVABLE)
+        store.decide(run_id, call, Outcome("approved"), APPROVABLE)
 
 
 def deny(
@@ -135,7 +133,7 @@ def deny(
 ) -> None:
     """Fail a waiting call without running it. `resume` then continues a local run."""
     with open_store(journal, engine) as store:
-        store.decide(run_id, call, Outcome("denied", message=well_formed(reason)), _APPROVABLE)
+        store.decide(run_id, call, Outcome("denied", message=well_formed(reason)), APPROVABLE)
 
 
 def resolve(
@@ -156,7 +154,7 @@ def resolve(
     else:
         decision = Outcome("returned", _checked_result(load_history(run_id, journal, engine), call, result))
     with open_store(journal, engine) as store:
-        store.decide(run_id, call, decision, _RESOLVABLE)
+        store.decide(run_id, call, decision, RESOLVABLE)
 
 
 def cancel(run_id: str, *, engine: Temporal) -> None:
@@ -251,7 +249,7 @@ def _checked_result(history: History, call: str, result: object) -> Json:
         value = to_result(result)
     except ResultError as error:
         raise UsageError(str(error)) from None
-    if (question := history.open_questions().get(call)) and question["reason"] in _RESOLVABLE:
+    if (question := history.open_questions().get(call)) and question["reason"] in RESOLVABLE:
         tool = real_tools(Header.of(history).work)[question["tool"]]
         if faults := schema_faults(tool.output_schema, value):
             raise UsageError(f"That is not a result that `{tool.name}` could have given. {' '.join(faults)}")

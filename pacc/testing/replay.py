@@ -20,11 +20,10 @@ from pacc.engine.prepare import Launch, prepare_plan
 from pacc.engine.runs import replay
 from pacc.program import PlanSource, Program, Tools, compile
 from pacc.toolsources.catalogue import resources_of
-from pacc_runtime.drivers.performer import Performer, Surroundings
+from pacc_runtime.drivers.performer import Performer, Surroundings, ask_approver
 from pacc_runtime.drivers.policy import Approver
-from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, StepStarted
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command
 from pacc_runtime.result import Result
 from pacc_runtime.values import Json, copy_value, preview
 
@@ -111,20 +110,10 @@ async def _drive(launch: Launch, chooser: random.Random, approver: Approver | No
                 TracedCall(command.id, paths[machine.step_of(command.id)], *_subject(command), started, now)
             )
         if isinstance(command, AskPerson):
-            outcome = await _decision(command, approver, performer)
+            outcome = await ask_approver(approver, command)
         else:
             outcome = await performer.perform(command)
         issued = [] if outcome is None else machine.deliver(command.id, outcome)
-
-
-async def _decision(question: AskPerson, approver: Approver | None, performer: Performer) -> Outcome | None:
-    """As in a live run, an approver cannot say whether a write happened."""
-    if approver is None or question.reason == "unknown-outcome":
-        return None
-    answer = await performer.call(approver, question.waiting())
-    if not isinstance(answer, bool | None):
-        raise UsageError(f"The approver returned a {type(answer).__name__}, and not True, False or None.")
-    return None if answer is None else Outcome("approved" if answer else "denied")
 
 
 def _subject(command: CallTool | CallModel) -> tuple[str | None, Json]:

@@ -5,7 +5,7 @@ import trio.testing
 
 import pacc
 from pacc import tool
-from pacc_runtime.drivers import live
+from pacc_runtime.drivers import policy
 from support.durability import PATIENCE, Script, codes, outcome
 
 
@@ -60,6 +60,22 @@ def test_no_call_starts_after_the_limit_even_if_tools_never_yield():
     assert (codes(result), hours.worked) == (["budget"], [1, 1])
 
 
+def test_the_time_limit_still_ends_other_calls_after_clean_up_that_was_in_flight():
+    hours, ended = Hours(), []
+    hours.clock.autojump_threshold = 0
+
+    @tool(effect="read")
+    async def nap(hours: int) -> int:
+        await anyio.sleep(hours * 3600)
+        ended.append(hours)
+        return hours
+
+    failing = 'plan inner "Fails." step a = nap(hours: 0) step b = 1 / a on_failure nap(hours: 2)'
+    plan = "step a = try inner() step b after none = nap(hours: 9)"
+    tools = [nap, pacc.compile(failing, tools=[nap])]
+    assert (codes(hours(pacc.run_async, plan, tools=tools, timeout=3600)), ended) == (["budget"], [0, 2])
+
+
 def test_time_adds_up_across_resumes(journal, pay):
     hours = Hours()
     options = {"tools": [hours.work, pay.with_options(approval=True)], "journal": journal}
@@ -82,7 +98,7 @@ def test_time_spent_asking_is_not_counted(journal, pay):
 
 
 def test_the_time_limit_ends_a_plan_that_only_computes(run, journal, monkeypatch):
-    monkeypatch.setattr(live, "_SECONDS_TO_WIND_UP", 0.001)
+    monkeypatch.setattr(policy, "_SECONDS_TO_WIND_UP", 0.001)
     plan = "step a = try repeat 1000000 { step b = repeat 1000000 { step c = 1 } until false } until false"
     result = run(plan, journal=journal, run_id="r", timeout=0.01)
     assert (result.status, codes(result)) == ("failed", ["budget"])

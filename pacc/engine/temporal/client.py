@@ -6,7 +6,6 @@ Looks at runs on Temporal, decides their waiting calls, and cancels them.
 """
 
 import asyncio
-import inspect
 import os
 from collections.abc import Coroutine
 from contextlib import nullcontext
@@ -25,6 +24,8 @@ from pacc.engine.prepare import Launch
 from pacc.engine.temporal.needs import needs_of
 from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.program import Tools
+from pacc_runtime.decisions import already_decided, check_decidable
+from pacc_runtime.drivers.policy import DEFAULT_GRACE
 from pacc_runtime.drivers.reporter import notify
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.follower import Follower, Mirror
@@ -34,16 +35,14 @@ from pacc_runtime.errors import UsageError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import PlanStore, RunStatus, RunSummary
-from pacc_runtime.machine.commands import AskPerson, Outcome
+from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.result import Result
-from pacc_runtime.suggest import suggestion
-from pacc_runtime.threads import DaemonExecutor, asyncio_task, run_in_thread
+from pacc_runtime.threads import DaemonExecutor, asyncio_task
 from pacc_runtime.values import Json, shorten
 
 _DEFAULT_ADDRESS = "localhost:7233"
 _SECONDS_TO_CONNECT = 10
 
-DEFAULT_GRACE = 10.0
 
 _T = TypeVar("_T")
 
@@ -189,21 +188,7 @@ class TemporalSession:
             if follower.ending is None:
                 follower.mirror.report_to(observer)
         if follower.ending is None:
-            await follower.follow(self._ask, set(run["routes"].values()))
-
-    async def _ask(self, question: AskPerson) -> Outcome | None:
-        """A yes or a no does not say whether a write happened, so an unknown outcome is left to `resolve`."""
-        if (approver := self.options.get("approver")) is None or question.reason == "unknown-outcome":
-            return None
-        is_async = inspect.iscoroutinefunction(approver)
-        answer = (
-            approver(question.waiting()) if is_async else await run_in_thread(approver, question.waiting())
-        )
-        if inspect.isawaitable(answer):
-            answer = await answer
-        if not isinstance(answer, bool | None):
-            raise UsageError(f"The approver returned a {type(answer).__name__}, and not True, False or None.")
-        return None if answer is None else Outcome("approved" if answer else "denied")
+            await follower.follow(self.options.get("approver"), set(run["routes"].values()))
 
 
 def need_asyncio() -> None:
@@ -281,22 +266,14 @@ async def _decide(
 ) -> None:
     found = await _find(engine, run_id)
     follower, mirror = found.follower, found.follower.mirror
-    decided = UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
-    questions = {} if follower.ending else mirror.questions()
-    if call in mirror.decisions:
-        raise decided
-    if call not in questions:
-        hint = suggestion(call, questions, "waiting calls")
-        raise UsageError(f"No call `{call}` waits in the run `{run_id}`.{hint}")
-    if (reason := questions[call].reason) not in reasons:
-        needed = "`approve` or `deny`" if reason == "approval" else "`resolve`"
-        raise UsageError(f"`{call}` waits for the reason `{reason}`, so it takes {needed}.")
+    waiting = {} if follower.ending else {each: q.reason for each, q in mirror.questions().items()}
+    check_decidable(run_id, call, reasons, waiting, mirror.decisions)
     await follower.decide(call, decision)
     await follower.patiently(follower.catch_up)
     if call not in mirror.decisions:
         raise UsageError(f"The run `{run_id}` ended before the decision reached it.")
     if mirror.decisions[call] != decision:
-        raise decided
+        raise already_decided(run_id, call)
 
 
 async def _cancel(engine: Temporal, run_id: str) -> None:

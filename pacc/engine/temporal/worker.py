@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pacc.engine.options import WorkerOptions
-from pacc.engine.temporal.client import DEFAULT_GRACE, codec_of, connect, need_asyncio
+from pacc.engine.temporal.client import codec_of, connect, need_asyncio
 from pacc.engine.temporal.needs import WorkerHost
 from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.toolsources.catalogue import Catalogue
-from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT
+from pacc_runtime.drivers.policy import DEFAULT_GRACE, DEFAULT_MAX_IN_FLIGHT
 from pacc_runtime.drivers.temporal.remote import RemoteRun
 from pacc_runtime.drivers.temporal.worker import serve
 from pacc_runtime.threads import DaemonExecutor

@@ -1,54 +1,73 @@
-"""The live driver, on anyio.
+"""The live driver: it runs a machine in this process, on anyio, and carries out what `policy` says.
 
-Workers take turns at everything: they feed the machine, start calls and commit the journal. A task costs more than
-a step does, so a worker goes straight on to its next call, and starts another worker only when it leaves work behind.
+Outcomes wait in an inbox, and reach the journal and the machine in the same order, so a replay can repeat the run.
+A call starts only once the journal has what must outlive a crash during it (see `write_ahead`).
 
-A run proceeds in stretches. One ends when no work is left, or when it is cancelled by the run's timeout or by the
-end of a grace period. Between two stretches, whatever the machine still waits for is dispatched afresh.
+There is no task for each call, since a task costs more than a step does. A worker task feeds the machine, makes a
+call or commits the journal, whichever is next, and starts a spare worker only when it leaves something to do.
+
+Nor has each call a cancel scope. Workers share a task group, which is cancelled whole when the run's time or its grace
+period is up. If the run goes on, a new group dispatches afresh whatever the machine still waits for, and the calls that
+were in flight count as interrupted, as after a crash. Clean-up must outlive the time limit, so while any is in flight,
+the cancellation is put off and nothing else starts.
+
+The clock is paused while the approver is asked, even if calls are in flight: a prompt on a terminal cannot be taken
+back. Decisions from other processes are polled for. With only questions left, the run ends as `waiting`.
 """
 
 import contextlib
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import TypeVar, assert_never
 
 import anyio
 import anyio.abc
 import anyio.lowlevel
+import anyio.to_thread
 import attrs
 
-from pacc_runtime.drivers.performer import Performer
-from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT, Admission, Approver, CallCommand, RunClock
-from pacc_runtime.drivers.questions import Questions
+from pacc_runtime.drivers.performer import Performer, ask_approver
+from pacc_runtime.drivers.policy import (
+    DEFAULT_GRACE,
+    DEFAULT_MAX_IN_FLIGHT,
+    Answer,
+    Approver,
+    Ask,
+    CallCommand,
+    Dispatcher,
+    RunClock,
+    Wait,
+    is_cleanup,
+    must_expire,
+    suits_approver,
+)
 from pacc_runtime.drivers.reporter import Reporter
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
-from pacc_runtime.events import Observer
+from pacc_runtime.events import CallWaiting, Observer
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import RunLog
-from pacc_runtime.machine.commands import AskPerson, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.commands import AskPerson, Command, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Result
 
 # Calls that never wait would otherwise keep signals and other tasks from being served.
 _CALLS_PER_CHECKPOINT = 64
 _SECONDS_PER_CHECKPOINT = 0.001
-# Of computing after the time limit, in which a run fails its steps and reaches `on_failure`.
-_SECONDS_TO_WIND_UP = 2.0
+# While the clock is paused just short of its limit.
+_SHORTEST_SLEEP = 0.01
 # For decisions from other processes, while a question is open.
 _SECONDS_PER_POLL = 0.2
-_CRASHED = Outcome("unknown", message="The run was interrupted while this call was in flight.")
 
-_C = TypeVar("_C")
+_T = TypeVar("_T")
 
 
 @attrs.frozen(kw_only=True)
 class LiveOptions:
     timeout: float | None = None
     max_in_flight: int = DEFAULT_MAX_IN_FLIGHT
-    # Seconds that calls in flight get to finish, once the run is stopped.
-    grace: float = 10.0
+    grace: float = DEFAULT_GRACE
     approver: Approver | None = None
     observer: Observer | None = None
     # Nothing else runs on the event loop, so a commit may block it.
@@ -57,7 +76,6 @@ class LiveOptions:
 
 class LiveDriver:
     _workers: anyio.abc.TaskGroup
-    _admission: Admission
 
     def __init__(
         self,
@@ -72,17 +90,22 @@ class LiveDriver:
         self._options = options
         self._reporter = Reporter(options.observer, machine) if options.observer else None
         self._ahead = WriteAhead(log)
-        self._clock = RunClock(options.timeout, history.seconds_running() if history else 0.0)
-        self._questions = Questions(options.approver, performer, self._clock, log, history, self._reporter)
+        self._seconds_before = history.seconds_running() if history else 0.0
+        self._clock = RunClock(options.timeout, self._seconds_before)
+        self._clock.set_running(True, anyio.current_time())
+        self._questions = _Questions(options.approver, self._clock, log, history, self._reporter)
+        # Each outcome with its command, and the time at which its call began.
         self._inbox: deque[tuple[Command, Outcome, float | None]] = deque()
         self._in_flight: dict[str, CallCommand] = {}
         # Calls that started, and whose outcome was never seen.
-        self._abandoned = history.unfinished_writes() if history else set()
-        # Of back-offs and questions. They have nothing in flight, so they get no grace.
+        self._interrupted = history.unfinished_writes() if history else set()
+        self._dispatcher = self._new_dispatcher()
+        # The scopes of back-offs and questions. They have nothing in flight, so they get no grace.
         self._idle_scopes: set[anyio.CancelScope] = set()
-        self._timed_out: Outcome | None = None
-        self._seconds_to_wind_up = _SECONDS_TO_WIND_UP
-        self._stopping = self._has_spare = self._in_stretch = False
+        self._seconds_past_limit = 0.0
+        # The time is up, and the workers are yet to be cancelled.
+        self._is_overdue = False
+        self._stopping = self._has_spare = self._has_workers = False
         self._stopped = anyio.Event()
         self._error: BaseException | None = None
 
@@ -95,7 +118,7 @@ class LiveDriver:
                     watchers.start_soon(self._watch_time)
                 if self._ahead.log is not None:
                     watchers.start_soon(self._watch_decisions)
-                while not (self._stopping or self._machine.finished) and await self._stretch():
+                while not (self._stopping or self._machine.finished) and await self._run_workers():
                     pass
                 watchers.cancel_scope.cancel()
         finally:
@@ -110,38 +133,41 @@ class LiveDriver:
         It may be called from a callback of the event loop, where there is no task and so no anyio clock.
         """
         if self._stopping:
-            self._cut_short()
+            self._cancel_workers()
         self._stopping = True
         self._stopped.set()
         self._ahead.withdraw()
         self._end_idling()
 
-    def _cut_short(self) -> None:
-        if self._in_stretch:
+    def _cancel_workers(self) -> None:
+        if self._has_workers:
             self._workers.cancel_scope.cancel()
 
-    async def _stretch(self) -> bool:
-        """Returns whether another one is needed."""
-        self._admission, self._has_spare = Admission(self._options.max_in_flight), False
+    def _new_dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._options.max_in_flight, self._clock.spent, self._interrupted)
+
+    async def _run_workers(self) -> bool:
+        """Until nothing is left to do, or they are cancelled. Returns whether a new group is needed."""
+        self._dispatcher, self._has_spare = self._new_dispatcher(), False
         self._check_time()
-        answered, timed_out = {command.id for command, _, _ in self._inbox}, self._timed_out
+        answered = {command.id for command, _, _ in self._inbox}
         try:
             async with anyio.create_task_group() as self._workers:
-                self._in_stretch = True
+                self._has_workers = True
                 for command in self._machine.pending():
                     if command.id not in answered:
                         self._dispatch(command)
                 # Never in the caller's own task, which asyncio can cancel through any shield.
                 self._workers.start_soon(self._work)
         finally:
-            self._in_stretch = False
+            self._has_workers = False
         self._ahead.withdraw()
-        self._abandoned.update(self._in_flight)
+        self._interrupted.update(self._in_flight)
         self._in_flight.clear()
         if self._machine.finished or self._stopping:
             return False
         await self._collect_decisions()
-        return bool(self._inbox) or self._timed_out is not timed_out
+        return bool(self._inbox) or self._workers.cancel_scope.cancel_called
 
     async def _work(self) -> None:
         ahead, calls, scope = self._ahead, 0, self._workers.cancel_scope
@@ -153,11 +179,11 @@ class LiveDriver:
                 # A write that began only to be cancelled would have an unknown outcome.
                 if scope.cancel_called or is_write(ahead.ready[0]):
                     await backend.checkpoint_if_cancelled()
-                work = ahead.ready.popleft()
+                call = ahead.ready.popleft()
                 if not self._has_spare and (ahead.ready or ahead.owes_commit or self._machine.busy):
                     self._has_spare = True
                     self._workers.start_soon(self._work_as_spare)
-                seconds = await self._perform(work)
+                seconds = await self._perform(call)
                 calls += 1
                 if seconds > _SECONDS_PER_CHECKPOINT or not calls % _CALLS_PER_CHECKPOINT:
                     await backend.checkpoint()
@@ -190,8 +216,8 @@ class LiveDriver:
                 self._dispatch(command)
         if self._reporter is not None:
             self._reporter.pass_on_machine_events()
-        while not self._stopping and (work := self._admission.take()) is not None:
-            self._ahead.add(work)
+        while not (self._stopping or self._is_overdue) and (call := self._dispatcher.take()) is not None:
+            self._ahead.add(call)
         self._ahead.release()
         if machine.finished:
             self._end_idling()
@@ -200,52 +226,54 @@ class LiveDriver:
         began = time.monotonic()
         for command in self._machine.advance():
             self._dispatch(command)
-        if self._timed_out is not None:
-            self._seconds_to_wind_up -= time.monotonic() - began
-            if self._seconds_to_wind_up < 0 and self._machine.busy:
-                self._expire(self._timed_out.message)
+        if (spent := self._clock.spent) is not None:
+            # Only computing counts, so that slow clean-up calls do not use up the time to wind up.
+            self._seconds_past_limit += time.monotonic() - began
+            if must_expire(self._seconds_past_limit) and self._machine.busy:
+                self._expire(spent)
 
     def _dispatch(self, command: Command) -> None:
-        if isinstance(command, AskPerson):
-            if decision := self._questions.register(command):
-                self._inbox.append((command, decision, None))
-            elif self._questions.suits_approver(command):
-                self._workers.start_soon(self._idle, self._ask, command)
-        elif command.id in self._abandoned and isinstance(command, CallTool) and not command.tool.repeatable:
-            self._inbox.append((command, _CRASHED, None))
-        elif self._timed_out is not None and not _is_cleanup(command):
-            self._inbox.append((command, self._timed_out, None))
-        elif isinstance(command, CallTool) and command.delay:
-            self._workers.start_soon(self._idle, self._back_off, command)
-        else:
-            self._admission.add(command)
+        match action := self._dispatcher.dispatch(command):
+            case None:
+                pass
+            case Ask(question):
+                if decision := self._questions.register(question):
+                    self._inbox.append((question, decision, None))
+                elif self._questions.is_for_approver(question):
+                    self._workers.start_soon(self._idle, self._ask, question)
+            case Answer(call, outcome):
+                self._inbox.append((call, outcome, None))
+            case Wait():
+                self._workers.start_soon(self._idle, self._back_off, action)
+            case _:
+                assert_never(action)
 
-    async def _perform(self, work: CallCommand) -> float:
+    async def _perform(self, call: CallCommand) -> float:
         """Returns the seconds that it took."""
-        self._in_flight[work.id] = work
+        self._in_flight[call.id] = call
         if self._reporter is not None:
-            self._reporter.call_started(work)
+            self._reporter.call_started(call)
         started = time.time()
         try:
-            outcome = await self._performer.perform(work)
+            outcome = await self._performer.perform(call)
         except KeyboardInterrupt as interrupt:
             self._abort(interrupt)
             self.stop()
             return 0.0
         seconds = time.time() - started
-        del self._in_flight[work.id]
+        del self._in_flight[call.id]
         if self._reporter is not None:
-            self._reporter.call_ended(work, outcome, seconds)
-        self._admission.release(work)
-        self._inbox.append((work, outcome, started))
+            self._reporter.call_ended(call, outcome, seconds)
+        self._dispatcher.release(call)
+        self._inbox.append((call, outcome, started))
         return seconds
 
-    async def _idle(self, wait: Callable[[_C], Awaitable[None]], command: _C) -> None:
+    async def _idle(self, wait: Callable[[_T], Awaitable[None]], subject: _T) -> None:
         with anyio.CancelScope() as scope:
             self._idle_scopes.add(scope)
             try:
                 if not self._stopping:
-                    await wait(command)
+                    await wait(subject)
             finally:
                 self._idle_scopes.discard(scope)
         await self._work()
@@ -254,9 +282,9 @@ class LiveDriver:
         for scope in self._idle_scopes:
             scope.cancel()
 
-    async def _back_off(self, command: CallTool) -> None:
-        await anyio.sleep(command.delay)
-        self._admission.add(command)
+    async def _back_off(self, wait: Wait) -> None:
+        await anyio.sleep(wait.seconds)
+        self._dispatcher.enqueue(wait.call)
 
     async def _ask(self, question: AskPerson) -> None:
         try:
@@ -269,8 +297,8 @@ class LiveDriver:
         while True:
             await anyio.sleep(_SECONDS_PER_POLL)
             await self._collect_decisions()
-            if self._inbox and self._in_stretch:
-                # If the last worker has just left, the next stretch finds the answers.
+            if self._inbox and self._has_workers:
+                # If the last worker has just left, the next group finds the answers.
                 with contextlib.suppress(RuntimeError):
                     self._workers.start_soon(self._work)
 
@@ -284,18 +312,19 @@ class LiveDriver:
     async def _watch_grace(self) -> None:
         await self._stopped.wait()
         await anyio.sleep(self._options.grace)
-        self._cut_short()
+        self._cancel_workers()
 
     async def _watch_time(self) -> None:
-        await self._clock.run_out()
+        while (left := self._clock.seconds_left(anyio.current_time())) > 0:
+            await anyio.sleep(max(left, _SHORTEST_SLEEP))
         self._check_time()
 
     def _check_time(self) -> None:
-        if self._timed_out is None and self._clock.left() <= 0:
-            message = f"The run's time limit of {self._options.timeout:g} seconds is spent."
-            self._timed_out = Outcome("spent", message=message)
-            if not any(map(_is_cleanup, self._in_flight.values())):
-                self._cut_short()
+        if self._clock.check(anyio.current_time()):
+            self._dispatcher.spent, self._is_overdue = self._clock.spent, True
+        if self._is_overdue and not any(map(is_cleanup, self._in_flight.values())):
+            self._is_overdue = False
+            self._cancel_workers()
 
     def _expire(self, message: str) -> None:
         if (log := self._ahead.log) is not None:
@@ -316,8 +345,8 @@ class LiveDriver:
             self._ahead.record(*self._inbox.popleft())
         result = self._machine.result()
         if (log := self._ahead.log) is not None:
-            now = time.time()
-            log.append(Entry("closed", now, value=result.status, started=now - self._clock.used()))
+            now, used = time.time(), self._clock.seconds_used(anyio.current_time()) - self._seconds_before
+            log.append(Entry("closed", now, value=result.status, started=now - used))
             try:
                 log.commit()
             except JournalError as error:
@@ -326,5 +355,68 @@ class LiveDriver:
         return attrs.evolve(result, status="cancelled") if stopped_at_a_question else result
 
 
-def _is_cleanup(work: CallCommand) -> bool:
-    return isinstance(work, CallTool | CheckGuardrail) and work.cleanup
+class _Questions:
+    """Gets decisions from the journal or the approver. Each is handed out once, and the first one stored stands."""
+
+    def __init__(
+        self,
+        approver: Approver | None,
+        clock: RunClock,
+        log: RunLog | None,
+        history: History | None,
+        reporter: Reporter | None,
+    ) -> None:
+        self._approver = approver
+        self._clock = clock
+        self._log = log
+        self._reporter = reporter
+        self._stored = set(history.open_questions() if history else ())
+        self._decisions = log.decisions() if log and self._stored else {}
+        self._open: dict[str, AskPerson] = {}
+        self._left_waiting: set[str] = set()
+        self._one_at_a_time = anyio.Lock() if approver else None
+
+    def register(self, question: AskPerson) -> Outcome | None:
+        """Make the question known, and return its answer if it has one."""
+        if question.id not in self._stored:
+            self._stored.add(question.id)
+            if self._log is not None:
+                self._log.append(
+                    Entry("question", time.time(), question.id, question.subject(), question.message)
+                )
+        decision = self._decisions.get(question.id)
+        if decision is None and question.id not in self._open:
+            self._open[question.id] = question
+            if self._reporter is not None:
+                self._reporter.emit(CallWaiting(question.waiting()))
+        return decision
+
+    async def answers_from_elsewhere(self) -> list[tuple[AskPerson, Outcome]]:
+        if self._log is None or not self._open:
+            return []
+        decisions = await anyio.to_thread.run_sync(self._log.decisions)
+        return [
+            (self._open.pop(call), decision) for call, decision in decisions.items() if call in self._open
+        ]
+
+    def is_for_approver(self, question: AskPerson) -> bool:
+        return (
+            self._approver is not None and suits_approver(question) and question.id not in self._left_waiting
+        )
+
+    async def ask_approver(self, question: AskPerson) -> Outcome | None:
+        assert self._one_at_a_time is not None
+        async with self._one_at_a_time:
+            if question.id not in self._open:
+                return None
+            self._clock.set_running(False, anyio.current_time())
+            try:
+                decision = await ask_approver(self._approver, question)
+            finally:
+                self._clock.set_running(True, anyio.current_time())
+        if decision is None:
+            self._left_waiting.add(question.id)
+            return None
+        if self._log is not None:
+            decision = await anyio.to_thread.run_sync(self._log.decide, question.id, decision)
+        return decision if self._open.pop(question.id, None) else None

@@ -6,14 +6,15 @@ import logging
 import math
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, assert_never
 
 import anyio
 import anyio.lowlevel
 import attrs
 
+from pacc_runtime.drivers.policy import Approver, CallCommand, approver_decision, suits_approver
 from pacc_runtime.errors import ModelError, OutcomeUnknown, ToolError
-from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.models.protocol import Model
 from pacc_runtime.threads import asyncio_task, run_in_thread
 from pacc_runtime.tools.guardrails import function_verdict
@@ -22,7 +23,7 @@ from pacc_runtime.tools.tool import Tool, ToolContext
 from pacc_runtime.values import Json, copy_value, shorten, well_formed
 
 _LONGEST_MESSAGE = 4_000
-_MOST_OF_A_GROUP = 5
+_MAX_ERRORS_SHOWN = 5
 
 _log = logging.getLogger("pacc")
 
@@ -51,31 +52,26 @@ class Performer:
         self._models = models
         self._surroundings = surroundings
 
-    def perform(self, command: CallTool | CallModel | CheckGuardrail) -> Coroutine[Any, Any, Outcome]:
+    def perform(self, command: CallCommand) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(command, CallTool) or command.tool.timeout is None:
             return self._attempt(command)
         return self._attempt_within(command.tool.timeout, command)
-
-    async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a user's function, sync or async."""
-        if inspect.iscoroutinefunction(function):
-            return await function(*arguments)
-        returned = await run_in_thread(function, *arguments)
-        return await returned if inspect.isawaitable(returned) else returned
 
     async def _attempt_within(self, timeout: float, command: CallTool) -> Outcome:
         with anyio.move_on_after(timeout):
             return await self._attempt(command)
         return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")
 
-    async def _attempt(self, command: CallTool | CallModel | CheckGuardrail) -> Outcome:
+    async def _attempt(self, command: CallCommand) -> Outcome:
         try:
             if isinstance(command, CallTool):
                 return Outcome("returned", to_result(await self._start_tool(command)))
             if isinstance(command, CheckGuardrail):
                 return Outcome("returned", await self._check(command))
-            reply = await self._models[command.request.model].complete(command.request)
-            return Outcome("returned", to_result(reply.to_dict()))
+            if isinstance(command, CallModel):
+                reply = await self._models[command.request.model].complete(command.request)
+                return Outcome("returned", to_result(reply.to_dict()))
+            assert_never(command)
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -93,12 +89,12 @@ class Performer:
         context = self._context(command) if tool.takes_context else None
         if tool.is_async:
             return tool.invoke(command.arguments, context)
-        return self.call(tool.invoke, command.arguments, context)
+        return _call(tool.invoke, command.arguments, context)
 
     async def _check(self, command: CheckGuardrail) -> Json:
         tool = self._tools[command.tool]
         (guardrail,) = (each for each in tool.spec.guardrails if each.name == command.guardrail)
-        returned = await self.call(tool.checks[guardrail.name], copy_value(command.subject))
+        returned = await _call(tool.checks[guardrail.name], copy_value(command.subject))
         return function_verdict(returned, guardrail.options["message"])
 
     def _context(self, command: CallTool) -> ToolContext:
@@ -112,8 +108,23 @@ class Performer:
         )
 
 
+async def ask_approver(approver: Approver | None, question: AskPerson) -> Outcome | None:
+    """None leaves the call waiting."""
+    if approver is None or not suits_approver(question):
+        return None
+    return approver_decision(await _call(approver, question.waiting()))
+
+
+async def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's function, sync or async."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    returned = await run_in_thread(function, *arguments)
+    return await returned if inspect.isawaitable(returned) else returned
+
+
 def _is_cancelled() -> bool:
-    """If not, the tool only awaited something that someone else cancelled."""
+    """Whether this task is cancelled. If not, the tool only awaited something that someone else cancelled."""
     task = asyncio_task()
     return anyio.current_effective_deadline() == -math.inf or (task is not None and task.cancelling() > 0)
 
@@ -129,7 +140,7 @@ def _outcome_of(error: BaseException) -> Outcome:
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
-        return "; ".join(map(_describe, error.exceptions[:_MOST_OF_A_GROUP]))
+        return "; ".join(map(_describe, error.exceptions[:_MAX_ERRORS_SHOWN]))
     try:
         text = str(error)
     except Exception:

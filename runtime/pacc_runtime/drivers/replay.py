@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import attrs
 
+from pacc_runtime.decisions import is_answer
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
@@ -96,7 +97,7 @@ def _fits(command: Command, entry: Entry) -> bool:
     if isinstance(command, AskPerson):
         if entry.kind == "question":
             return bool(command.subject() == entry.value)
-        return entry.kind in ("approved", "denied", "returned")
+        return is_answer(entry.kind, command.reason)
     if entry.kind == "returned" and (shape := _SHAPES.get(type(command))):
         value = entry.value
         return isinstance(value, dict) and all(

@@ -14,6 +14,7 @@ from typing import Literal, Self, TypeAlias
 
 import attrs
 
+from pacc_runtime.decisions import check_decidable
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import Entry, History, StoredPlan
 from pacc_runtime.journal.sqlite import (
@@ -145,15 +146,11 @@ class Journal:
             run = self._find(run_id)
         call, questions = well_formed(call), self.history(run_id).open_questions()
         with self.database.transaction() as connection:
-            decided = select_decisions(self.database, run)
-            if call in decided:
-                raise UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
-            if call not in questions or self._find(run_id) != run:
-                hint = suggestion(call, (each for each in questions if each not in decided), "waiting calls")
-                raise UsageError(f"No call `{call}` waits in the run `{run_id}`.{hint}")
-            if (reason := questions[call]["reason"]) not in reasons:
-                needed = "`approve` or `deny`" if reason == "approval" else "`resolve`"
-                raise UsageError(f"`{call}` waits for the reason `{reason}`, so it takes {needed}.")
+            # The run may have been deleted meanwhile, and its id taken by another.
+            waiting = (
+                {each: q["reason"] for each, q in questions.items()} if self._find(run_id) == run else {}
+            )
+            check_decidable(run_id, call, reasons, waiting, select_decisions(self.database, run))
             insert_decision(connection, run, call, decision)
 
     def runs(self) -> list[RunSummary]:

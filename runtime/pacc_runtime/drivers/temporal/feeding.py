@@ -5,14 +5,13 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from pacc_runtime.decisions import is_answer
 from pacc_runtime.drivers.temporal.codec import Codec
 from pacc_runtime.drivers.temporal.messages import Encoded, Logged
 from pacc_runtime.errors import JournalError
 from pacc_runtime.machine.commands import AskPerson, Command, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.tools.results import ResultError, to_result
-
-_DECISIONS = ("approved", "denied", "returned")
 
 
 class Feeder:
@@ -75,5 +74,5 @@ def _decision(encoded: Encoded, question: AskPerson) -> Outcome | None:
         kind, value, message = to_result(Codec().unpack(encoded))
     except (ValueError, TypeError, RecursionError, zlib.error, JournalError, ResultError):
         return None
-    fits = kind in _DECISIONS and not (kind == "returned" and question.reason == "approval")
-    return Outcome(kind, value, message) if fits and isinstance(message, str) else None
+    fits = is_answer(kind, question.reason) and isinstance(message, str)
+    return Outcome(kind, value, message) if fits else None

@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import attrs
 
+from pacc_runtime.drivers.performer import ask_approver
+from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.drivers.reporter import Reporter
 from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, spell_outcome
 from pacc_runtime.drivers.temporal.feeding import Feeder
@@ -113,12 +115,10 @@ class Follower:
             await self._read()
             await self._feed()
 
-    async def follow(
-        self, ask: Callable[[AskPerson], Awaitable[Outcome | None]], routes: Iterable[str]
-    ) -> None:
-        """`ask` gets each question once. Silence from the server or the workers is reported, and waited out."""
+    async def follow(self, approver: Approver | None, routes: Iterable[str]) -> None:
+        """The approver gets each question once. Silence from the server or the workers is reported, and waited out."""
         ending = asyncio.create_task(self.patiently(self.remote.ending))
-        watching = asyncio.create_task(self._watch(ask, list(routes)))
+        watching = asyncio.create_task(self._watch(approver, list(routes)))
         try:
             await asyncio.wait([ending, watching], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -147,7 +147,7 @@ class Follower:
         errors = (*result.errors, *faults)
         return attrs.evolve(result, status=self.ending["status"], output=None, errors=errors, waiting=())
 
-    async def _watch(self, ask: Callable[[AskPerson], Awaitable[Outcome | None]], routes: list[str]) -> None:
+    async def _watch(self, approver: Approver | None, routes: list[str]) -> None:
         """Returns once the run waits for people who have not answered."""
         mirror, pause = self.mirror, _FIRST_PAUSE
         asked: set[str] = set()
@@ -160,7 +160,7 @@ class Follower:
             for question in mirror.questions().values():
                 if question.id not in asked:
                     asked.add(question.id)
-                    if decision := await ask(question):
+                    if decision := await ask_approver(approver, question):
                         await self.patiently(lambda: self.decide(question.id, decision))  # noqa: B023
                         has_answered = True
             if not has_answered and mirror.feeder.waits_for_people() and not mirror.machine.busy:

@@ -9,8 +9,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import assert_never
 
-from pacc_runtime.drivers.policy import Admission, CallCommand
+from pacc_runtime.drivers.policy import (
+    Answer,
+    Ask,
+    CallCommand,
+    Dispatcher,
+    Wait,
+    is_cleanup,
+    is_repeatable,
+)
 from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, without_value
 from pacc_runtime.drivers.temporal.feeding import Feeder
 from pacc_runtime.drivers.temporal.messages import (
@@ -23,7 +32,7 @@ from pacc_runtime.drivers.temporal.messages import (
     TurnRequest,
     spell_command,
 )
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json
 
@@ -43,7 +52,7 @@ class Turns:
         self._open_machine = open_machine
         self._codec = codec
         # By run, least recently used first.
-        self._kept: dict[str, tuple[str, _Dispatcher]] = {}
+        self._kept: dict[str, tuple[str, _CachedRun]] = {}
         self._lock = threading.Lock()
 
     def take(self, request: TurnRequest) -> Turn | None:
@@ -56,7 +65,7 @@ class Turns:
             ticket, dispatcher = self._kept.pop(run_id, (None, None))
         if past := request.get("past"):
             machine = self._open_machine(run_id, self._codec.unpack(past["header"]))
-            dispatcher = _Dispatcher(machine, self._codec, past)
+            dispatcher = _CachedRun(machine, self._codec, past)
         elif dispatcher is None or ticket != request["ticket"]:
             return None
         turn = dispatcher.turn(request)
@@ -75,7 +84,7 @@ class Turns:
             return None
 
 
-class _Dispatcher:
+class _CachedRun:
     def __init__(self, machine: Machine, codec: Codec, past: Past) -> None:
         self._codec = codec
         self._feeder = Feeder(machine, codec, self._on_issue)
@@ -83,10 +92,9 @@ class _Dispatcher:
         self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
         # The work of each is None until the machine has caught up.
         self._in_flight: dict[str, CallCommand | None] = dict.fromkeys(past["in_flight"])
-        self._admission = Admission(self._limit)
+        self._dispatcher = Dispatcher(self._limit, None)
         self._issued: deque[Command] = deque()
-        self._backing_off: dict[str, CallTool] = {}
-        self._spent: str | None = None
+        self._backing_off: dict[str, CallCommand] = {}
         # Whether the fields above are to be derived afresh from what the machine waits for.
         self._is_stale = True
 
@@ -94,12 +102,12 @@ class _Dispatcher:
         for entry in map(Logged._make, request["entries"]):
             self._feeder.backlog.append(entry)
             if not entry.is_decision and (work := self._in_flight.pop(entry.call, None)):
-                self._admission.release(work)
+                self._dispatcher.release(work)
         for call in request["due"]:
             if command := self._backing_off.pop(call, None):
-                self._admission.add(command)
-        self._is_stale |= request["spent"] != self._spent
-        self._spent = request["spent"]
+                self._dispatcher.enqueue(command)
+        self._is_stale |= request["spent"] != self._dispatcher.spent
+        self._dispatcher.spent = request["spent"]
         turn = Turn(ticket=os.urandom(6).hex(), state="more", calls=[], back_offs={}, outcomes={})
         if not self._feeder.feed(_SECONDS_PER_TURN):
             turn["state"] = "more" if self._feeder.backlog else "computing"
@@ -118,19 +126,19 @@ class _Dispatcher:
             self._refresh()
         room = _BYTES_PER_TURN
         while self._issued and room > 0:
-            command = self._issued.popleft()
-            if isinstance(command, AskPerson):
-                continue
-            if self._spent is not None and not _is_cleanup(command):
-                turn["outcomes"][command.id] = without_value("spent", self._spent)
-                room -= _BYTES_PER_ITEM
-            elif isinstance(command, CallTool) and command.delay:
-                self._backing_off[command.id] = command
-                turn["back_offs"][command.id] = command.delay
-                room -= _BYTES_PER_ITEM
-            else:
-                self._admission.add(command)
-        while may_start and room > 0 and (work := self._admission.take()) is not None:
+            match action := self._dispatcher.dispatch(self._issued.popleft()):
+                case None | Ask():
+                    # A client finds the questions with a machine of its own, and answers by a signal.
+                    continue
+                case Answer(call, outcome):
+                    turn["outcomes"][call.id] = without_value(outcome.kind, outcome.message)
+                case Wait(call, seconds):
+                    self._backing_off[call.id] = call
+                    turn["back_offs"][call.id] = seconds
+                case _:
+                    assert_never(action)
+            room -= _BYTES_PER_ITEM
+        while may_start and room > 0 and (work := self._dispatcher.take()) is not None:
             room -= _BYTES_PER_ITEM + self._start(work, turn)
         return room > 0
 
@@ -142,21 +150,17 @@ class _Dispatcher:
         except TooLarge as error:
             turn["outcomes"][work.id] = without_value("refused", f"Its input {error}")
             return 0
-        if isinstance(work, CallTool):
-            turn["calls"].append(Call(work.id, work.tool.name, work.tool.repeatable, work.cleanup, command))
-        else:
-            tool = None if isinstance(work, CallModel) else work.tool
-            turn["calls"].append(Call(work.id, tool, True, _is_cleanup(work), command))
+        turn["calls"].append(Call(work.id, _tool_of(work), is_repeatable(work), is_cleanup(work), command))
         return len(command)
 
     def _refresh(self) -> None:
-        self._admission, self._is_stale = Admission(self._limit), False
+        self._dispatcher, self._is_stale = Dispatcher(self._limit, self._dispatcher.spent), False
         self._issued.clear()
         self._backing_off.clear()
         for command in self._feeder.machine.pending():
             if command.id in self._in_flight and not isinstance(command, AskPerson):
-                self._admission.add(command)
-                self._in_flight[command.id] = self._admission.take()
+                self._dispatcher.enqueue(command)
+                self._in_flight[command.id] = self._dispatcher.take()
             else:
                 self._issued.append(command)
 
@@ -167,5 +171,13 @@ class _Dispatcher:
         return "waiting" if not self._in_flight and self._feeder.waits_for_people() else "running"
 
 
-def _is_cleanup(work: CallCommand) -> bool:
-    return not isinstance(work, CallModel) and work.cleanup
+def _tool_of(call: CallCommand) -> str | None:
+    match call:
+        case CallTool():
+            return call.tool.name
+        case CheckGuardrail():
+            return call.tool
+        case CallModel():
+            return None
+        case _:
+            assert_never(call)

@@ -21,6 +21,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
+from pacc_runtime.drivers.policy import RunClock, after_interruption, must_expire
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, without_value
 from pacc_runtime.drivers.temporal.messages import (
@@ -46,7 +47,6 @@ _MAX_EVENTS, _MAX_HISTORY_BYTES, _MAX_CARRIED_BYTES = 40_000, 32 << 20, 1700 << 
 _EVENTS_BETWEEN_RENEWALS = 4_000
 _WAIT_FOR_WORKER = timedelta(seconds=3)
 _SECONDS_AFTER_TROUBLE = 5.0
-_SECONDS_TO_WIND_UP = 2.0
 _OUTGROWN = (
     "The run's results have outgrown what Temporal can hold without a shared store. "
     "Give the client and every worker the same `--temporal-store`."
@@ -90,7 +90,7 @@ class RunWorkflow:
         self._fed = 0
         self._back_offs: dict[str, asyncio.Task[None]] = {}
         self._due: list[str] = []
-        self._clock = Clock(self._run["timeout"], carried["seconds_used"])
+        self._clock = RunClock(self._run["timeout"], carried["seconds_used"])
         self._is_cancelled = False
         self._trouble: str | None = None
         self._renewable_from = 0
@@ -125,7 +125,10 @@ class RunWorkflow:
         """None to continue as new."""
         if self._is_new and (refusal := await self._check_workers()):
             return Ending(status="rejected", fault=("usage", refusal), log=None)
-        self._clock.start()
+        self._clock.set_running(True, workflow.time())
+        if self._run["timeout"] is not None:
+            self._clock.check(workflow.time())
+            self._time_keeper = asyncio.create_task(self._keep_time())
         while not self._is_cancelled:
             if self._has_outgrown_history():
                 return await self._abort("failed", ("limit", _OUTGROWN))
@@ -199,8 +202,7 @@ class RunWorkflow:
             return Ending(status=state, fault=None, log=self._log.page(0))
         if self._is_cancelled:
             return await self._abort("cancelled", None)
-        if state == "computing" and spent and self._clock.seconds_left() < -_SECONDS_TO_WIND_UP:
-            # A plan that computes without making a call has nothing else for the time limit to fail.
+        if state == "computing" and spent and must_expire(-self._clock.seconds_left(workflow.time())):
             ending = await self._abort("failed", None)
             ending["expiry"] = turn["advances"], spent
             return ending
@@ -220,12 +222,19 @@ class RunWorkflow:
     async def _wait_for_news(self, turn: Turn, spent: str | None) -> None:
         entries, clock = self._log.entries, self._clock
         known = len(entries) if turn["outcomes"] else self._fed
-        clock.set_running(turn["state"] != "waiting")
+        clock.set_running(turn["state"] != "waiting", workflow.time())
         await wait_until(
             lambda: len(entries) > known or bool(self._due) or clock.spent != spent or self._is_cancelled,
             MOMENT if turn["state"] in ("more", "computing") else None,
         )
-        clock.set_running(True)
+        clock.set_running(True, workflow.time())
+
+    async def _keep_time(self) -> None:
+        clock = self._clock
+        while clock.spent is None:
+            await wait_until(lambda: not clock.is_running, max(clock.seconds_left(workflow.time()), MOMENT))
+            await wait_until(lambda: clock.is_running, None)
+            clock.check(workflow.time())
 
     async def _back_off(self, call_id: str, seconds: float) -> None:
         await workflow.sleep(seconds)
@@ -271,7 +280,7 @@ class RunWorkflow:
         return Carried(
             segments=self._log.segments,
             entries=self._log.entries,
-            seconds_used=self._clock.seconds_used(),
+            seconds_used=self._clock.seconds_used(workflow.time()),
             # A machine that has not heard of the end of a back-off would wait for it for ever.
             ticket=None if self._due else self._ticket,
         )
@@ -281,42 +290,6 @@ async def _local(name: str, argument: Json) -> Json:
     return await workflow.execute_local_activity(
         name, argument, start_to_close_timeout=NO_TIME_LIMIT, retry_policy=ONE_ATTEMPT
     )
-
-
-class Clock:
-    def __init__(self, limit: float | None, seconds_used: float) -> None:
-        # Why no more calls are made, once the time is up.
-        self.spent: str | None = None
-        self._limit = limit
-        self._seconds_before = seconds_used
-        self._running_since: float | None = None
-
-    def start(self) -> None:
-        self.set_running(True)
-        if self._limit is not None:
-            self._check()
-            self._keeping = asyncio.create_task(self._keep())
-
-    def set_running(self, is_running: bool) -> None:
-        self._seconds_before = self.seconds_used()
-        self._running_since = workflow.time() if is_running else None
-
-    def seconds_used(self) -> float:
-        since = self._running_since
-        return self._seconds_before + (0 if since is None else workflow.time() - since)
-
-    def seconds_left(self) -> float:
-        return (self._limit or 0) - self.seconds_used()
-
-    async def _keep(self) -> None:
-        while self.spent is None:
-            await wait_until(lambda: self._running_since is None, max(self.seconds_left(), MOMENT))
-            await wait_until(lambda: self._running_since is not None, None)
-            self._check()
-
-    def _check(self) -> None:
-        if self.seconds_left() <= 0:
-            self.spent = f"The run's time limit of {self._limit:g} seconds is spent."
 
 
 async def wait_until(condition: Callable[[], bool], seconds: float | None) -> None:
@@ -410,10 +383,11 @@ class Flights:
         cause = error.cause
         is_unfit = isinstance(cause, ApplicationError) and cause.type == UNFIT
         never_began = is_unfit or (isinstance(cause, CancelledError) and not error.started_event_id)
-        is_safe = never_began or call.repeatable
-        if call.id in self._given_up:
-            return without_value("spent" if is_safe else "unknown", self._reason)
-        if is_safe and may_retry:
+        is_given_up = call.id in self._given_up
+        fate = after_interruption(never_began or call.repeatable, given_up=is_given_up)
+        if is_given_up:
+            return without_value(fate, self._reason)
+        if fate == "again" and may_retry:
             return None
         if isinstance(cause, exceptions.TimeoutError):
             return without_value("unknown", "Its worker stopped answering while the call was in flight.")
