@@ -140,9 +140,9 @@ class Flow:
             case checked.Operations(operations, parallel):
                 alone = len(operations) == 1 and not parallel
                 ids = (
-                    [step.work_id]
+                    [step.form_id]
                     if alone
-                    else [f"{step.work_id}.{index}" for index in range(len(operations))]
+                    else [f"{step.form_id}.{index}" for index in range(len(operations))]
                 )
                 results = [self._add_operation(i, op, step.id) for i, op in zip(ids, operations, strict=True)]
                 self._link(results, inside)
@@ -158,13 +158,13 @@ class Flow:
                 self._add_block(otherwise, inside)
                 return _last(then) + _last(otherwise)
             case checked.Task():
-                return [self._add_task(step.work_id, form)]
+                return [self._add_task(step.form_id, form)]
             case checked.Each():
-                self._names[item_source(step.work_id)] = f"an item of `{step.id}`"
-                self._link(_sources(form.items), item_source(step.work_id), inside)
+                self._names[item_source(step.form_id)] = f"an item of `{step.id}`"
+                self._link(_sources(form.items), item_source(step.form_id), inside)
             case checked.Rounds():
-                self._names[previous_source(step.work_id)] = "`previous`"
-                self._link((inner.node_id for inner in form.body.steps), previous_source(step.work_id))
+                self._names[previous_source(step.form_id)] = "`previous`"
+                self._link((inner.node_id for inner in form.body.steps), previous_source(step.form_id))
                 self._link(_sources(form.until), inside)
             case checked.Group():
                 pass

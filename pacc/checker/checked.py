@@ -90,8 +90,8 @@ CheckedForm: TypeAlias = Operations | Compute | Require | Branch | Each | Rounds
 class CheckedStep(NamedTuple):
     id: str
     node_id: str
-    # The node that does the work. It differs from `node_id` where `try` or a judge wraps it.
-    work_id: str
+    # The node that its form becomes. It differs from `node_id` where `try` or a judge wraps it.
+    form_id: str
     tolerant: bool
     form: CheckedForm
     effect: Effect

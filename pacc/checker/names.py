@@ -55,7 +55,7 @@ class DeclaredStep:
         return self.binding.name
 
     @property
-    def work_id(self) -> str:
+    def form_id(self) -> str:
         return f"{self.binding.source}.try" if self.wrapped else self.binding.source
 
     @property
@@ -137,14 +137,14 @@ class Names:
                 return
             case "for":
                 assert step.for_ is not None
-                declared.variable = Binding(step.for_, item_source(declared.work_id))
+                declared.variable = Binding(step.for_, item_source(declared.form_id))
                 self._declare(declared.variable, scope, step.at.child("for"))
             case "repeat":
                 ids = (
                     step_id(inner, position, declared.id) for position, inner in enumerate(step.steps or ())
                 )
                 last_round = union(record({name: {} for name in ids}), {"type": "null"})
-                declared.variable = Binding("previous", previous_source(declared.work_id), last_round)
+                declared.variable = Binding("previous", previous_source(declared.form_id), last_round)
                 scope.declare(declared.variable)
                 self._last_rounds.add(declared.variable)
             case "do":

@@ -49,7 +49,7 @@ class StepChecker:
         return CheckedStep(
             id=declared.id,
             node_id=declared.binding.source,
-            work_id=declared.work_id,
+            form_id=declared.form_id,
             tolerant=step.try_,
             form=form,
             effect=effect,

@@ -122,9 +122,9 @@ class _StepLowering:
         return Block(tuple(nodes), Read(block.steps[-1].node_id) if nodes else NULL)
 
     def _step(self, step: CheckedStep, top_level: bool) -> Node:
-        form, node = self._form(step.work_id, step.form)
+        form, node = self._form(step.form_id, step.form)
         _record(self.origins, node, form)
-        if step.work_id == step.node_id:
+        if step.form_id == step.node_id:
             return node
         self.origins[step.node_id] = "wrapper"
         chain, judge = Chain(step.node_id, self.origins), self._options.judge_step

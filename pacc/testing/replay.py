@@ -73,13 +73,13 @@ def run_in_order(
     """
     check_options(options, OrderOptions.__annotations__)
     launch = prepare_plan(compile(plan, tools=tools), inputs, cast(RunOptions, options))
-    chooser = order if isinstance(order, random.Random) else random.Random(order)
+    rng = order if isinstance(order, random.Random) else random.Random(order)
     # Not returned by the task: on closing, asyncio renders a task's result as text, however large it is.
     traces: list[Trace] = []
 
     async def drive() -> None:
         try:
-            traces.append(await _drive(launch, chooser, options.get("approver")))
+            traces.append(await _drive(launch, rng, options.get("approver")))
         finally:
             await launch.models.aclose()
 
@@ -87,7 +87,7 @@ def run_in_order(
     return traces[0]
 
 
-async def _drive(launch: Launch, chooser: random.Random, approver: Approver | None) -> Trace:
+async def _drive(launch: Launch, rng: random.Random, approver: Approver | None) -> Trace:
     machine, performer = launch.header.machine(), _performer(launch)
     events: list[Event] = []
     machine.events = events
@@ -103,7 +103,7 @@ async def _drive(launch: Launch, chooser: random.Random, approver: Approver | No
         events.clear()
         if not in_flight:
             return Trace(launch.header.present(machine.result()), tuple(calls))
-        command, started = in_flight.pop(chooser.randrange(len(in_flight)))
+        command, started = in_flight.pop(rng.randrange(len(in_flight)))
         now += 1
         if isinstance(command, CallTool | CallModel):
             calls.append(

@@ -10,7 +10,7 @@ from pacc.agent.compiler import _add_judge
 from pacc.agent.versions import JUDGE
 from pacc.compiler import compile_read
 from pacc.lowering.steps import Options
-from pacc.syntax.reading import read_plan
+from pacc.syntax.sources import read_plan
 from pacc_runtime.ir import codec
 from pacc_runtime.tools.spec import ToolSpec
 from spec.test_examples import examples as spec_examples
