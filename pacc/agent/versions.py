@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import attrs
 
+from pacc.agent.call_order import CallOrder, CallPosition
 from pacc.agent.knowledge import Kept
-from pacc.agent.lineup import LinedUp, Place
 from pacc.agent.write_ledger import Effects, Provenance, approve_guarded, signature
 from pacc.analysis.flow import OUTPUT, Flow, OperationFlow, Reached
 from pacc.checker import checked
@@ -17,7 +17,7 @@ from pacc.runnable import Runnable, involves_models, nesting, with_defaults
 from pacc_runtime.ir.nodes import input_source
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
-from pacc_runtime.machine.execution import Embedding
+from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json, dump
 
@@ -58,7 +58,10 @@ class Version:
         self._model = embedding.model
         self._cleaned_up: CleanedUp | None = None
         inputs = with_defaults(compiled.ir.inputs, {name: value.value for name, value in kept.items()})
-        self.execution = LinedUp(compiled.ir, inputs, attrs.evolve(embedding, caller=self._call))
+        self._order = CallOrder()
+        self.execution = Execution(
+            compiled.ir, inputs, attrs.evolve(embedding, caller=self._call), self._order
+        )
 
     @cached_property
     def plan_json(self) -> str:
@@ -120,18 +123,18 @@ class Version:
     def _make(self, call: ToolCall) -> Routine[Json]:
         # A task asks for itself, since its model may also be exposed as it goes.
         exposed = self.exposed and call.node.role != "task"
-        provenance, place = self._provenance(call), self.execution.place_of(call)
+        provenance, position = self._provenance(call), self._order.position_of(call)
         if call.tool.name not in self._nested:
-            return (yield from self._turn.call(call, provenance, place, exposed=exposed))
-        yield from self._turn.spend(call, place)
+            return (yield from self._turn.call(call, provenance, position, exposed=exposed))
+        yield from self._turn.spend(call, position)
         if exposed:
             yield from approve_guarded(call)
-        inner = partial(self._make_inner, self._chooser_within(call, provenance), place)
+        inner = partial(self._make_inner, self._chooser_within(call, provenance), position)
         return (yield from nesting(self._nested, inner, self._model)(call))
 
-    def _make_inner(self, chooser: str | None, place: Place, call: ToolCall) -> Routine[Json]:
+    def _make_inner(self, chooser: str | None, position: CallPosition, call: ToolCall) -> Routine[Json]:
         """A call of a plan or agent that serves as a tool. These are recorded one by one, as it may fail midway."""
-        return self._turn.call(call, self._untraced(call, chooser), place)
+        return self._turn.call(call, self._untraced(call, chooser), position)
 
     def _chooser_within(self, call: ToolCall, provenance: Provenance) -> str | None:
         """What identifies a call of nested work, if the same call could ask for other writes another time."""

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import attrs
 
-from pacc.agent.lineup import Order, Place
+from pacc.agent.call_order import CallPosition, Order
 from pacc.lowering.tasks import exposure_message
 from pacc_runtime.machine.calls import ToolCall, seek_approval
 from pacc_runtime.machine.commands import Failed, Routine
@@ -35,7 +35,7 @@ class Write:
     call: ToolCall
     provenance: Provenance
     version: int
-    # Its turn's number, then its place in that turn.
+    # Its turn's number, then its position in that turn.
     order: Order
     # Until it returns, and for good if it raises, nobody knows whether it happened.
     returned: bool = False
@@ -81,17 +81,17 @@ class WriteScope:
             self._index(write)
 
     def call(
-        self, call: ToolCall, provenance: Provenance, place: Place, *, exposed: bool = False
+        self, call: ToolCall, provenance: Provenance, position: CallPosition, *, exposed: bool = False
     ) -> Routine[Json]:
         """Make a call, unless that would repeat a write. `exposed` says that its author had read untrusted text."""
         tool = call.tool
         is_check = call.node.role == "validation" and tool.declared_effect is None
-        order = (self._number, *place.order)
+        order = (self._number, *position.order)
         if not (tool.repeatable or is_check):
             whole = signature(call)
             if self._unanswered[whole]:
                 # A step above may yet claim the recorded result. A new write never waits here.
-                yield place
+                yield position
             if (doubt := self._doubt(call, provenance, whole, order)) is not None:
                 decision = yield from seek_approval(call.question("repeat", doubt))
                 if decision.kind == "returned":
@@ -106,20 +106,20 @@ class WriteScope:
                 self._requested[_identity(call)] += 1
                 return self._unanswered[whole].popleft().result
             self._requested[_identity(call)] += 1
-        yield from self.spend(call, place)
+        yield from self.spend(call, position)
         if exposed:
             yield from approve_guarded(call)
         if tool.effect != "write" or is_check:
             return (yield from self._effects.perform(call))
         return (yield from self._write(Write(call, provenance, self._version, order)))
 
-    def spend(self, call: ToolCall, place: Place) -> Routine[None]:
+    def spend(self, call: ToolCall, position: CallPosition) -> Routine[None]:
         """Count a call against the policy. The compiler has held each plan to it, but not their sum."""
         name, effects = call.tool.name, self._effects
         if (limit := effects.max_calls.get(name)) is None:
             return
         if name in self._partly_spent:
-            yield place
+            yield position
         if effects.made[name] >= limit:
             raise Failed(
                 "policy", f"This run has used up the calls of `{name}` that the policy allows: {limit:,}."

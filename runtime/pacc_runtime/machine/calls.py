@@ -31,7 +31,7 @@ _FIRST_BACK_OFF = 0.1
 _LONGEST_BACK_OFF = 30.0
 
 
-class Site(Protocol):
+class CallSite(Protocol):
     """Where in a run a call is made."""
 
     @property
@@ -52,7 +52,7 @@ class ToolCall:
     tool: ToolSpec
     arguments: Json
     node: Call
-    site: Site
+    site: CallSite
     cleanup: bool = False
 
     def question(self, reason: Reason, message: str, about: str | None = None) -> AskPerson:

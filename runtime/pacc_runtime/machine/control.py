@@ -7,7 +7,7 @@ from pacc_runtime.ir.nodes import GRADES, Block, ForEach, Fork, Repeat, Switch, 
 from pacc_runtime.limits import MAX_VALUE_SIZE
 from pacc_runtime.machine.commands import Failed
 from pacc_runtime.machine.evaluation import evaluate, evaluate_boolean, is_truthy, too_large
-from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
+from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, in_written_order
 from pacc_runtime.values import Json, kind_of, preview
 
 _MAX_CAUGHT_MESSAGES = 10
@@ -60,7 +60,7 @@ class ForEachLoop:
         self._node = node
         self._items = items
         self._results: list[Json] = [None] * len(items)
-        self._failures: list[Failure] = []
+        self._failures: list[NodeFailure] = []
         self._next = self._running = self._size = 0
         self._stopped = False
         self._continue()
@@ -171,11 +171,11 @@ def _result(owner: Activation, frame: Frame, wrap: Callable[[Json], Json] = lamb
         try:
             return wrap(evaluate(frame.block.result, frame))
         except EvaluationError as error:
-            frame.failures.append(Failure(owner.fault(error.code, str(error)), "harmless", owner.order))
+            frame.failures.append(NodeFailure(owner.fault(error.code, str(error)), "harmless", owner.order))
     return None
 
 
-def _summary(failures: list[Failure]) -> str:
+def _summary(failures: list[NodeFailure]) -> str:
     messages = [failure.fault.message for failure in in_written_order(failures)[:_MAX_CAUGHT_MESSAGES]]
     if len(failures) > len(messages):
         messages.append(f"There are {len(failures) - len(messages)} more errors.")

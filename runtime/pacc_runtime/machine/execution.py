@@ -1,4 +1,12 @@
-"""One run of one program: its steps, then the actions that their outcome calls for."""
+"""One run of one compiled plan: its steps and validations, then the actions that their outcome calls for.
+
+| Rule                                                     | Reason                                             |
+|----------------------------------------------------------|----------------------------------------------------|
+| Actions start after the whole main block has ended.      | Only then is it known which of them apply.         |
+| A failed `on_success` action does not run `on_failure`.  | The steps succeeded, and must not be undone.       |
+| Every tool call goes through the embedding's `caller`.   | An agent or an outer plan can record or answer it. |
+| The calls of `on_failure` are marked `cleanup`.          | They still run when the budget is spent.           |
+"""
 
 from collections.abc import Callable
 from typing import Any, assert_never
@@ -11,7 +19,7 @@ from pacc_runtime.machine import calls, control
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import AskPerson, CheckGuardrail, Failed, Routine
 from pacc_runtime.machine.evaluation import Sizes, evaluate, evaluate_all
-from pacc_runtime.machine.frames import Activation, Failure, Frame, in_written_order
+from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, Watcher, in_written_order
 from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
 from pacc_runtime.machine.machine import Activity, Machine
 from pacc_runtime.models.protocol import ModelRequest
@@ -26,32 +34,35 @@ _LONGEST_MESSAGE = 20_000
 
 @attrs.frozen
 class Embedding:
-    """How a job sits in a run, which may hold several."""
+    """What a job is given by the run around it, which may hold several."""
 
     # Keeps its call ids apart from those of the other jobs.
     prefix: str = ""
     caller: Caller = calls.call_tool
-    # The step that it serves as a tool.
+    # The step that calls it as a tool.
     parent_id: str | None = None
-    # It serves an `on_failure` action.
+    # An `on_failure` action calls it.
     cleanup: bool = False
     # Stands in for the run's default model.
     model: str | None = None
 
 
 class Execution:
-    """A Job. An agent uses the finer methods, to decide for itself which actions follow the steps."""
+    """A plan as a Job. An agent calls the `run_` methods itself, since it decides which actions follow the steps."""
 
     machine: Machine
 
-    def __init__(self, ir: Ir, inputs: dict[str, Json], embedding: Embedding) -> None:
+    def __init__(
+        self, ir: Ir, inputs: dict[str, Json], embedding: Embedding, watcher: Watcher | None = None
+    ) -> None:
         self.ir = ir
+        self.watcher = watcher
         self.prefix = embedding.prefix
         self.parent_id = embedding.parent_id
         self.sizes = Sizes()
         # The items of `for` loops that have started and not ended.
         self.open_items = 0
-        self.warnings: list[Failure] = []
+        self.warnings: list[NodeFailure] = []
         self._inputs = inputs
         self._caller = embedding.caller
         self._model = embedding.model
@@ -80,7 +91,7 @@ class Execution:
         yield _RunBlock(self, self.ir.on_failure, {FAILURE_SOURCE: failure})
 
     @property
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[NodeFailure]:
         return [failure for frame in self._frames for failure in in_written_order(frame.failures)]
 
     def result(self) -> Result:
@@ -100,7 +111,7 @@ class Execution:
         frame.start()
 
     def begin(self, activation: Activation) -> None:
-        """Start a node whose turn has come. An EvaluationError fails it."""
+        """Start a node that is ready and not blocked. An EvaluationError fails it."""
         node, frame = activation.node, activation.frame
         match node:
             case nodes.Call():
@@ -164,7 +175,7 @@ class Execution:
         )
 
     def _step_results(self, main: Frame | None) -> dict[str, StepResult]:
-        results = dict.fromkeys(self.ir.steps, _BLOCKED)
+        results = dict.fromkeys(self.ir.steps, StepResult("blocked"))
         if main is None:
             return results
         failed = {failure.fault.step for failure in main.failures}
@@ -176,9 +187,6 @@ class Execution:
             elif main.has_begun(position):
                 results[node.label] = StepResult("failed" if node.label in failed else "waiting")
         return results
-
-
-_BLOCKED = StepResult("blocked")
 
 
 @attrs.frozen

@@ -1,40 +1,69 @@
-"""Frames: the scheduling of one block, run once.
+"""A frame schedules one run of one block, and an activation is one run of one of its nodes.
 
-A node is looked at only when everything that it waits for has ended, and a frame ends only when all of its nodes
-have. So what runs, and what is reported, does not depend on the order in which outcomes arrive.
+| Rule                                                | Reason                                                  |
+|-----------------------------------------------------|---------------------------------------------------------|
+| A node is looked at once all that it awaits ended.  | Whether it runs cannot depend on which ended first.     |
+| It is blocked if one of them has no value.          | A failure stops what depends on it, and nothing else.   |
+| A frame ends only when all of its nodes have.       | Stopping at a failure would let timing choose what ran. |
+| An id is the node's id and the loop indices.        | A replay finds a call's outcome by its id.              |
+| Failures are reported in written order.             | The order in which they happen depends on timing.       |
+| Nodes begin, and frames end, through the agenda.    | The call stack does not grow with the plan.             |
+
+A journal stores the number of advances at which a run expired, so the tasks on the agenda and their order are fixed.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 import attrs
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.events import LoopAdvanced, StepEnded, StepStarted
-from pacc_runtime.ir.nodes import Block, Grade, Join, Node
+from pacc_runtime.ir.nodes import Block, Grade, Ir, Join, Node
 from pacc_runtime.ir.origins import STEP_LOOPS
 from pacc_runtime.machine.commands import Failed
+from pacc_runtime.machine.evaluation import Sizes
+from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json
 
-if TYPE_CHECKING:
-    from pacc_runtime.machine.execution import Execution
-
 
 @attrs.frozen
-class Failure:
+class NodeFailure:
     fault: Fault
     grade: Grade
     order: tuple[int, ...]
 
 
-def in_written_order(failures: list[Failure]) -> list[Failure]:
+def in_written_order(failures: list[NodeFailure]) -> list[NodeFailure]:
     return sorted(failures, key=lambda failure: failure.order)
+
+
+class Watcher(Protocol):
+    """Follows an execution from inside the machine. Unlike an event's observer, it is told at once, and on replay."""
+
+    def frame_started(self, frame: "Frame") -> None: ...
+
+    def node_ended(self, activation: "Activation") -> None: ...
+
+
+class SharedState(Protocol):
+    """What the frames of one Execution need of it."""
+
+    machine: Machine
+    ir: Ir
+    prefix: str
+    parent_id: str | None
+    sizes: Sizes
+    open_items: int
+    warnings: list[NodeFailure]
+    watcher: Watcher | None
+
+    def begin(self, activation: "Activation") -> None: ...
 
 
 class Frame:
     __slots__ = (
-        "_blocked",
         "_on_end",
         "_open",
         "_waits",
@@ -51,7 +80,7 @@ class Frame:
 
     def __init__(
         self,
-        execution: "Execution",
+        execution: SharedState,
         block: Block,
         on_end: Callable[["Frame"], None],
         *,
@@ -71,13 +100,15 @@ class Frame:
         outer_suffix = self.outer.suffix if self.outer else ""
         self.suffix: str = outer_suffix if index is None else f"{outer_suffix}@{index}"
         self.values = {} if values is None else values
-        self.failures: list[Failure] = []
+        self.failures: list[NodeFailure] = []
         self._on_end = on_end
+        # For each node, how many of those that it awaits have not ended.
         self._waits = block.edges.waits.copy()
-        self._blocked: set[int] = set()
         self._open = len(block.nodes)
 
     def start(self) -> None:
+        if self.execution.watcher is not None:
+            self.execution.watcher.frame_started(self)
         later = self.execution.machine.later
         for position in self.block.edges.roots:
             later(self._begin, position)
@@ -96,13 +127,19 @@ class Frame:
         return source in self.values or (self.outer is not None and self.outer.has_value(source))
 
     def has_begun(self, position: int) -> bool:
-        return not self._waits[position] and position not in self._blocked
+        return not self._waits[position] and not self.is_blocked(position)
 
-    def settle(self, position: int, *, completed: bool) -> None:
+    def is_blocked(self, position: int) -> bool:
+        """Whether a node will never begin. Ask only once each node that it awaits has ended, or is blocked."""
+        node = self.block.nodes[position]
+        if type(node) is Join and node.mode == "settle":
+            return False
+        return not all(awaited in self.values for awaited in node.after)
+
+    def settle(self, position: int) -> None:
+        """A node has ended: begin those that waited only for it, and end the frame if it was the last."""
         later, waits = self.execution.machine.later, self._waits
         for successor in self.block.edges.successors[position]:
-            if not completed:
-                self._blocked.add(successor)
             waits[successor] -= 1
             if not waits[successor]:
                 later(self._begin, successor)
@@ -113,7 +150,8 @@ class Frame:
     def _begin(self, position: int) -> None:
         node = self.block.nodes[position]
         activation = Activation(self, position, node)
-        if position in self._blocked and not (type(node) is Join and node.mode == "settle"):
+        # Without a failure nothing is blocked, which spares most nodes the check.
+        if self.failures and self.is_blocked(position):
             activation.end("blocked")
             return
         if (events := self.execution.machine.events) is not None and node.label is not None:
@@ -149,9 +187,12 @@ class Activation:
         self.end("completed")
 
     def end(self, status: Literal["completed", "failed", "blocked"]) -> None:
-        if (events := self.frame.execution.machine.events) is not None and self.node.label is not None:
+        execution = self.frame.execution
+        if (events := execution.machine.events) is not None and self.node.label is not None:
             events.append(StepEnded(self.id, self.path or "", self.parent_id, status))
-        self.frame.settle(self.position, completed=status == "completed")
+        self.frame.settle(self.position)
+        if execution.watcher is not None:
+            execution.watcher.node_ended(self)
 
     def progress(self, done: int, total: int) -> None:
         """Only for a loop that the plan wrote, and not for one that sugar lowered to."""
@@ -160,22 +201,22 @@ class Activation:
             events.append(LoopAdvanced(self.step_id or self.id, done, total))
 
     def fail(self, failure: Failed) -> None:
-        self.pass_on([Failure(self.fault(failure.code, str(failure)), failure.grade, self.order)])
+        self.pass_on([NodeFailure(self.fault(failure.code, str(failure)), failure.grade, self.order)])
 
     def fail_with(self, error: EvaluationError) -> None:
         self.fail(Failed(error.code, str(error), "harmless"))
 
-    def pass_on(self, failures: list[Failure]) -> None:
+    def pass_on(self, failures: list[NodeFailure]) -> None:
         """Fail because of what happened inside this node."""
         self.frame.failures += failures
         self.end("failed")
 
     def warn(self, code: str, message: str) -> None:
-        self.frame.execution.warnings.append(Failure(self.fault(code, message), "harmless", self.order))
+        self.frame.execution.warnings.append(NodeFailure(self.fault(code, message), "harmless", self.order))
 
     def fault(self, code: str, message: str) -> Fault:
         ir = self.frame.execution.ir
-        chain = self._chain()
+        chain = self.chain()
         places = (ir.places.get(link.node.id) for link in reversed(chain))
         line, column = next(filter(None, places), (None, None))
         top = chain[0].node
@@ -184,20 +225,21 @@ class Activation:
 
     @property
     def order(self) -> tuple[int, ...]:
-        return tuple(number for link in self._chain() for number in (link.frame.index or 0, link.position))
+        """A key that sorts activations into written order."""
+        return tuple(number for link in self.chain() for number in (link.frame.index or 0, link.position))
 
     @property
     def path(self) -> str | None:
         """The steps that lead here, with the index of each loop between them."""
         path, index = "", None
-        for link in self._chain():
+        for link in self.chain():
             index = index if link.frame.index is None else link.frame.index
             if link.node.label is not None:
                 path += ("" if index is None else f"[{index}]") + ("." if path else "") + link.node.label
                 index = None
         return path or None
 
-    def _chain(self) -> list["Activation"]:
+    def chain(self) -> list["Activation"]:
         """From the top-level node down to this one."""
         chain = [self]
         while owner := chain[-1].frame.owner:
