@@ -1,4 +1,15 @@
-"""Attempts at the goal. Each runs a plan or the fallback, has its result judged, and reflects on a failure."""
+"""An attempt runs one plan or the fallback, has its result checked, and says what may follow a failure.
+
+| Failure                                    | Next     | Reason                                            |
+|--------------------------------------------|----------|---------------------------------------------------|
+| a person denied a call or the plan         | stop     | A new plan must not get around a person.          |
+| the budget is spent                        | stop     | A new plan would have none either.                |
+| a `require` of the user's own plan         | stop     | It is the user's condition for going on.          |
+| no verifier's reply on a plan or a result  | stop     | What is unchecked cannot be accepted.             |
+| an answer guardrail with no retry left     | stop     | The user set how often the answer may be redone.  |
+| a verdict that advises against replanning  | fallback | The verifier expects no plan to do better.        |
+| any other                                  | replan   | The planner is shown the errors, as findings.     |
+"""
 
 from typing import Literal
 
@@ -6,7 +17,7 @@ import attrs
 
 from pacc.agent.context import AgentContext
 from pacc.agent.prompt_files import render
-from pacc.agent.verifier import Verdict, Verifier, pass_guards
+from pacc.agent.verifier import Verdict, Verifier
 from pacc.agent.versions import Version
 from pacc.analysis.flow import OUTPUT
 from pacc.compiler import Compiled
@@ -22,7 +33,6 @@ from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
 _FALLBACK = "fallback"
-# A replan may not get around a person, and would find no budget either.
 _FINAL_CODES = ("denied", "budget")
 
 
@@ -56,18 +66,18 @@ class Attempt:
         ]
 
     def note_errors(self) -> None:
-        """Take over those of its steps and actions."""
+        """Take its errors from the steps and actions that have run."""
         self.errors = [failure.fault for failure in self.version.execution.failures]
         self.untrusted |= any(map(self.version.may_quote_untrusted, self.errors))
 
 
 class Attempts:
-    def __init__(self, stage: AgentContext, answer_guard: ToolSpec | None) -> None:
+    def __init__(self, context: AgentContext, answer_guard: ToolSpec | None) -> None:
         self.plans: list[Attempt] = []
         self.fallback: Attempt | None = None
-        self.verifier = Verifier(stage.compiler.settings, stage.compiler.goal)
-        self._stage = stage
-        self._settings = stage.compiler.settings
+        self.verifier = Verifier(context.compiler.settings, context.compiler.goal)
+        self._context = context
+        self._settings = context.compiler.settings
         self._answer_guard = answer_guard
         self._answers_rejected = 0
 
@@ -78,13 +88,13 @@ class Attempts:
 
     @property
     def begun(self) -> list[Attempt]:
-        """A plan that the verifier or a person turned down leaves nothing behind: no validations, and no actions."""
+        """The plans that ran. One that was turned down before it began contributes no validations or actions."""
         return [attempt for attempt in self.plans if attempt.began]
 
     def run_plan(self, compiled: Compiled, *, is_users: bool) -> Routine[Attempt]:
         number = len(self.plans) + 1
-        exposed = self._stage.knowledge.exposed and not is_users
-        version = self._stage.version(f"v{number}", compiled, exposed=exposed, judge=self._judge_step)
+        exposed = self._context.knowledge.exposed and not is_users
+        version = self._context.version(f"v{number}", compiled, exposed=exposed, judge=self._judge_step)
         attempt = Attempt(number, version, is_users, untrusted=exposed)
         self.plans.append(attempt)
         if self._settings.dry_run:
@@ -95,35 +105,35 @@ class Attempts:
                 review = self.verifier.judge(
                     self._id(f"v{number}:review"), number, "plan", plan=version.plan_json
                 )
-                self._heed(attempt, (yield from review))
+                self._apply_verdict(attempt, (yield from review))
             if not attempt.errors:
                 yield from self._confirm(f"v{number}", compiled)
                 yield Announce(PlanAdopted(number, compiled.plan.to_dict()))
                 yield from self._execute(attempt)
-            yield from self._conclude(attempt, f"v{number}")
+            yield from self._check_result(attempt, f"v{number}")
         except Failed as failure:
             attempt.errors.append(Fault(failure.code, str(failure)))
             attempt.recourse = "none"
-        self._reflect(attempt)
+        self._record_findings(attempt)
         return attempt
 
     def run_fallback(self) -> Routine[Attempt]:
-        stage, settings = self._stage, self._settings
+        context, settings = self._context, self._settings
         last = next(reversed(self.begun), None)
         validations = last.plan.validation if last else ()
         briefing = render(
             settings.prompts,
             _FALLBACK,
             instructions=settings.fallback_instructions,
-            context=stage.knowledge.context,
-            progress=stage.progress(last.plan if last else None, validations),
+            context=context.knowledge.context,
+            progress=context.progress(last.plan if last else None, validations),
         )
-        plan = Plan([Step(f":{_FALLBACK}", description=briefing, tools=list(stage.compiler.tools))])
+        plan = Plan([Step(f":{_FALLBACK}", description=briefing, tools=list(context.compiler.tools))])
         options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
-        compiled = stage.compiler.compile(*read_plan(plan), stage.knowledge, options)
-        if faults := stage.compiler.policy_faults(compiled):
+        compiled = context.compiler.compile(*read_plan(plan), context.knowledge, options)
+        if faults := context.compiler.policy_faults(compiled):
             raise Failed("policy", f"The fallback did not run. {faults[0].message}")
-        version = stage.version(_FALLBACK, compiled, exposed=stage.knowledge.exposed)
+        version = context.version(_FALLBACK, compiled, exposed=context.knowledge.exposed)
         attempt = self.fallback = Attempt(len(self.plans) + 1, version)
         yield from self._confirm(_FALLBACK, compiled)
         yield from version.execution.run_steps()
@@ -131,12 +141,12 @@ class Attempts:
         attempt.output = result.output
         attempt.errors = [attrs.evolve(error, step=None, path=_FALLBACK) for error in result.errors]
         if last and validations and not attempt.errors:
-            attempt.errors = yield from stage.validate(validations, exposed=last.version.exposed)
-        yield from self._conclude(attempt, _FALLBACK)
+            attempt.errors = yield from context.validate(validations, exposed=last.version.exposed)
+        yield from self._check_result(attempt, _FALLBACK)
         return attempt
 
     def _execute(self, attempt: Attempt) -> Routine[None]:
-        version, kept = attempt.version, self._stage.knowledge.kept
+        version, kept = attempt.version, self._context.knowledge.kept
         attempt.began = True
         yield from version.execution.run_steps()
         result = version.execution.result()
@@ -151,7 +161,7 @@ class Attempts:
         elif any(verdict.should_replan is False for verdict in self._failed_verdicts(attempt)):
             attempt.recourse = "fallback"
 
-    def _conclude(self, attempt: Attempt, label: str) -> Routine[None]:
+    def _check_result(self, attempt: Attempt, label: str) -> Routine[None]:
         """Have the result of an attempt that ran without errors judged, and then guarded."""
         version = attempt.version
         if self._settings.verify != "off" and not attempt.errors:
@@ -160,19 +170,18 @@ class Attempts:
                 attempt.number,
                 "result",
                 plan=None if attempt is self.fallback else version.plan_json,
-                steps={name: kept.value for name, kept in self._stage.knowledge.kept.items()},
+                steps={name: kept.value for name, kept in self._context.knowledge.kept.items()},
                 value=attempt.output,
             )
-            self._heed(attempt, verdict)
+            self._apply_verdict(attempt, verdict)
             saw_untrusted = version.flow.untrusted or any(
-                k.untrusted for k in self._stage.knowledge.kept.values()
+                k.untrusted for k in self._context.knowledge.kept.values()
             )
             attempt.untrusted |= not verdict.passed and bool(saw_untrusted)
         if self._answer_guard is not None and not attempt.errors:
-            embedding = self._stage.embedding(f"{label}:guard")
             try:
-                attempt.output = yield from pass_guards(
-                    self._answer_guard, "answer", attempt.output, embedding
+                attempt.output = yield from self._context.pass_guardrails(
+                    f"{label}:guard", self._answer_guard, "answer", attempt.output
                 )
             except Failed as failure:
                 attempt.errors.append(Fault(failure.code, str(failure)))
@@ -186,15 +195,15 @@ class Attempts:
         self._answers_rejected += 1
         return self._answers_rejected <= allowed
 
-    def _reflect(self, attempt: Attempt) -> None:
+    def _record_findings(self, attempt: Attempt) -> None:
         """Turn a failure into findings for the replanner. The latest come first, as their number is capped."""
         attempt.ended = True
-        knowledge = self._stage.knowledge
+        knowledge = self._context.knowledge
         earlier, knowledge.findings = knowledge.findings, []
         for finding in (*(f"Plan {attempt.number}: {finding}" for finding in attempt.findings), *earlier):
             knowledge.add_finding(finding, untrusted=attempt.untrusted)
 
-    def _heed(self, attempt: Attempt, verdict: Verdict) -> None:
+    def _apply_verdict(self, attempt: Attempt, verdict: Verdict) -> None:
         if not verdict.passed:
             attempt.errors.append(Fault("verdict", verdict.complaint()))
             if verdict.should_replan is False:
@@ -222,15 +231,15 @@ class Attempts:
                 if label == _FALLBACK
                 else f"Plan {len(self.plans)} is ready to run.\n\n{print_plan(compiled.plan)}"
             )
-            # Its line numbers are those of the reply, and not of the plan as it is shown.
-            work = self._stage.compiler.as_work(
+            # Drop the line numbers: they are those of the planner's reply, and not of the plan as it is shown.
+            runnable = self._context.compiler.as_runnable(
                 attrs.evolve(compiled, ir=attrs.evolve(compiled.ir, places={}))
             )
-            message = f"{opening}\n{explain_text(work, compiled.plan)}"
+            message = f"{opening}\n{explain_text(runnable, compiled.plan)}"
             question = AskPerson(
                 self._id(f"{label}:confirm"), "approval", "plan", compiled.plan.to_dict(), message
             )
             yield from seek_approval(question)
 
     def _id(self, name: str) -> str:
-        return self._stage.prefix + name
+        return self._context.prefix + name

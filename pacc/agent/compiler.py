@@ -1,4 +1,4 @@
-"""Compiles the plans of an agent: with its kept values in scope, and under what binds every version."""
+"""Compiles the plans of an agent: with its kept values in scope, and under the user's validations and policy."""
 
 from collections.abc import Mapping
 
@@ -64,9 +64,10 @@ class Compiler:
         untrusted = [name for name, value in knowledge.kept.items() if value.untrusted]
         return compile_read(plan, report, self.tools, kept=kept, untrusted=untrusted, options=options)
 
-    def as_work(self, compiled: Compiled) -> RunnablePlan:
+    def as_runnable(self, compiled: Compiled) -> RunnablePlan:
         return RunnablePlan(
-            compiled.ir, {name: work for name, work in self.nested.items() if name in compiled.ir.tools}
+            compiled.ir,
+            {name: runnable for name, runnable in self.nested.items() if name in compiled.ir.tools},
         )
 
     def _replaced_inputs(self, compiled: Compiled) -> list[Diagnostic]:
@@ -97,11 +98,11 @@ class Compiler:
             return []
         from pacc.analysis.policy import policy_faults
 
-        return policy_faults(self.as_work(compiled), policy["max_calls"], policy["max_model_calls"])
+        return policy_faults(self.as_runnable(compiled), policy["max_calls"], policy["max_model_calls"])
 
 
 def _check_kept_inputs(compiled: Compiled, knowledge: Knowledge, report: Report) -> None:
-    """The usual message quotes the value, and the planner reads it."""
+    """An untrusted value gets a message of its own: the usual one quotes the value, and the planner reads it."""
     declared, given, at = dict(compiled.ir.inputs), {}, compiled.plan.at.child("inputs")
     for name in compiled.ir.inputs:
         if (kept := knowledge.kept.get(name)) is None:

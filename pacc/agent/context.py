@@ -1,6 +1,11 @@
-"""What all the programs of one agent's run share: a compiler, what is known, and the record of effects."""
+"""What the plans of one agent's run share: a compiler, what is known, and the write ledger.
 
-from collections.abc import Callable
+It also runs what belongs to no one plan: prefill calls, guardrails on the goal and the answer, and validations and
+actions that outlive their plan. Each is compiled as a small side plan, so it is treated as it would be in any other.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import attrs
 
@@ -8,21 +13,28 @@ from pacc.agent.compiler import Compiler
 from pacc.agent.knowledge import Knowledge, shown_writes
 from pacc.agent.prompt_files import abridged, render
 from pacc.agent.versions import Version
-from pacc.agent.write_ledger import Effects
+from pacc.agent.write_ledger import WriteLedger
 from pacc.analysis.flow import OUTPUT
 from pacc.compiler import Compiled
 from pacc.diagnostics import PlanError
+from pacc.lowering.calls import Guarded, lower_gate
+from pacc.lowering.chain import Chain
 from pacc.model import Action, Plan, Step, Validation
 from pacc.syntax.sources import read_plan
+from pacc_runtime import Tool
+from pacc_runtime.ir.nodes import Block, Fork, Ir, input_source
+from pacc_runtime.ir.operands import ObjectOf, Operand, Read
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Failed, Routine
-from pacc_runtime.machine.execution import Embedding
+from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.result import Fault
+from pacc_runtime.tools.guardrails import GuardrailLike
+from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, dump
 
 _PLAN_LENGTH = 8_000
 _PREFILL_LENGTH = 20_000
-# A plan needs a step, and this one hides no kept value.
+# A plan needs at least one step. This one's id cannot clash with that of a kept value.
 _NO_STEP = Step(":none", value=None)
 
 
@@ -34,9 +46,9 @@ class AgentContext:
         self.versions: list[Version] = []
         self.warnings: list[Fault] = []
         self._embedding = embedding
-        self._effects = Effects(embedding.caller, (compiler.settings.policy or {}).get("max_calls", {}))
+        self._ledger = WriteLedger(embedding.caller, (compiler.settings.policy or {}).get("max_calls", {}))
 
-    def embedding(self, label: str) -> Embedding:
+    def _embed(self, label: str) -> Embedding:
         return attrs.evolve(self._embedding, prefix=f"{self.prefix}{label}/")
 
     def version(
@@ -51,8 +63,8 @@ class AgentContext:
             len(self.versions),
             compiled,
             self.knowledge.kept,
-            self._effects,
-            self.embedding(label),
+            self._ledger,
+            self._embed(label),
             self.compiler.nested,
             exposed=exposed,
             judge=judge,
@@ -67,7 +79,7 @@ class AgentContext:
             "progress",
             plan=last and abridged(dump(last.to_dict()), _PLAN_LENGTH),
             kept=self.knowledge.shown_values(),
-            writes=shown_writes(self._effects),
+            writes=shown_writes(self._ledger),
             findings=self.knowledge.findings,
             validations=dump([validation.to_dict() for validation in validations]) if validations else None,
         )
@@ -86,7 +98,7 @@ class AgentContext:
     def validate(self, validations: tuple[Validation, ...], *, exposed: bool) -> Routine[list[Fault]]:
         """Run validations that outlive their plan. One that cannot run has failed."""
         try:
-            version = self._errand("validate", Plan([_NO_STEP], validation=validations), exposed)
+            version = self._side_plan("validate", Plan([_NO_STEP], validation=validations), exposed)
         except PlanError as rejection:
             reason = rejection.diagnostics[0].message
             return [Fault("validation-failed", f"The last plan's validations cannot run. {reason}")]
@@ -96,7 +108,7 @@ class AgentContext:
     def act(self, label: str, action: Action, *, exposed: bool) -> Routine[list[Fault]]:
         """Run an `on_success` action that outlives its plan."""
         try:
-            version = self._errand(label, Plan([_NO_STEP], on_success=[action]), exposed)
+            version = self._side_plan(label, Plan([_NO_STEP], on_success=[action]), exposed)
         except PlanError as rejection:
             reason = rejection.diagnostics[0].message
             self.warnings.append(
@@ -106,18 +118,45 @@ class AgentContext:
         yield from version.execution.routine()
         return list(version.execution.result().errors)
 
+    def pass_guardrails(self, label: str, spec: ToolSpec, noun: str, subject: Json) -> Routine[Json]:
+        """The goal or answer, perhaps fixed. A guardrail that wants a retry fails with the grade `rejection`."""
+        execution = Execution(_guardrail_program(spec, noun), {noun: subject}, self._embed(label))
+        yield from execution.run_steps()
+        for failure in execution.failures:
+            raise Failed(failure.fault.code, failure.fault.message, failure.grade)
+        return execution.result().output
+
     def _make_call(self, label: str, call: Json) -> Routine[tuple[Json, bool]]:
         """Its result, and whether that is untrusted."""
-        version = self._errand(label, call_plan(label, call), exposed=False)
+        version = self._side_plan(label, call_plan(label, call), exposed=False)
         yield from version.execution.run_steps()
         result = version.execution.result()
         for error in result.errors:
             raise Failed(error.code, error.message)
         return result.output, version.flow.is_untrusted(OUTPUT)
 
-    def _errand(self, label: str, plan: Plan | dict[str, Json], exposed: bool) -> Version:
+    def _side_plan(self, label: str, plan: Plan | dict[str, Json], exposed: bool) -> Version:
         return self.version(label, self.compiler.compile(*read_plan(plan), self.knowledge), exposed=exposed)
 
 
 def call_plan(label: str, call: Json) -> dict[str, Json]:
     return {"steps": [{"id": label, "operations": [call]}]}
+
+
+def guardrail_tool(name: str, guardrails: Iterable[GuardrailLike]) -> Tool[..., Any]:
+    """A tool that is never called. Drivers find a function guardrail by its tool, so an agent's own need one."""
+    spec = ToolSpec(name=name, declared_effect="pure")
+    return Tool.from_spec(spec, lambda arguments, context: None).with_options(guardrails=list(guardrails))
+
+
+def _guardrail_program(spec: ToolSpec, noun: str) -> Ir:
+    chain = Chain(noun)
+    subject: Operand = Read(input_source(noun), (), noun)
+    no_retry = "it is the user's, so there is nothing to generate again" if noun == "goal" else None
+    for index, guardrail in enumerate(spec.guardrails):
+        guarded = Guarded(spec.name, noun, ObjectOf({noun: subject}), no_retry)
+        subject = lower_gate(chain, f"guard{index}", guardrail, subject, guarded)
+    main = Block((Fork(id=noun, label=noun, body=chain.block(subject)),))
+    return Ir(
+        tools={spec.name: spec}, main=main, on_success=Block(), on_failure=Block(), output=noun, steps={}
+    )

@@ -10,7 +10,7 @@ from itertools import islice
 import attrs
 
 from pacc.agent.prompt_files import abridged
-from pacc.agent.write_ledger import Effects, Write
+from pacc.agent.write_ledger import Write, WriteLedger
 from pacc.checker.types import record
 from pacc_runtime.values import Json, Schema, dump, kind_of, preview
 
@@ -25,12 +25,14 @@ _FIELD_NAME = re.compile(r"[A-Za-z_]\w{0,23}", re.ASCII)
 
 @attrs.frozen
 class Kept:
+    """A value that later plans can read by name."""
+
     value: Json
     untrusted: bool = False
 
     @property
     def type(self) -> Schema:
-        """Of an untrusted value nothing, since a diagnostic would quote its keys."""
+        """The type for the checker. An untrusted value has none, since a diagnostic would quote its keys."""
         if isinstance(self.value, dict) and not self.untrusted and 0 < len(self.value) <= _MAX_KEYS:
             return record({key: {} for key in self.value})
         return {}
@@ -59,8 +61,8 @@ class Knowledge:
         return [{"name": name, "shown": _shown(kept.value, kept.untrusted)} for name, kept in latest]
 
 
-def shown_writes(effects: Effects) -> list[str]:
-    writes = sorted(effects.writes, key=lambda write: (write.version, write.call.site.order, write.call.id))
+def shown_writes(ledger: WriteLedger) -> list[str]:
+    writes = sorted(ledger.writes, key=lambda write: (write.version, write.call.site.order, write.call.id))
     more = [f"... and {len(writes) - _MAX_LISTED} more"] if len(writes) > _MAX_LISTED else []
     return [*map(_shown_write, writes[:_MAX_LISTED]), *more]
 

@@ -4,9 +4,12 @@
              ^  repair  |       |       |
              +----------+       +-------+-> replan (bounded) -> fallback (bounded) -> failed
 
-It is a pure function of its settings and the outcomes of its calls, so it resumes and replays like any plan.
-
-An agent as Work, so that it is journaled, resumed, replayed and nested as a plan is.
+| Rule                                                  | Reason                                             |
+|-------------------------------------------------------|----------------------------------------------------|
+| It depends only on its settings and calls' outcomes.  | It is journaled, resumed and nested as a plan is.  |
+| A plan that equals an earlier one ends replanning.    | That plan has already failed.                      |
+| `on_success` runs only once the result is accepted.   | The verifier or a guardrail may still reject it.   |
+| `on_failure` runs only on giving up, newest first.    | Until then, a later plan may build on the writes.  |
 """
 
 import json
@@ -23,7 +26,6 @@ from pacc.agent.memory import plans_to_store
 from pacc.agent.planner import Planner
 from pacc.agent.results import AgentResult, PlanVersion
 from pacc.agent.settings import Settings
-from pacc.agent.verifier import pass_guards
 from pacc.agent.versions import CleanedUp
 from pacc.compiler import Compiled
 from pacc.diagnostics import PlanError
@@ -58,16 +60,16 @@ class AgentJob:
             knowledge.add_context(document["name"], document["text"], untrusted=document["untrusted"])
         tools = {name: spec for name, spec in specs.items() if name not in settings.guards.values()}
         embedding = attrs.evolve(embedding, model=settings.roles["executor"] or embedding.model)
-        self._stage = AgentContext(Compiler(settings, tools, nested, goal), knowledge, embedding)
-        self._attempts = Attempts(self._stage, self._guards.get("answer"))
+        self._context = AgentContext(Compiler(settings, tools, nested, goal), knowledge, embedding)
+        self._attempts = Attempts(self._context, self._guards.get("answer"))
         self._output: Json = None
         self._errors: list[Fault] = []
-        # The number of each plan so far, by its meaning.
+        # The number of each plan so far, by its `_meaning`.
         self._tried: dict[str, int] = {}
 
     def routine(self) -> Routine[None]:
         try:
-            winner = yield from self._pursue()
+            winner = yield from self._try_plans()
         except Failed as failure:
             winner = None
             self._errors.append(Fault(failure.code, str(failure)))
@@ -78,34 +80,34 @@ class AgentJob:
             self._errors = [] if self._settings.dry_run else (yield from self._run_on_success(winner))
 
     def result(self) -> AgentResult:
-        stage, attempts = self._stage, self._attempts.plans
+        context, attempts = self._context, self._attempts.plans
         last = next((a.version.execution.result() for a in reversed(attempts) if a.began), None)
         under_way = last.errors if last and not attempts[-1].ended else ()
         compiled = [
             as_fault(warning) for attempt in attempts for warning in attempt.version.compiled.warnings
         ]
-        running = [warning for version in stage.versions for warning in version.execution.result().warnings]
+        running = [warning for version in context.versions for warning in version.execution.result().warnings]
         return AgentResult(
             status="failed" if self._errors else "completed",
             output=None if self._errors else self._output,
             steps=last.steps if last else {},
             errors=under_way or tuple(self._errors),
-            warnings=(*self._earlier_failures(), *compiled, *running, *stage.warnings),
-            goal=stage.compiler.goal,
+            warnings=(*self._earlier_failures(), *compiled, *running, *context.warnings),
+            goal=context.compiler.goal,
             plans=tuple(map(self._describe, attempts)),
             verdicts=tuple(verdict.to_dict() for verdict in self._attempts.verifier.verdicts),
             final_plan=copy_value(attempts[-1].version.standalone_plan()) if attempts else None,
             programs=tuple(attempt.version.compiled.ir for attempt in attempts),
         )
 
-    def _pursue(self) -> Routine[Attempt | None]:
+    def _try_plans(self) -> Routine[Attempt | None]:
         """The attempt that achieved the goal, or None with the reasons in `_errors`."""
-        settings, stage = self._settings, self._stage
+        settings, context = self._settings, self._context
         if guard := self._guards.get("goal"):
-            goal = yield from pass_guards(guard, "goal", self._goal, stage.embedding("guard"))
-            stage.compiler = attrs.evolve(stage.compiler, goal=as_text(goal))
-            self._attempts.verifier.goal = stage.compiler.goal
-        yield from stage.prefill()
+            goal = yield from context.pass_guardrails("guard", guard, "goal", self._goal)
+            context.compiler = attrs.evolve(context.compiler, goal=as_text(goal))
+            self._attempts.verifier.goal = context.compiler.goal
+        yield from context.prefill()
         for number in range(1, settings.max_replans + 2):
             is_users = number == 1 and settings.plan is not None
             compiled = self._compile_users_plan() if is_users else (yield from self._ask_planner(number))
@@ -132,19 +134,19 @@ class AgentJob:
         return None if attempt.errors else attempt
 
     def _compile_users_plan(self) -> Compiled:
-        compiler = self._stage.compiler
+        compiler = self._context.compiler
         try:
-            return compiler.compile_version(*compiler.read_users_plan(), self._stage.knowledge)
+            return compiler.compile_version(*compiler.read_users_plan(), self._context.knowledge)
         except PlanError as rejection:
             # A run is refused for this before it begins, but an agent that serves as a tool finds out here.
             raise Failed(rejection.diagnostics[0].code, rejection.diagnostics[0].message) from None
 
     def _ask_planner(self, number: int) -> Routine[Compiled | None]:
-        stage, attempts = self._stage, self._attempts
-        progress = stage.progress(attempts.plans[-1].plan if attempts.plans else None, attempts.binding)
-        source = stage.ask_plan_source if self._settings.plan_source and number == 1 else None
-        planner = Planner(stage.compiler, stage.knowledge, attempts.binding)
-        outcome = yield from planner.plan(f"{stage.prefix}plan{number}", progress, source)
+        context, attempts = self._context, self._attempts
+        progress = context.progress(attempts.plans[-1].plan if attempts.plans else None, attempts.binding)
+        source = context.ask_plan_source if self._settings.plan_source and number == 1 else None
+        planner = Planner(context.compiler, context.knowledge, attempts.binding)
+        outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
         if isinstance(outcome, PlanError):
             self._errors.append(
                 Fault(
@@ -173,13 +175,14 @@ class AgentJob:
             for index, action in enumerate(owner.plan.on_success):
                 label = f"v{owner.number}:on_success{index}"
                 if action not in done and (
-                    errors := (yield from self._stage.act(label, action, exposed=exposed))
+                    errors := (yield from self._context.act(label, action, exposed=exposed))
                 ):
                     return errors
             done += owner.plan.on_success
         return []
 
     def _give_up(self) -> Routine[None]:
+        """Run the `on_failure` actions of every plan that began."""
         done: CleanedUp = {}
         for attempt in reversed(self._attempts.begun):
             execution = attempt.version.execution
@@ -212,7 +215,7 @@ def _meaning(compiled: Compiled) -> str:
 
 @attrs.frozen(eq=False)
 class RunnableAgent:
-    """Its inputs are the `goal` and, for the user's plan, `inputs`."""
+    """An agent as a Runnable. Its inputs are the `goal` and, for the user's plan, `inputs`."""
 
     settings: Settings
     specs: Mapping[str, ToolSpec]
@@ -220,7 +223,7 @@ class RunnableAgent:
 
     @property
     def models(self) -> tuple[str | None, ...]:
-        """Those that it is sure to need. After the user's own plan, it may never need a planner."""
+        """The models that it is sure to need. After the user's own plan, it may never need a planner."""
         settings, runs = self.settings, not self.settings.dry_run
         needed = {
             "planner": settings.plan is None,

@@ -12,10 +12,9 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from pacc.agent.context import call_plan
+from pacc.agent.context import call_plan, guardrail_tool
 from pacc.agent.prompt_files import load_prompts
 from pacc.agent.settings import PlanForm, Settings, Verify
-from pacc.agent.verifier import carrier
 from pacc.compiler import compile_read
 from pacc.engine.models import ModelSource
 from pacc.engine.options import ResumeOptions, StrPath
@@ -186,7 +185,7 @@ class Definition:
         prefill = [_checked_call(call, catalogue) for call in _several(given.get("prefill"))]
         source = _checked_call(given["plan_source"], catalogue) if "plan_source" in given else None
         guardrails = {noun: _several(given.get(f"{noun}_guardrails")) for noun in ("goal", "answer")}
-        carriers = {noun: carrier(f"{name}:{noun}", each) for noun, each in guardrails.items() if each}
+        carriers = {noun: guardrail_tool(f"{name}:{noun}", each) for noun, each in guardrails.items() if each}
         added = {tool.spec.name: tool for tool in carriers.values()}
         plan, plan_text = _users_plan(given.get("plan"))
         settings = Settings(

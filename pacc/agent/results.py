@@ -1,4 +1,4 @@
-"""What an agent's run comes to."""
+"""The result of an agent's run."""
 
 from typing import Literal
 

@@ -1,15 +1,25 @@
-"""A version: one compiled plan of an agent, and its execution against the record of effects."""
+"""A version is one compiled plan of an agent, with its execution. Its calls go through the write ledger.
+
+| Call                                 | Handling                      | Reason                                     |
+|--------------------------------------|-------------------------------|--------------------------------------------|
+| of a plan or agent used as a tool    | its inner calls are recorded  | It may fail midway, with some writes made. |
+| guarded, and the author was exposed  | waits for a person            | Untrusted text may have steered the plan.  |
+| in `on_failure`                      | made once across all versions | Each version may carry the same clean-up.  |
+| of JUDGE                             | answered by the verifier      | It is no tool, and writes nothing.         |
+
+An author is "exposed" once it has read untrusted text.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import attrs
 
 from pacc.agent.call_order import CallOrder, CallPosition
 from pacc.agent.knowledge import Kept
-from pacc.agent.write_ledger import Effects, Provenance, approve_guarded, signature
+from pacc.agent.write_ledger import Provenance, WriteLedger, approve_guarded, signature
 from pacc.analysis.flow import OUTPUT, Flow, OperationFlow, Reached
 from pacc.checker import checked
 from pacc.compiler import Compiled
@@ -32,14 +42,14 @@ _LOOP_INDEX = re.compile(r"\[\d+\]")
 
 
 class Version:
-    """`exposed` says that its author had read untrusted text. `judge` answers the calls of JUDGE."""
+    """`kept` are the values of earlier versions that it may read. `judge` answers the calls of JUDGE."""
 
     def __init__(
         self,
         number: int,
         compiled: Compiled,
         kept: dict[str, Kept],
-        effects: Effects,
+        ledger: WriteLedger,
         embedding: Embedding,
         nested: Mapping[str, Runnable],
         *,
@@ -51,8 +61,8 @@ class Version:
         self.kept = dict(kept)
         self.exposed = exposed
         self.flow = Flow(compiled.checked, [name for name, value in kept.items() if value.untrusted])
-        self._effects = effects
-        self._turn = effects.turn(number)
+        self._ledger = ledger
+        self._scope = ledger.open_scope(number)
         self._judge = judge
         self._nested = nested
         self._model = embedding.model
@@ -69,7 +79,7 @@ class Version:
 
     def clean_up(self, errors: list[Fault], done: CleanedUp) -> Routine[None]:
         """Run `on_failure`, without the calls that the clean-up of a newer version has `done`."""
-        self._turn, self._cleaned_up = self._effects.turn(self.number, cleanup=True), done
+        self._scope, self._cleaned_up = self._ledger.open_scope(self.number, cleanup=True), done
         yield from self.execution.run_on_failure(errors)
 
     def completed_steps(self) -> dict[str, Kept]:
@@ -88,7 +98,7 @@ class Version:
         return self.flow.touches_untrusted(node_id)
 
     def failed_a_require(self) -> bool:
-        """Whether its condition was false or threw."""
+        """Whether a `require` step failed, because its condition was false or threw."""
         paths = {_LOOP_INDEX.sub("", path) for path in _require_paths(self.compiled.checked.block, "")}
         faults = (failure.fault for failure in self.execution.failures)
         return any(_LOOP_INDEX.sub("", fault.path or "") in paths for fault in faults)
@@ -113,31 +123,31 @@ class Version:
         return self._make(call) if self._cleaned_up is None else self._make_once(call, self._cleaned_up)
 
     def _make_once(self, call: ToolCall, done: CleanedUp) -> Routine[Json]:
-        whole = signature(call)
-        number, result = done.setdefault(whole, (self.number, None))
+        exact = signature(call)
+        number, result = done.setdefault(exact, (self.number, None))
         if number == self.number:
             result = yield from self._make(call)
-            done[whole] = number, result
+            done[exact] = number, result
         return result
 
     def _make(self, call: ToolCall) -> Routine[Json]:
-        # A task asks for itself, since its model may also be exposed as it goes.
+        # A task's own graph asks for approval, since its model may also become exposed while it runs.
         exposed = self.exposed and call.node.role != "task"
         provenance, position = self._provenance(call), self._order.position_of(call)
         if call.tool.name not in self._nested:
-            return (yield from self._turn.call(call, provenance, position, exposed=exposed))
-        yield from self._turn.spend(call, position)
+            return (yield from self._scope.call(call, provenance, position, exposed=exposed))
+        yield from self._scope.spend(call, position)
         if exposed:
             yield from approve_guarded(call)
-        inner = partial(self._make_inner, self._chooser_within(call, provenance), position)
+        inner = partial(self._make_inner, self._requester_of(call, provenance), position)
         return (yield from nesting(self._nested, inner, self._model)(call))
 
-    def _make_inner(self, chooser: str | None, position: CallPosition, call: ToolCall) -> Routine[Json]:
-        """A call of a plan or agent that serves as a tool. These are recorded one by one, as it may fail midway."""
-        return self._turn.call(call, self._untraced(call, chooser), position)
+    def _make_inner(self, requester: str | None, position: CallPosition, call: ToolCall) -> Routine[Json]:
+        """A call made inside a plan or agent that is used as a tool."""
+        return self._scope.call(call, self._untraced(call, requester), position)
 
-    def _chooser_within(self, call: ToolCall, provenance: Provenance) -> str | None:
-        """What identifies a call of nested work, if the same call could ask for other writes another time."""
+    def _requester_of(self, call: ToolCall, provenance: Provenance) -> str | None:
+        """Identifies a call of a nested plan or agent, if calling it again could lead to different writes."""
         generated = call.arguments.keys() if call.node.role == "task" else provenance.generated
         if generated or call.tool.key or involves_models(self._nested[call.tool.name]):
             return signature(call, only=call.tool.key or None, without=generated)
@@ -149,12 +159,12 @@ class Version:
         generated = site.marked(call.arguments, self._generated) | set(call.node.generated)
         return Provenance(generated, site.marked(call.arguments, self.flow.untrusted))
 
-    def _untraced(self, call: ToolCall, chooser: str | None) -> Provenance:
-        """Inside a task or nested work, any argument may be made from anything that the plan handles."""
+    def _untraced(self, call: ToolCall, requester: str | None) -> Provenance:
+        """Inside a task or a nested run, any argument may be made from anything that the plan handles."""
         return Provenance(
             frozenset(call.node.generated),
             frozenset(call.arguments if self.flow.untrusted else ()),
-            _ANY_TASK if call.node.role == "task" else chooser,
+            _ANY_TASK if call.node.role == "task" else requester,
         )
 
     def _site(self, call: ToolCall) -> OperationFlow | None:
@@ -181,3 +191,7 @@ def _require_paths(block: checked.CheckedBlock, prefix: str) -> Iterator[str]:
                 yield from _require_paths(otherwise, f"{path}.")
             case checked.Each(body=body) | checked.Rounds(body=body) | checked.Group(body=body):
                 yield from _require_paths(body, f"{path}.")
+            case checked.Operations() | checked.Compute() | checked.Task():
+                pass
+            case _:
+                assert_never(step.form)

@@ -1,4 +1,4 @@
-"""What a run tells the program that embeds it, as it happens. Their order depends on timing; results do not."""
+"""The events that a run reports to its observers, as they happen. Their order depends on timing; results do not."""
 
 from collections.abc import Callable
 from typing import Literal, TypeAlias

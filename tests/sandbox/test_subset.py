@@ -7,10 +7,10 @@ import pytest
 
 from pacc.expressions import subset
 from pacc_runtime.errors import EvaluationError
+from pacc_runtime.sandbox.jinja import calls
+from pacc_runtime.sandbox.jinja.filters import FILTERS
+from pacc_runtime.sandbox.jinja.operators import TESTS
 from pacc_runtime.sandbox.scripts import evaluate_script
-from pacc_runtime.sandbox.templating import calls
-from pacc_runtime.sandbox.templating.filters import FILTERS
-from pacc_runtime.sandbox.templating.operators import TESTS
 from support.sandbox import compiled, evaluate
 
 

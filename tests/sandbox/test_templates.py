@@ -7,8 +7,8 @@ import jinja2
 import pytest
 
 from pacc_runtime.errors import EvaluationError
+from pacc_runtime.sandbox.jinja import meter
 from pacc_runtime.sandbox.templates import inspect_template, render_template
-from pacc_runtime.sandbox.templating import meter
 
 DATA = {
     "rows": [{"name": "pear", "n": 2}, {"name": "Fig", "n": 10}, {"name": "fig", "n": 2, "tag": "x"}],

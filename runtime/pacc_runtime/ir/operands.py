@@ -1,18 +1,20 @@
 """Operands: how a node computes a value from constants and the values of other nodes."""
 
 from collections.abc import Iterator
-from typing import TypeAlias, assert_never
+from typing import TypeAlias, assert_never, final
 
 import attrs
 
 from pacc_runtime.values import Json, dump, preview, shorten
 
 
+@final
 @attrs.frozen
 class Constant:
     value: Json
 
 
+@final
 @attrs.frozen
 class Read:
     """A node's value, an input or a loop variable, or a part of it."""
@@ -23,16 +25,19 @@ class Read:
     name: str = ""
 
 
+@final
 @attrs.frozen
 class ListOf:
     items: tuple["Operand", ...]
 
 
+@final
 @attrs.frozen
 class ObjectOf:
     fields: dict[str, "Operand"]
 
 
+@final
 @attrs.frozen
 class Script:
     """An expression of the JavaScript subset, which sees `variables` and nothing else."""
@@ -44,6 +49,7 @@ class Script:
     variables: dict[str, Read]
 
 
+@final
 @attrs.frozen
 class Text:
     """A Jinja template, which sees `variables` and nothing else."""

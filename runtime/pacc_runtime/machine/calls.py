@@ -8,7 +8,7 @@
 | unknown               | retry, then fail | wait for a person's answer |
 """
 
-from typing import Protocol
+from typing import Protocol, assert_never
 
 import attrs
 
@@ -80,8 +80,7 @@ def attempt_call(call: ToolCall) -> Routine[Json]:
         )
         if outcome.kind == "returned":
             return outcome.value
-        if outcome.kind == "spent":
-            raise Failed("budget", outcome.message, "fatal")
+        _fail_if_spent(outcome)
         if outcome.kind == "unknown" and not tool.repeatable:
             doubt = f"`{tool.name}` may or may not have happened: {outcome.message}"
             decision: Outcome = yield call.question("unknown-outcome", doubt, about=attempt_id)
@@ -103,15 +102,20 @@ def attempt_call(call: ToolCall) -> Routine[Json]:
 
 def seek_approval(question: AskPerson) -> Routine[Outcome]:
     decision: Outcome = yield question
-    if decision.kind == "denied":
-        raise Failed("denied", _with_note(f"A person denied the call of `{question.tool}`.", decision))
-    return decision
+    match decision.kind:
+        case "approved" | "returned":
+            return decision
+        # Of these, drivers send only `denied`. None of the others may pass for an approval.
+        case "denied" | "refused" | "raised" | "unknown" | "spent":
+            note = f" Their reason: {decision.message}" if decision.message else ""
+            raise Failed("denied", f"A person denied the call of `{question.tool}`.{note}")
+        case _:
+            assert_never(decision.kind)
 
 
 def call_model(call_id: str, request: ModelRequest) -> Routine[Json]:
     outcome: Outcome = yield CallModel(call_id, request)
-    if outcome.kind == "spent":
-        raise Failed("budget", outcome.message, "fatal")
+    _fail_if_spent(outcome)
     if outcome.kind != "returned":
         raise Failed("model-failed", outcome.message)
     return outcome.value
@@ -119,13 +123,13 @@ def call_model(call_id: str, request: ModelRequest) -> Routine[Json]:
 
 def check_guardrail(command: CheckGuardrail) -> Routine[Json]:
     outcome: Outcome = yield command
-    if outcome.kind == "spent":
-        raise Failed("budget", outcome.message, "fatal")
+    _fail_if_spent(outcome)
     if outcome.kind != "returned":
         message = f"The guardrail `{command.guardrail}` of `{command.tool}` failed: {outcome.message}"
         raise Failed("guardrail", message)
     return outcome.value
 
 
-def _with_note(message: str, decision: Outcome) -> str:
-    return f"{message} Their reason: {decision.message}" if decision.message else message
+def _fail_if_spent(outcome: Outcome) -> None:
+    if outcome.kind == "spent":
+        raise Failed("budget", outcome.message, "fatal")

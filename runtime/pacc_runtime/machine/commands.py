@@ -1,7 +1,7 @@
 """What the machine asks a driver to do, and what the driver answers.
 
 A command's id comes from its node, its loop indices and its attempt, so it is the same under any timing.
-None is ever changed. The classes that every step makes are not frozen only because that makes them slow to create.
+Commands and outcomes are never changed. Those that every step makes are not frozen, as that is slower to create.
 """
 
 from collections.abc import Generator

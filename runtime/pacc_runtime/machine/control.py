@@ -1,6 +1,7 @@
 """The nodes that run blocks: FORK, SWITCH and the two kinds of LOOP."""
 
 from collections.abc import Callable
+from typing import assert_never
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.ir.nodes import GRADES, Block, ForEach, Fork, Repeat, Switch, item_source, previous_source
@@ -39,11 +40,15 @@ def begin_fork(activation: Activation, node: Fork) -> None:
 
 
 def begin_switch(activation: Activation, node: Switch) -> None:
-    if node.test == "key":
-        key = evaluate(node.on, activation.frame)
-    else:
-        holds = (is_truthy if node.test == "truthy" else evaluate_boolean)(node.on, activation.frame)
-        key = "true" if holds else "false"
+    match node.test:
+        case "boolean":
+            key = "true" if evaluate_boolean(node.on, activation.frame) else "false"
+        case "truthy":
+            key = "true" if is_truthy(node.on, activation.frame) else "false"
+        case "key":
+            key = evaluate(node.on, activation.frame)
+        case _:
+            assert_never(node.test)
     _run_once(activation, node.cases.get(key, node.default))
 
 
@@ -166,7 +171,7 @@ def _start(
 
 
 def _result(owner: Activation, frame: Frame, wrap: Callable[[Json], Json] = lambda value: value) -> Json:
-    """The value of a frame that has ended, unless it has failures afterwards."""
+    """The value of a frame that has ended. An error in computing it is added to the frame's failures."""
     if not frame.failures:
         try:
             return wrap(evaluate(frame.block.result, frame))

@@ -1,12 +1,11 @@
-"""Computes operands. References are followed here, in Python, so that values arrive unchanged.
+"""Computes operands, and bounds the size of the values that they assemble.
 
-Bounds the values that a plan assembles.
-
-Values are shared, so thirty steps of `[a, a]` take no memory until something copies or prints the last one.
+References are followed here, in Python, so that values arrive unchanged. Values are shared, so thirty steps of
+`[a, a]` take no memory until something copies or prints the last one: a size counts a shared part each time.
 """
 
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Protocol, assert_never
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.ir.operands import (
@@ -37,6 +36,8 @@ def too_large() -> EvaluationError:
 
 
 class Sizes:
+    """Measures lists and objects, and remembers the large ones, so that a shared part is walked once."""
+
     def __init__(self) -> None:
         # Each entry holds its value, so that no other object can take its id.
         self._known: dict[int, tuple[int, int, Json]] = {}
@@ -111,8 +112,9 @@ def evaluate(operand: Operand, environment: Environment) -> Json:
         return environment.sizes.bounded(evaluate_all(operand.items, environment))
     if type(operand) is Script:
         return _run_script(operand, environment, truthiness=False)
-    assert isinstance(operand, Text)
-    return _render(operand, environment)
+    if type(operand) is Text:
+        return _render(operand, environment)
+    assert_never(operand)
 
 
 def evaluate_all(operands: Iterable[Operand], environment: Environment) -> list[Json]:

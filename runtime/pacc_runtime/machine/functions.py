@@ -1,9 +1,4 @@
-"""The pure functions of INLINE nodes. Stored programs call them by name, so a name keeps its meaning.
-
-What a model is told at a `generate`, and how its reply is read.
-
-The conversation of a task step, in which a model calls tools until it has an answer.
-"""
+"""The pure functions of INLINE nodes. Stored programs call them by name, so a name keeps its meaning."""
 
 import json
 from collections.abc import Callable
@@ -15,22 +10,25 @@ from pacc_runtime.text.lenient import ReadError, read_json
 from pacc_runtime.tools.guardrails import regex_verdict
 from pacc_runtime.values import Json, Schema, as_text, dump, kind_of, preview, shorten
 
-CUT_OFF = "The reply was cut off at the model's token limit."
+_CUT_OFF = "The reply was cut off at the model's token limit."
 
 _ECHOED_REPLY_LENGTH = 2_000
 _FIXED_ARGUMENT_LENGTH = 500
+_SHOWN_LENGTH = 20_000
 
-# A real tool's name is never empty.
+# Stands for the tool of a call that a task's model may not make. A real tool's name is never empty.
 REFUSED = ""
 
-_SHOWN_LENGTH = 20_000
-_BRIEFING = (
+_TASK_BRIEFING = (
     "You carry out one task. Call the tools that you are given, if they help. "
     "When the task is done, reply with its result alone, as text."
 )
 
 
-def prompt(request: Json, rejected: Json, previous: Json) -> list[Json]:
+# `generate`: what a model is told, and how its reply is read.
+
+
+def _prompt(request: Json, rejected: Json, previous: Json) -> list[Json]:
     """The messages for one attempt.
 
     `request` has `instructions`, and perhaps `context`, `tool`, `fixed`, `example` and `schema`. `rejected` is a
@@ -63,20 +61,11 @@ def read_generated(reply: Json, schemas: list[Schema], fixed: list[str]) -> Json
     """
     try:
         if reply["cut_off"]:
-            raise EvaluationError(CUT_OFF)
+            raise EvaluationError(_CUT_OFF)
         value = _read_typed(reply["text"], schemas, fixed) if schemas else _read_text(reply["text"])
     except (ReadError, EvaluationError) as error:
         return {"ok": False, "error": str(error), "reply": reply["text"]}
     return {"ok": True, "value": value}
-
-
-def judged_verdict(judgement: Json, message: str | None) -> Json:
-    """A judge's answer in the form of a guardrail's verdict."""
-    reason = " ".join(filter(None, (message, judgement["reason"]))) or "The judge gave no reason."
-    verdict = {"ok": judgement["passed"], "error": reason}
-    if judgement.get("replacement") is not None:
-        verdict["replacement"] = judgement["replacement"]
-    return verdict
 
 
 def _briefing(request: Json) -> str:
@@ -132,17 +121,20 @@ def _read_typed(reply: str, schemas: list[Schema], fixed: list[str]) -> Json:
     raise objection
 
 
-def messages(task: Json, previous: Json) -> list[Json]:
+# Task steps: a conversation in which a model calls tools until it has an answer.
+
+
+def _task_messages(task: Json, previous: Json) -> list[Json]:
     """The conversation so far. `task` has `description`, `goal` and the `values` of earlier steps."""
     if previous is not None:
         return list(previous)
     parts = [f"The overall goal: {task['goal']}"] if task["goal"] else []
     parts += [f"The result of step `{name}`:\n{_shown(value)}" for name, value in task["values"].items()]
     parts.append(f"Your task: {task['description']}")
-    return [{"role": "system", "content": _BRIEFING}, {"role": "user", "content": "\n\n".join(parts)}]
+    return [{"role": "system", "content": _TASK_BRIEFING}, {"role": "user", "content": "\n\n".join(parts)}]
 
 
-def read_turn(
+def _read_turn(
     reply: Json, tools: list[str], max_calls: int, so_far: list[Json], untrusted: list[str]
 ) -> Json:
     """`done`, `text`, `calls`, and whether the model had been `exposed` to one of the `untrusted` tools' results.
@@ -152,7 +144,7 @@ def read_turn(
     from pacc_runtime.text.replies import reply_text
 
     if reply["cut_off"]:
-        raise EvaluationError(CUT_OFF, "generate-failed")
+        raise EvaluationError(_CUT_OFF, "generate-failed")
     if reply["tool_calls"]:
         earlier = (call["function"]["name"] for message in so_far for call in message.get("tool_calls", ()))
         calls = [_read_call(call, tools) for call in reply["tool_calls"][:max_calls]]
@@ -171,7 +163,7 @@ def read_turn(
     return {"done": True, "text": text, "calls": []}
 
 
-def next_messages(so_far: list[Json], reply: Json, results: list[Json]) -> list[Json]:
+def _next_messages(so_far: list[Json], reply: Json, results: list[Json]) -> list[Json]:
     """The conversation with a turn's calls and their results. Calls past the cap have no result."""
     requested = [
         {
@@ -210,6 +202,9 @@ def _shown(value: Json) -> str:
     return f"{text[:_SHOWN_LENGTH]}\n[{len(text) - _SHOWN_LENGTH} more characters are not shown]"
 
 
+# Tool calls, validations and guardrails.
+
+
 def check_arguments(tool: str, schema: Schema, arguments: Json) -> Json:
     if type(arguments) is not dict:
         message = f"The arguments of `{tool}` must be an object, but they are {kind_of(arguments)}."
@@ -241,6 +236,15 @@ def _passes(result: Json) -> bool:
     return result is not None and result is not False
 
 
+def _judged_verdict(judgement: Json, message: str | None) -> Json:
+    """A judge's answer in the form of a guardrail's verdict."""
+    reason = " ".join(filter(None, (message, judgement["reason"]))) or "The judge gave no reason."
+    verdict = {"ok": judgement["passed"], "error": reason}
+    if judgement.get("replacement") is not None:
+        verdict["replacement"] = judgement["replacement"]
+    return verdict
+
+
 def _replacement(verdict: Json, complaint: str) -> Json:
     if "replacement" not in verdict:
         raise EvaluationError(f"{complaint} It offered no replacement.", "guardrail")
@@ -256,11 +260,11 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "parse_if_json": _parse_if_json,
     "passes": _passes,
     "regex_verdict": regex_verdict,
-    "judged_verdict": judged_verdict,
+    "judged_verdict": _judged_verdict,
     "replacement": _replacement,
-    "prompt": prompt,
+    "prompt": _prompt,
     "read_reply": read_generated,
-    "task_messages": messages,
-    "read_turn": read_turn,
-    "next_messages": next_messages,
+    "task_messages": _task_messages,
+    "read_turn": _read_turn,
+    "next_messages": _next_messages,
 }

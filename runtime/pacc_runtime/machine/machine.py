@@ -7,15 +7,25 @@ which is why a live run, a resume, a replay and a Temporal workflow can all driv
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, assert_never
 
 import attrs
 
 from pacc_runtime.events import Event
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, Command, Failed, Outcome, Routine
+from pacc_runtime.machine.commands import (
+    AskPerson,
+    CallModel,
+    CallTool,
+    CheckGuardrail,
+    Command,
+    Failed,
+    Outcome,
+    Routine,
+)
 from pacc_runtime.result import Fault, Result, Usage
 
 # A plan can compute for long without making a call. The machine then pauses, so that its driver stays responsive.
+# Journals count advances, so this number cannot change.
 _TASKS_PER_ADVANCE = 512
 
 
@@ -47,6 +57,8 @@ class Activity:
 
 @attrs.frozen
 class Announce(Activity):
+    """Reports an event from inside a routine."""
+
     event: Event
 
     def begin(self, machine: "Machine", resume: Callable[[Any], None]) -> None:
@@ -67,13 +79,14 @@ class Listener(Protocol):
 
 
 class Machine:
+    # The machine is the Listener of its job's routine, which belongs to no step.
     step_id = None
 
     def __init__(self, job: Job, budget: Budget | None = None) -> None:
         self.finished = False
         # A driver that wants events puts a list here, and empties it.
         self.events: list[Event] | None = None
-        # It marks a point in a long computation, which a replay can reach again.
+        # The count of advances marks a point in a long computation, which a replay can reach again.
         self.advances = 0
         self._expiry: Fault | None = None
         self._job = job
@@ -105,11 +118,13 @@ class Machine:
     def deliver(self, command_id: str, outcome: Outcome) -> list[Command]:
         command, routine, listener = self._pending.pop(command_id)
         if outcome.kind != "spent":
-            if type(command) is CallTool:
+            if isinstance(command, CallTool):
                 self._tool_calls += 1
-            elif type(command) is CallModel:
+            elif isinstance(command, CallModel):
                 self._model_calls += 1
                 self._tokens += outcome.value["tokens"] if outcome.kind == "returned" else 0
+            elif not isinstance(command, CheckGuardrail | AskPerson):
+                assert_never(command)
         if self._expiry is None:
             self.step(routine, listener, outcome)
         return self.advance()
@@ -183,14 +198,18 @@ class Machine:
     def _charge(self, command: Command) -> str | None:
         """Count a command against the budget, or say which part of it is spent."""
         budget = self._budget
-        if type(command) is CallTool and not command.cleanup:
+        if isinstance(command, CallTool):
+            if command.cleanup:
+                return None
             if self._tool_calls_issued == budget.max_tool_calls:
                 return f"The run's budget of {budget.max_tool_calls} tool calls is spent."
             self._tool_calls_issued += 1
-        elif type(command) is CallModel:
+        elif isinstance(command, CallModel):
             if self._model_calls_issued == budget.max_model_calls:
                 return f"The run's budget of {budget.max_model_calls} model calls is spent."
             if budget.max_tokens is not None and self._tokens >= budget.max_tokens:
                 return f"The run's budget of {budget.max_tokens} tokens is spent."
             self._model_calls_issued += 1
+        elif not isinstance(command, CheckGuardrail | AskPerson):
+            assert_never(command)
         return None

@@ -6,8 +6,8 @@ from functools import lru_cache
 import attrs
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.templating.meter import Meter, Undefined
-from pacc_runtime.sandbox.templating.program import Program, TemplateFault, TemplateUse, read_plain
+from pacc_runtime.sandbox.jinja.meter import Meter, Undefined
+from pacc_runtime.sandbox.jinja.template import Template, TemplateFault, TemplateUse, read_plain
 from pacc_runtime.values import Json, well_formed
 
 __all__ = ["TemplateFault", "TemplateInfo", "TemplateUse", "inspect_template", "render_template"]
@@ -26,33 +26,33 @@ class TemplateInfo:
 
 def inspect_template(text: str, declared: Container[str] = ()) -> TemplateInfo:
     """What a template reads from the plan, and why it cannot be rendered. Nothing is evaluated."""
-    program = _program(text, declared)
-    uses = [*program.uses, *(use for use in program.possible_uses if use.name in declared)]
-    return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), program.faults)
+    template = _template(text, declared)
+    uses = [*template.uses, *(use for use in template.possible_uses if use.name in declared)]
+    return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), template.faults)
 
 
 def render_template(text: str, variables: Mapping[str, Json]) -> str:
     """The template's text, given the value of each name that `inspect_template` found."""
-    program = _program(text, variables)
-    if program.render is None:
-        raise EvaluationError(program.faults[0].message)
+    template = _template(text, variables)
+    if template.render is None:
+        raise EvaluationError(template.faults[0].message)
     try:
-        return program.render(Meter(variables))
+        return template.render(Meter(variables))
     except Undefined as error:
         raise EvaluationError(well_formed(error.message())) from None
     except OverflowError:
         raise EvaluationError("The template computes a number that is too large.") from None
 
 
-def _program(text: str, declared: Container[str]) -> Program:
+def _template(text: str, declared: Container[str]) -> Template:
     shadowed = frozenset([name for name in _SHADOWABLE if name in declared])
     return (_read_short if len(text) <= _SHORT_TEMPLATE else _read_long)(text, shadowed)
 
 
-def _read(text: str, shadowed: frozenset[str]) -> Program:
-    if program := read_plain(text):
-        return program
-    from pacc_runtime.sandbox.templating.statements import read_template
+def _read(text: str, shadowed: frozenset[str]) -> Template:
+    if template := read_plain(text):
+        return template
+    from pacc_runtime.sandbox.jinja.statements import read_template
 
     return read_template(text, shadowed)
 

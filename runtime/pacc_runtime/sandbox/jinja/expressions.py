@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 from jinja2 import nodes
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.templating import calls
-from pacc_runtime.sandbox.templating.filters import FILTERS, unknown
-from pacc_runtime.sandbox.templating.meter import Meter, Undefined, describe
-from pacc_runtime.sandbox.templating.operators import (
+from pacc_runtime.sandbox.jinja import calls
+from pacc_runtime.sandbox.jinja.filters import FILTERS, unknown
+from pacc_runtime.sandbox.jinja.meter import Meter, Undefined, describe
+from pacc_runtime.sandbox.jinja.operators import (
     COMPARISONS,
     TESTS,
     calculate,
@@ -21,8 +21,8 @@ from pacc_runtime.sandbox.templating.operators import (
     number,
     whole,
 )
-from pacc_runtime.sandbox.templating.parsing import MAX_LEVELS, TOO_DEEP, Unreadable
-from pacc_runtime.sandbox.templating.program import TemplateFault, TemplateUse, spelled
+from pacc_runtime.sandbox.jinja.parser import MAX_LEVELS, TOO_DEEP, Unreadable
+from pacc_runtime.sandbox.jinja.template import TemplateFault, TemplateUse, spelled
 from pacc_runtime.values import shorten, well_formed
 
 Scope: TypeAlias = dict[str, Any]

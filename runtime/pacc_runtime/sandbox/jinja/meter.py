@@ -60,7 +60,7 @@ class Record:
         return self.fields()[name]
 
 
-class Group(list[Any]):
+class GroupbyPair(list[Any]):
     """A pair from `groupby`, which also has the fields `grouper` and `list`."""
 
 
@@ -99,7 +99,7 @@ class Meter:
                     self.spend(4 + len(item) * 1.5)
                     self.left -= sum(map(len, item)) / 16
                     below += item.values()
-                elif kind is list or kind is Group:
+                elif kind is list or kind is GroupbyPair:
                     self.spend(3 + len(item) / 2)
                     below += item
                 elif kind is int:
@@ -173,7 +173,7 @@ class Meter:
                 return len(target.encode("utf-16-le")) // 2
             elif key == "length" and isinstance(target, list | str):
                 return len(target)
-            elif type(target) is Group and key in ("grouper", "list"):
+            elif type(target) is GroupbyPair and key in ("grouper", "list"):
                 return target[key == "list"]
         elif type(key) is not int:
             raise EvaluationError(

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.templating.meter import Group, Meter, Undefined, describe
-from pacc_runtime.sandbox.templating.operators import TESTS, calculate, number, whole
-from pacc_runtime.sandbox.templating.text_filters import TEXT_FILTERS
+from pacc_runtime.sandbox.jinja.meter import GroupbyPair, Meter, Undefined, describe
+from pacc_runtime.sandbox.jinja.operators import TESTS, calculate, number, whole
+from pacc_runtime.sandbox.jinja.text_filters import TEXT_FILTERS
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import shorten
 
@@ -97,13 +97,13 @@ def _dictsort(
 
 def _groupby(
     meter: Meter, value: Any, attribute: Any, default: Any = _ABSENT, case_sensitive: bool = False
-) -> list[Group]:
+) -> list[GroupbyPair]:
     items = meter.items(value, 6)
     column = _column(meter, items, attribute, default)
     keys = _keys(meter, column, case_sensitive)
     runs = itertools.groupby(_order(meter, [keys], True, False), keys.__getitem__)
     groups = [list(run) for _, run in runs]
-    return [Group([column[group[0]], [items[index] for index in group]]) for group in groups]
+    return [GroupbyPair([column[group[0]], [items[index] for index in group]]) for group in groups]
 
 
 def _unique(meter: Meter, value: Any, case_sensitive: bool = False, attribute: Any = None) -> list[Any]:

@@ -13,8 +13,8 @@ from jinja2 import filters
 from markupsafe import escape
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.templating.meter import Meter
-from pacc_runtime.sandbox.templating.operators import checked, exact_float, format_percent, number, whole
+from pacc_runtime.sandbox.jinja.meter import Meter
+from pacc_runtime.sandbox.jinja.operators import checked, exact_float, format_percent, number, whole
 
 _TAG = re.compile(r"<[^<>]*>")
 _WORD = re.compile(r"\w+")

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 from jinja2 import nodes
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.templating.calls import Loop, Namespace
-from pacc_runtime.sandbox.templating.expressions import CAPTURED, Evaluator, ExpressionReader, Scope
-from pacc_runtime.sandbox.templating.meter import Meter, describe
-from pacc_runtime.sandbox.templating.parsing import Unreadable, parse
-from pacc_runtime.sandbox.templating.program import Program, TemplateFault
+from pacc_runtime.sandbox.jinja.calls import Loop, Namespace
+from pacc_runtime.sandbox.jinja.expressions import CAPTURED, Evaluator, ExpressionReader, Scope
+from pacc_runtime.sandbox.jinja.meter import Meter, describe
+from pacc_runtime.sandbox.jinja.parser import Unreadable, parse
+from pacc_runtime.sandbox.jinja.template import Template, TemplateFault
 from pacc_runtime.values import well_formed
 
 # Appends to the output. It returns `break` or `continue` to leave a loop's round.
@@ -30,13 +30,13 @@ _TAGS = {
 }
 
 
-def read_template(text: str, declared: frozenset[str]) -> Program:
+def read_template(text: str, declared: frozenset[str]) -> Template:
     reader = _Reader(declared)
     try:
         body = reader.captured(parse(text).body, None)
     except Unreadable as error:
-        return Program(None, faults=(*reader.faults, TemplateFault(well_formed(str(error)), error.offset)))
-    return Program(
+        return Template(None, faults=(*reader.faults, TemplateFault(well_formed(str(error)), error.offset)))
+    return Template(
         None if reader.faults else lambda meter: body(meter, {}),
         tuple(sorted(reader.uses, key=lambda use: use.offset)),
         tuple(sorted(reader.faults, key=lambda fault: fault.offset)),

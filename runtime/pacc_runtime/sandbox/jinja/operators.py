@@ -9,7 +9,7 @@ from typing import Any
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.limits import MAX_INTEGER_DIGITS
-from pacc_runtime.sandbox.templating.meter import Meter, describe
+from pacc_runtime.sandbox.jinja.meter import Meter, describe
 
 _MAX_BITS = int(MAX_INTEGER_DIGITS * math.log2(10))
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {

@@ -1,11 +1,11 @@
-"""What reading a template gives, and the reader of templates that only insert paths, which needs no Jinja."""
+"""A template ready to render. One that only inserts paths is read here, without importing Jinja."""
 
 import re
 from collections.abc import Callable
 
 import attrs
 
-from pacc_runtime.sandbox.templating.meter import Meter, Undefined
+from pacc_runtime.sandbox.jinja.meter import Meter, Undefined
 from pacc_runtime.values import shorten
 
 _INSERTION = re.compile(
@@ -34,7 +34,7 @@ class TemplateFault:
 
 
 @attrs.frozen
-class Program:
+class Template:
     render: Callable[[Meter], str] | None
     uses: tuple[TemplateUse, ...] = ()
     faults: tuple[TemplateFault, ...] = ()
@@ -46,8 +46,8 @@ def spelled(owner: str, key: str | int) -> str:
     return shorten(f"{owner}[{key}]" if isinstance(key, int) else f"{owner}.{key}")
 
 
-def read_plain(text: str) -> Program | None:
-    """The program of a template of text and `{{ a.b[0] }}` alone. None for any other."""
+def read_plain(text: str) -> Template | None:
+    """A template of text and `{{ a.b[0] }}` alone. None for any other."""
     if text.count("{{") > _MAX_PLAIN_INSERTIONS:
         return None
     parts: list[tuple[str, str, list[tuple[str | int, str]]]] = []
@@ -79,4 +79,4 @@ def read_plain(text: str) -> Program | None:
         pieces.append(ending)
         return meter.join(pieces)
 
-    return Program(render, tuple(uses))
+    return Template(render, tuple(uses))
