@@ -8,7 +8,7 @@ from pacc.diagnostics import Diagnostic
 from pacc.runnable import Runnable, RunnablePlan, real_tools
 from pacc_runtime.ir.nodes import Call, Generate
 
-# What a factor is, and what lowers it.
+# For each kind of factor: how a message says it, and the setting that reduces it.
 _FACTORS = {
     "max": ("{count:,} items of `{path}`", "the `max` of `{path}`"),
     "items": ("{count:,} items of `{path}`", "the number of items of `{path}`"),
@@ -92,11 +92,11 @@ def _advice(site: PlanSite, bound: int, limit: int, callers: int) -> str:
 
 def _remedy(factors: list[Factor], most: int, room: int) -> str:
     """`room` is what the limit leaves for this site, once all others have had their calls."""
-    levers = [(factor, lever) for factor in factors if (lever := _FACTORS[factor.kind][1])]
-    for factor, lever in sorted(levers, key=lambda pair: -pair[0].count):
+    settings = [(factor, setting) for factor in factors if (setting := _FACTORS[factor.kind][1])]
+    for factor, setting in sorted(settings, key=lambda pair: -pair[0].count):
         if factor.kind not in ("retries", "guardrail") and (fitting := room * factor.count // most) >= 1:
-            return f"Lower {lever.format(path=factor.path)} to {fitting:,}."
-    ways = [f"lower {lever.format(path=factor.path)}" for factor, lever in levers]
+            return f"Lower {setting.format(path=factor.path)} to {fitting:,}."
+    ways = [f"lower {setting.format(path=factor.path)}" for factor, setting in settings]
     if any(factor.kind == "turns" for factor in factors):
         ways.append("write the task as plain steps")
     if room < most // max(factor.count for factor in factors) or not ways:

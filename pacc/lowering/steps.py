@@ -54,7 +54,7 @@ class Options:
     all_tasks_exposed: bool = False
     # Adds nodes to a chain that judge a top-level step's value, and fail the step if it is not good enough.
     judge_step: Callable[[Chain, CheckedStep, Read], None] | None = None
-    # What those nodes call, and the plan cannot.
+    # The tools that those nodes call, which the plan itself cannot.
     own_tools: dict[str, ToolSpec] = attrs.Factory(dict)
 
 

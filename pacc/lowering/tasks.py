@@ -31,9 +31,9 @@ def lower_task(
     names = [tool.name for tool in task.tools]
     untrusted = [tool.name for tool in task.tools if tool.untrusted]
     values = ObjectOf({read.name: read for read in task.sees})
-    briefing = object_of(description=task.description, goal=goal or "", values=values)
+    request = object_of(description=task.description, goal=goal or "", values=values)
     turn = Chain(node_id, origins)
-    messages = turn.inline("messages", "task_messages", briefing, Read(previous_source(node_id)))
+    messages = turn.inline("messages", "task_messages", request, Read(previous_source(node_id)))
     reply = turn.add(Generate(id=turn.id("ask"), messages=messages, tools=tuple(names), model=model))
     limit = Constant(_MAX_CALLS_PER_TURN)
     reading = turn.inline("read", "read_turn", reply, Constant(names), limit, messages, Constant(untrusted))
@@ -46,13 +46,13 @@ def lower_task(
             id=calls_id, items=field(reading, "calls"), limit=_MAX_CALLS_PER_TURN, concurrency=1, body=body
         )
     )
-    following = turn.inline("next", "next_messages", messages, reply, results)
+    next_messages = turn.inline("next", "next_messages", messages, reply, results)
     return Repeat(
         id=node_id,
         rounds=turns,
         body=turn.block(field(reading, "text")),
         until=field(reading, "done"),
-        carry=following,
+        carry=next_messages,
         exhausted=f"The model had no answer after {turns} turns.",
     )
 

@@ -1,6 +1,7 @@
-"""One run's spans: the run, its steps and their calls. None outlives the run's last event.
+"""One run's spans and metrics. This module is imported only once OpenTelemetry is asked for.
 
-One run's metrics. No attribute holds a run's or a step's id, of which there is no end.
+There is a span for the run, each step and each call, and none outlives the run's last event.
+No metric has a run's or a step's id as an attribute, since their number is unbounded.
 """
 
 import time
@@ -24,7 +25,7 @@ _STEPS = (1, 2, 3, 5, 10, 20, 50, 100, 1000)
 _SCORES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 
 
-def call_attributes(event: events.CallStarted | events.CallEnded) -> dict[str, AttributeValue]:
+def _call_attributes(event: events.CallStarted | events.CallEnded) -> dict[str, AttributeValue]:
     """Those with few distinct values, which therefore also suit metrics."""
     attributes: dict[str, AttributeValue] = {"pacc.call.kind": event.kind}
     if event.kind != "guardrail":
@@ -100,7 +101,7 @@ class RunSpans:
     def _start_call(self, event: events.CallStarted) -> None:
         if (abandoned := self._calls.pop(event.id, None)) is not None:
             _cut_short(abandoned, "cancelled")
-        attributes = {**call_attributes(event), "pacc.call.id": event.id, "pacc.call.attempt": event.attempt}
+        attributes = {**_call_attributes(event), "pacc.call.id": event.id, "pacc.call.attempt": event.attempt}
         if event.kind == "tool":
             attributes["gen_ai.tool.call.id"] = event.id
         name = f"{_OPERATIONS[event.kind]} {event.name or ''}".rstrip()
@@ -226,7 +227,7 @@ class RunMetrics:
             )
 
     def _end_call(self, event: events.CallEnded) -> None:
-        attributes = call_attributes(event)
+        attributes = _call_attributes(event)
         if event.tokens:
             self._instruments.tokens.add(event.tokens, attributes)
         failure = {} if event.error is None else {"error.type": f"{event.kind}-failed"}

@@ -1,7 +1,7 @@
 """Tells which run an event belongs to, since only the first and the last name it.
 
-A run reports from its caller's task and from tasks that this starts, so what is put in the context at its start is
-there for all its events and for no other run's. A run that a tool awaits hides the outer run until it ends.
+A run reports from its caller's task and from that task's children. So a context variable that is set when it starts is
+seen by all of its events, and by no other run's. A run that a tool awaits hides the outer run until it ends.
 """
 
 from contextvars import ContextVar

@@ -1,14 +1,13 @@
-"""Where a live run stands, kept from its events. Only what is under way is held, and each event costs the same.
+"""A live run's progress: its state, kept from its events, and the lines that it prints.
 
-A resumed run has steps whose start was never seen, so any event may be the first word of its step.
-
-The lines that a run leaves behind. However large it is, they are few: past a cap, it is summed up now and then.
+Only what is under way is held, and each event costs the same. A resumed run has steps whose start was never seen, so
+any event may be the first of its step. The lines are capped by kind, and a long silence is broken by a summary.
 """
 
 import time
 from collections import Counter
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import attrs
 
@@ -74,6 +73,10 @@ class Progress:
                 self.waiting[event.waiting.call] = event.waiting
             case events.PlanAdopted():
                 self.version = event.version
+            case events.RunStarted() | events.RunEnded() | events.VerdictGiven():
+                pass
+            case _:
+                assert_never(event)
 
     def step(self, step_id: str | None) -> ActiveStep:
         if step_id is None or step_id in self._steps:
@@ -99,7 +102,7 @@ class ProgressLines:
         self._last_line_at = time.monotonic()
 
     def line_for(self, event: events.Event) -> Line | None:
-        """Ask before the event is applied to the progress."""
+        """Call this before `Progress.apply` sees the event."""
         line, now = self._own_line(event), time.monotonic()
         if line is None and not self._beside_frame and now - self._last_line_at > _SECONDS_BETWEEN_SUMMARIES:
             line = self._summary(now)

@@ -1,4 +1,7 @@
-"""One frame of the live view. It looks at no more steps than the screen has lines for."""
+"""One frame of the live view, apart from `progress` because rich is slow to import.
+
+It looks at no more steps than the screen has lines for.
+"""
 
 import io
 import os
@@ -32,7 +35,7 @@ def frame_of(progress: Progress, now: float, height: int) -> list[Text]:
 
 
 def rendered(lines: list[Text], width: int) -> list[str]:
-    """Each cut to the width, since a line that wrapped would throw the cursor's place off."""
+    """Each cut to the width, since a line that wrapped would leave the cursor on the wrong row."""
     out = io.StringIO()
     colors = None if os.environ.get("NO_COLOR") else "standard"
     console = Console(file=out, width=width, height=len(lines), force_terminal=True, color_system=colors)  # type: ignore[arg-type]

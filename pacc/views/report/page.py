@@ -1,15 +1,10 @@
-"""Puts the page together, and writes it.
+"""The report's page: its content as JSON (`content_of`), inside the HTML that shows it (`page_of`).
 
-The run's text enters the page in one place, as JSON in which no `<` stands, and the script sets it only as text. The
-page's policy lets nothing load, and nothing run but that script.
+The run's text enters the page in one place, as JSON with every `<` escaped, and the script sets it only as text. The
+page's content security policy lets nothing load, and nothing run but that script.
 
-All that the page says of a run, as JSON. It leaves out the working folder, and where the tools came from.
-
-Values as text for the page, cut so that the page stays small whatever the run held.
-
-They become text here and not in the browser, which would round big integers.
-
-The plans of a run: the one that it was given, or each that its agent wrote.
+Values are cut, so that the page stays small whatever the run held. They become text here, since a browser would round
+big integers. The working folder, and where the tools came from, are left out.
 """
 
 import base64
@@ -30,7 +25,7 @@ from pacc.syntax.sources import read_plan
 from pacc.syntax.text.printer import print_plan
 from pacc.views.graph import step_graph
 from pacc.views.report.layout import laid_out
-from pacc.views.report.timeline import Timeline, Trace, timeline_of, trace_of
+from pacc.views.report.timeline import RunTrace, Timeline, timeline_of, trace_of
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir.nodes import Ir
 from pacc_runtime.result import Fault
@@ -46,7 +41,7 @@ _LONGEST_DESCRIPTION = 300
 
 # In characters: of all the calls' values together, and the least and the most that one of them gets.
 _ROOM = 6_000_000
-_LEAST, _MOST = 150, 100_000
+_LEAST_ROOM, _MOST_ROOM = 150, 100_000
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, indent=2)
 
@@ -84,17 +79,17 @@ def _hash(text: str) -> str:
     return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def content_of(record: RunRecord, trace: Trace) -> dict[str, Json]:
+def content_of(record: RunRecord, trace: RunTrace) -> dict[str, Json]:
     result, summary, header = record.result, record.summary, record.header
     queued = {name for name, spec in real_tools(header.work).items() if spec.concurrency}
     timeline = timeline_of(record.calls, trace.causes, queued, summary.created.timestamp())
-    versions = versions_of(record, trace)
+    versions = _versions(record, trace)
     drawn = {version["prefix"] + step["id"] for version in versions for step in version["steps"]}
     calls = _worth_listing(record.calls, timeline)
     values = {
         name: step.output for name, step in result.steps.items() if step.status == "completed" and drawn
     }
-    room = room_for_each(2 * len(calls) + len(values))
+    room = _room_for_each(2 * len(calls) + len(values))
     if isinstance(header.work, RunnablePlan):
         description, inputs = header.work.ir.description, header.inputs
     else:
@@ -110,9 +105,9 @@ def content_of(record: RunRecord, trace: Trace) -> dict[str, Json]:
         "seconds": timeline.seconds,
         "pauses": timeline.pauses,
         "usage": result.to_dict()["usage"],
-        "inputs": clipped(inputs, room_for_each(1)) if inputs else None,
-        "output": clipped(result.output, room_for_each(1)) if result.status == "completed" else None,
-        "values": [[name, clipped(value, room)] for name, value in values.items()],
+        "inputs": _clipped(inputs, _room_for_each(1)) if inputs else None,
+        "output": _clipped(result.output, _room_for_each(1)) if result.status == "completed" else None,
+        "values": [[name, _clipped(value, room)] for name, value in values.items()],
         "notices": _notices(record),
         "versions": versions,
         "verdicts": result.to_dict().get("verdicts", []),
@@ -126,7 +121,7 @@ def content_of(record: RunRecord, trace: Trace) -> dict[str, Json]:
 
 
 def _worth_listing(calls: list[CallRecord], timeline: Timeline) -> list[CallRecord]:
-    """Of too many, first those that went wrong, then the critical path."""
+    """When there are too many, keeps first those that went wrong, then the critical path."""
     if len(calls) <= _MOST_CALLS:
         return calls
     return sorted(calls, key=lambda call: (call.outcome == "returned", call.id not in timeline.critical))[
@@ -134,8 +129,8 @@ def _worth_listing(calls: list[CallRecord], timeline: Timeline) -> list[CallReco
     ]
 
 
-def _path(call: CallRecord, trace: Trace) -> str:
-    """With the steps around it, also where it is inside a plan that serves as a tool."""
+def _path(call: CallRecord, trace: RunTrace) -> str:
+    """The path of its step, also where it is inside a plan that serves as a tool."""
     step = trace.steps.get(call.step or "")
     if step is None:
         return call.id
@@ -159,17 +154,17 @@ def _call(call: CallRecord, timeline: Timeline, room: int, default_model: str) -
     if call.kind == "model":
         sections = _prompt(call.arguments, room)
     else:
-        sections = [["Subject" if call.kind == "guardrail" else "Arguments", clipped(call.arguments, room)]]
+        sections = [["Subject" if call.kind == "guardrail" else "Arguments", _clipped(call.arguments, room)]]
     if call.outcome == "returned" and call.kind == "model":
         shown["tokens"] = call.result["tokens"]
         reply = call.result["tool_calls"] or call.result["text"]
         sections.append(
-            ["Reply, cut off by the model" if call.result["cut_off"] else "Reply", clipped(reply, room)]
+            ["Reply, cut off by the model" if call.result["cut_off"] else "Reply", _clipped(reply, room)]
         )
     elif call.outcome == "returned":
-        sections.append(["Result", clipped(call.result, room)])
+        sections.append(["Result", _clipped(call.result, room)])
     if call.message:
-        sections.insert(0, ["Note" if call.kind == "person" else "Error", clipped(call.message, room)])
+        sections.insert(0, ["Note" if call.kind == "person" else "Error", _clipped(call.message, room)])
     return shown | {"sections": sections}
 
 
@@ -181,7 +176,7 @@ def _prompt(messages: list[Json], room: int) -> list[Json]:
     sections: list[Json] = [
         [
             f"Prompt: {message['role']}",
-            clipped(message.get("tool_calls") or message["content"], room // len(kept)),
+            _clipped(message.get("tool_calls") or message["content"], room // len(kept)),
         ]
         for message in kept
     ]
@@ -221,11 +216,11 @@ def _notice(kind: str, fault: Fault) -> dict[str, Json]:
     }
 
 
-def room_for_each(values: int) -> int:
-    return min(max(_ROOM // max(values, 1), _LEAST), _MOST)
+def _room_for_each(values: int) -> int:
+    return min(max(_ROOM // max(values, 1), _LEAST_ROOM), _MOST_ROOM)
 
 
-def clipped(value: Json, room: int) -> dict[str, Json]:
+def _clipped(value: Json, room: int) -> dict[str, Json]:
     """`text`, and `cut` if there was more. Text stands as it is, and anything else as JSON."""
     pieces, length = [], 0
     for piece in [value] if isinstance(value, str) and value else _ENCODER.iterencode(value):
@@ -236,10 +231,10 @@ def clipped(value: Json, room: int) -> dict[str, Json]:
     return {"text": well_formed("".join(pieces))}
 
 
-def versions_of(record: RunRecord, trace: Trace) -> list[dict[str, Json]]:
-    """Each has `prefix` (of its ids), `steps` and `drawing`. An agent's also have what it made of them."""
-    if isinstance(work := record.header.work, RunnablePlan):
-        return [_drawn(work.ir, "", trace)]
+def _versions(record: RunRecord, trace: RunTrace) -> list[dict[str, Json]]:
+    """The plan that the run was given, or each that its agent wrote, with its outcome and its changes."""
+    if isinstance(runnable := record.header.work, RunnablePlan):
+        return [_drawn(runnable.ir, "", trace)]
     programs: tuple[Ir, ...] = getattr(record.result, "programs", ())
     versions = []
     before: str | None = None
@@ -251,7 +246,7 @@ def versions_of(record: RunRecord, trace: Trace) -> list[dict[str, Json]]:
                 "version": entry["version"],
                 "status": entry["status"],
                 "findings": [shorten(finding, _LONGEST_LINE) for finding in entry["findings"]],
-                "text": clipped(text, _LONGEST_TEXT),
+                "text": _clipped(text, _LONGEST_TEXT),
                 "changes": None if before is None else _changes(before, text),
             }
         )
@@ -259,7 +254,7 @@ def versions_of(record: RunRecord, trace: Trace) -> list[dict[str, Json]]:
     return versions
 
 
-def _drawn(ir: Ir, prefix: str, trace: Trace) -> dict[str, Json]:
+def _drawn(ir: Ir, prefix: str, trace: RunTrace) -> dict[str, Json]:
     outline = outline_of(ir)
     parts = [
         part for part in all_parts([*outline.main, *outline.on_success, *outline.on_failure]) if part.label

@@ -1,8 +1,7 @@
 """When each call ran, and the critical path: the chain of calls that the run's end had to wait for.
 
+A journal does not store which outcome set off each call, or how each step ended, so `trace_of` replays the run.
 A run can stand still for days, waiting for a person or to be resumed. Such pauses are cut out of the time axis.
-
-What a replay tells of a run besides its calls: how each step ended, and which outcome set off each call.
 """
 
 import re
@@ -18,7 +17,7 @@ from pacc_runtime.drivers.replay import recorded_calls
 from pacc_runtime.events import Event, StepEnded, StepStarted
 from pacc_runtime.journal.entries import History
 
-# A shorter stillness is never cut, and a longer one only if it outlasts all the run's calls.
+# In seconds. A shorter pause is never cut, and a longer one only if it outlasts all the run's calls.
 _SHORTEST_PAUSE = 2.0
 
 _LOOP_INDICES = re.compile(r"(@\d+)+$")
@@ -38,7 +37,7 @@ class Timeline:
 def timeline_of(
     calls: Sequence[CallRecord], causes: Mapping[str, str], queued: Container[str], began: float
 ) -> Timeline:
-    """`queued` are the tools whose `concurrency` can make a call wait its turn."""
+    """`queued` are the tools whose `concurrency` can make a call queue."""
     spans = _spans(calls, causes, began)
     origin = min((start for start, _ in spans.values()), default=began)
     pauses = _pauses([spans[call.id] for call in calls if call.kind != "person"], spans, origin)
@@ -55,7 +54,7 @@ def timeline_of(
     return Timeline(
         placed,
         [(on_axis(start), end - start) for start, end in pauses],
-        _critical_path(calls, {**causes, **_turns(calls, causes, spans, queued)}),
+        _critical_path(calls, {**causes, **_queue_causes(calls, causes, spans, queued)}),
         max((end for _, end in placed.values()), default=0.0),
     )
 
@@ -85,22 +84,22 @@ def _pauses(
     return [(start, end) for start, end in gaps if end - start > max(_SHORTEST_PAUSE, working)]
 
 
-def _turns(
+def _queue_causes(
     calls: Sequence[CallRecord],
     causes: Mapping[str, str],
     spans: Mapping[str, tuple[float, float]],
     queued: Container[str],
 ) -> dict[str, str]:
-    """For each call that waited its turn, the call that made room for it."""
+    """For each call that queued, the call that made room for it."""
     waiting = [call for call in calls if call.kind == "tool" and call.name in queued and call.started]
     ends = sorted((call.name, spans[call.id][1], call.id) for call in waiting)
-    turns = {}
+    made_room = {}
     for call in waiting:
         if position := bisect_left(ends, (call.name, spans[call.id][0], "")):
             name, end, other = ends[position - 1]
             if name == call.name and end > spans.get(causes.get(call.id, ""), (0.0, 0.0))[1]:
-                turns[call.id] = other
-    return turns
+                made_room[call.id] = other
+    return made_room
 
 
 def _critical_path(calls: Sequence[CallRecord], causes: Mapping[str, str]) -> set[str]:
@@ -115,7 +114,7 @@ def _critical_path(calls: Sequence[CallRecord], causes: Mapping[str, str]) -> se
 
 
 @attrs.frozen
-class Trace:
+class RunTrace:
     # By call: the call whose outcome was the last thing that it waited for.
     causes: dict[str, str]
     # By step id without its loop indices: how often it ended in each way, or is `unfinished`.
@@ -131,7 +130,7 @@ class Trace:
         return None
 
 
-def trace_of(header: Header, history: History) -> Trace:
+def trace_of(header: Header, history: History) -> RunTrace:
     machine = header.machine()
     events: list[Event] = []
     machine.events = events
@@ -144,4 +143,4 @@ def trace_of(header: Header, history: History) -> Trace:
     for step_id, state in states.items():
         endings[_LOOP_INDICES.sub("", step_id)][state] += 1
     causes = {call.command.id: by_ending[call.issued - 1] for call in calls if call.issued}
-    return Trace(causes, dict(endings), steps)
+    return RunTrace(causes, dict(endings), steps)
