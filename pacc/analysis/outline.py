@@ -13,7 +13,7 @@ import attrs
 
 from pacc.analysis.bounds import VERDICT_HOOK, most_rounds
 from pacc.analysis.phrases import counted, spelled
-from pacc.model import Plan, Step, step_id
+from pacc.model import Plan, Step, step_id, walk_steps
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of, walk
 from pacc_runtime.ir.operands import Operand, reads
@@ -208,10 +208,8 @@ def _by_id(steps: Sequence[Step] | None, parent: str | None) -> dict[str, Step]:
 
 def _named(step: Step) -> Iterator[str]:
     """Also what the steps inside it depend on, since a block waits for those."""
-    yield from step.depends_on or ()
-    for block in (step.steps, step.then, step.else_):
-        for inner in block or ():
-            yield from _named(inner)
+    for _, inner in walk_steps([step]):
+        yield from inner.depends_on or ()
 
 
 def _is_tried(node: Node) -> bool:
