@@ -35,7 +35,7 @@ from pacc_runtime.options import LINE, MODEL_LIMITS, RUN_LIMITS, Kind, count, on
 if TYPE_CHECKING:
     from pacc.engine.options import RunOptions
 
-FILE_NAME = "pacc.toml"
+_FILE_NAME = "pacc.toml"
 _TABLES = ("mcpServers", "overrides", "models", "limits", "agent", "temporal", "policy", *PACKS_WITH_SETTINGS)
 _URL = Kind(
     "an http or https URL with no login in it",
@@ -143,14 +143,14 @@ class Config:
         return cast("RunOptions", {name: value for name, value in options.items() if value is not None})
 
 
-def load_config(path: str | os.PathLike[str] = FILE_NAME) -> Config:
+def load_config(path: str | os.PathLike[str] = _FILE_NAME) -> Config:
     """Read a configuration file. Raises `UsageError`, which names the key at fault."""
     return _read_config(Path(path))
 
 
 def find_config(folder: str | os.PathLike[str] = ".") -> Config:
     """The folder's `pacc.toml`, or else the empty configuration. No other folder is searched."""
-    path = Path(folder, FILE_NAME)
+    path = Path(folder, _FILE_NAME)
     return load_config(path) if os.path.lexists(path) else Config()
 
 

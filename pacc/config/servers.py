@@ -14,7 +14,7 @@ from pacc_runtime.suggest import nearest
 from pacc_runtime.text.lenient import ReadError, read_json
 from pacc_runtime.text.places import Place, Source
 
-DEFAULT_CALL_TIMEOUT = 120.0
+_DEFAULT_CALL_TIMEOUT = 120.0
 
 _WORD = Kind("text in quotes", lambda value: TEXT.holds(value) or type(value) in (int, bool))
 _WORDS = Kind('a list, as in `["a", "b"]`', lambda v: isinstance(v, list) and all(map(_WORD.holds, v)))
@@ -60,7 +60,7 @@ class ServerEntry:
     overrides: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
     # None leaves it to each tool's annotations.
     untrusted: bool | None = None
-    timeout: float = DEFAULT_CALL_TIMEOUT
+    timeout: float = _DEFAULT_CALL_TIMEOUT
 
 
 def read_server_file(path: Path) -> tuple[ServerEntry, ...] | None:
@@ -87,11 +87,11 @@ def read_server_file(path: Path) -> tuple[ServerEntry, ...] | None:
 
 def read_servers(table: Table, *, shared: bool = False) -> tuple[ServerEntry, ...]:
     """A `shared` file may hold other clients' keys. One that looks like a misspelling of ours is still an error."""
-    tables = [_in_our_words(each) if shared else each for each in table.children().values()]
+    tables = [_with_our_keys(each) if shared else each for each in table.children().values()]
     return tuple(_entry(each) for each in tables if each.values.get("disabled") is not True)
 
 
-def _in_our_words(table: Table) -> Table:
+def _with_our_keys(table: Table) -> Table:
     values: dict[str, Any] = {}
     for key, value in table.values.items():
         if (key, value) == ("enabled", False):

@@ -1,6 +1,6 @@
 """JSON values as they travel through a run.
 
-Whatever enters a run is checked at the door, so inside it a value is made of exactly None, bool, int, float,
+Whatever enters a run is checked first, so inside it a value is made of exactly None, bool, int, float,
 str, list and dict, with text keys, finite numbers and no lone surrogates.
 Values are shared, and never changed.
 """

@@ -1,6 +1,6 @@
-"""Reads CSV as spreadsheets and people save it. No text is dropped, and what is ambiguous is refused.
+"""Reads and writes CSV as spreadsheets and people save it.
 
-Between the cells of a CSV file and values: numbers on the way in, and text that stays text on the way out.
+Reading drops no text, and refuses what is ambiguous. Writing keeps text from becoming a formula or a number.
 """
 
 import csv
@@ -47,14 +47,14 @@ def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
-class Table(NamedTuple):
+class CsvTable(NamedTuple):
     columns: list[str]
     rows: list[dict[str, Any]]
     # Where each row starts in the file.
     lines: list[int]
 
 
-def convert_numbers(table: Table, column: str, decimal: str | None, path: str) -> None:
+def convert_numbers(table: CsvTable, column: str, decimal: str | None, path: str) -> None:
     """Make a column's cells numbers, and its empty cells null. One decimal mark must fit them all."""
     if not table.columns:
         raise ToolError(f"`{path}` is empty, so it has no column `{column[:100]}`.")
@@ -105,7 +105,7 @@ def _number(cell: str, mark: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def unguarded(cell: str) -> str:
+def _unguarded(cell: str) -> str:
     """A cell without the apostrophe that kept it text."""
     if cell.startswith("'") and (_FORMULA.match(cell) or _FRAGILE_DIGITS.match(cell)):
         return cell[1:]
@@ -179,7 +179,7 @@ class _Body(NamedTuple):
 
 def read_table(
     text: str, path: str, *, delimiter: str | None, skip_lines: int | None, header: bool, extra_cells: bool
-) -> Table:
+) -> CsvTable:
     # The limit is the whole process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     declared = _SEP_LINE.match(text)
@@ -187,7 +187,7 @@ def read_table(
     delimiter = delimiter or (declared[2] if declared else _detect_delimiter(body))
     rows = list(body.rows(delimiter, spaced=_is_spaced(body, delimiter)))
     if not rows:
-        return Table([], [], [])
+        return CsvTable([], [], [])
     if len(rows[0].cells) > 1:
         rows = [row for row in rows if row.cells != [""]]
     if not header:
@@ -283,16 +283,16 @@ def _check_widths(rows: list[_Row], path: str) -> None:
             )
 
 
-def _table(header: list[str], rows: list[_Row], path: str) -> Table:
+def _table(header: list[str], rows: list[_Row], path: str) -> CsvTable:
     filled = {index for row in rows for index, cell in enumerate(row.cells) if cell.strip()}
-    names = _names([unguarded(cell.strip()) for cell in header], filled)
+    names = _names([_unguarded(cell.strip()) for cell in header], filled)
     if len(names) * len(rows) > _MAX_CELLS:
         raise ToolError(f"`{path}` has more than the limit of {_MAX_CELLS:,} cells.")
     records = [
-        {name: unguarded(cells[index]) if index < len(cells) else "" for index, name in names.items()}
+        {name: _unguarded(cells[index]) if index < len(cells) else "" for index, name in names.items()}
         for _, cells in rows
     ]
-    return Table(list(names.values()), records, [row.line for row in rows])
+    return CsvTable(list(names.values()), records, [row.line for row in rows])
 
 
 def _names(header: list[str], filled: set[int]) -> dict[int, str]:

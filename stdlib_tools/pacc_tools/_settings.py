@@ -13,7 +13,7 @@ _TEXTS = Kind(
 )
 
 
-class Settings:
+class PackSettings:
     def __init__(self, pack: str, table: Mapping[str, Any], keys: Sequence[str]) -> None:
         if not isinstance(table, Mapping):
             raise ValueError(f"The settings of the `{pack}` pack must be a table.")

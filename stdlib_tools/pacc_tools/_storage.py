@@ -31,7 +31,7 @@ _CAUTIOUS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getatt
 _LOCKS = [threading.Lock() for _ in range(64)]
 
 
-class Text(NamedTuple):
+class FileText(NamedTuple):
     content: str
     encoding: str = "utf-8"
     # The byte order mark, which is no part of the content.
@@ -48,14 +48,14 @@ def check_size(size: int, path: str) -> None:
         raise ToolError(f"`{path}` is, or would be, larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
 
 
-def read_text(real: Path, path: str, encoding: str | None = None) -> Text:
+def read_text(real: Path, path: str, encoding: str | None = None) -> FileText:
     with refusing("read", path), open(os.open(real, os.O_RDONLY | _CAUTIOUS), "rb") as file:
         check_size(os.fstat(file.fileno()).st_size, path)
         data = file.read()
     return _decode(data, path, encoding, whole=True)
 
 
-def write_text(real: Path, path: str, text: Text) -> None:
+def write_text(real: Path, path: str, text: FileText) -> None:
     data = text.mark + _encode(text.content, text.encoding, path)
     check_size(len(data), path)
     with refusing("write", path):
@@ -70,7 +70,7 @@ def write_text(real: Path, path: str, text: Text) -> None:
 def append_text(real: Path, path: str, content: str) -> None:
     """Add to a file in its own encoding, at a cost that does not grow with the file."""
     if not os.path.exists(real):
-        write_text(real, path, Text(content))
+        write_text(real, path, FileText(content))
         return
     with refusing("write", path):
         _check_writable(real, path)
@@ -135,7 +135,7 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> Text:
+def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> FileText:
     encoding = file_encoding(asked) if asked else json.detect_encoding(data)
     try:
         # Incremental, since a sample may end in the middle of a character.
@@ -156,8 +156,8 @@ def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> Text:
     for mark, name in _MARKS.items():
         if data.startswith(mark) and name.startswith(encoding.removesuffix("-sig")):
             # A codec that is told its byte order leaves the mark in the text.
-            return Text(content[1:] if name == encoding else content, name, mark)
-    return Text(content, encoding)
+            return FileText(content[1:] if name == encoding else content, name, mark)
+    return FileText(content, encoding)
 
 
 def file_encoding(asked: str) -> str:

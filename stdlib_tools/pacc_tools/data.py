@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pacc_runtime import ToolContext, ToolError, parse_json, tool
 from pacc_tools._csv import convert_numbers, read_table, table_lines
-from pacc_tools._storage import Text, check_size, lock_for, read_text, write_text
+from pacc_tools._storage import FileText, check_size, lock_for, read_text, write_text
 from pacc_tools._workspace import Workspace
 
 _Encoding = Annotated[str | None, 'Only for a file that is not Unicode, such as "cp1252".']
@@ -115,7 +115,7 @@ def _write(path: str, content: str, context: ToolContext) -> str:
     workspace = Workspace(context)
     real = workspace.file(path)
     with lock_for(real):
-        write_text(real, path, Text(content))
+        write_text(real, path, FileText(content))
     return workspace.name(real)
 
 

@@ -7,9 +7,16 @@ from collections.abc import Iterator
 from typing import Annotated, TypedDict
 
 from pacc_runtime import ToolContext, ToolError, tool
-from pacc_tools._listing import find_files
-from pacc_tools._storage import Text, append_text, check_size, lock_for, make_folders, read_text, write_text
-from pacc_tools._workspace import Workspace, refusing
+from pacc_tools._storage import (
+    FileText,
+    append_text,
+    check_size,
+    lock_for,
+    make_folders,
+    read_text,
+    write_text,
+)
+from pacc_tools._workspace import Workspace, find_files, refusing
 
 _MAX_LISTED = 100_000
 _MAX_MATCHES = 10_000
@@ -48,7 +55,7 @@ def write_file(path: str, content: str, *, context: ToolContext) -> str:
     workspace = Workspace(context)
     real = workspace.file(path)
     with lock_for(real):
-        write_text(real, path, Text(content))
+        write_text(real, path, FileText(content))
     return workspace.name(real)
 
 
@@ -102,7 +109,7 @@ def assemble_files(
         size += len(separator) + len(parts[-1])
         check_size(size, output_path)
     with lock_for(output):
-        write_text(output, output_path, Text(separator.join(parts)))
+        write_text(output, output_path, FileText(separator.join(parts)))
     return workspace.name(output)
 
 

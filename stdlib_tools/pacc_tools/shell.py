@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from pacc_runtime import OutcomeUnknown, Tool, ToolContext, ToolError, tool
-from pacc_tools._settings import Settings, listed, suggestion
+from pacc_tools._settings import PackSettings, listed, suggestion
 from pacc_tools._workspace import Workspace
 
 __all__ = ["tools"]
@@ -33,7 +33,7 @@ def tools(settings: Mapping[str, Any]) -> list[Tool[..., Any]]:
     """The pack's tools, for the `[shell]` table of pacc.toml. Raises ValueError for a bad or missing setting."""
     if os.name != "posix":
         raise ValueError("The `shell` pack needs process groups, which Windows does not have.")
-    table = Settings("shell", settings, _KEYS)
+    table = PackSettings("shell", settings, _KEYS)
     programs = _programs(table)
     variables = (*_USUAL_VARIABLES, *_variables(table))
     timeout, limit = table.seconds("timeout", 60), table.size("max_bytes", 1 << 20)
@@ -80,7 +80,7 @@ def tools(settings: Mapping[str, Any]) -> list[Tool[..., Any]]:
     return [run_command]
 
 
-def _programs(table: Settings) -> dict[str, str]:
+def _programs(table: PackSettings) -> dict[str, str]:
     """The entries of `allow`, by the names that plans use."""
     programs: dict[str, str] = {}
     for written in table.allowlist("programs", "git"):
@@ -96,7 +96,7 @@ def _programs(table: Settings) -> dict[str, str]:
     return programs
 
 
-def _variables(table: Settings) -> list[str]:
+def _variables(table: PackSettings) -> list[str]:
     names = table.texts("env")
     if not all(map(_VARIABLE.fullmatch, names)):
         raise table.error("env", 'must list names of environment variables, without values: `["CI"]`.')

@@ -11,7 +11,15 @@ import pytest
 
 from pacc import ToolError
 from pacc_tools import http
-from pacc_tools.http._policy import HostPattern, Origin, Policy, Scrubber, address_of, canonical, is_public
+from pacc_tools.http._policy import (
+    HostPattern,
+    HttpPolicy,
+    Origin,
+    Scrubber,
+    address_of,
+    canonical,
+    is_public,
+)
 
 PRIVATE = """
     127.0.0.1 127.1 2130706433 0x7f000001 0177.0.0.1 0x7f.1 0 0.0.0.0 10.0.0.1 172.16.0.1 192.168.1.1 169.254.0.7
@@ -73,14 +81,14 @@ def test_host_patterns(pattern, target, matches):
 def test_private_addresses_must_be_listed(settings, host, found, usable):
     arguments = origin(host), list(map(address_of, found))
     if usable:
-        assert list(map(str, Policy(settings).usable(*arguments))) == usable
+        assert list(map(str, HttpPolicy(settings).usable(*arguments))) == usable
     else:
         with pytest.raises(ToolError, match="not a public address"):
-            Policy(settings).usable(*arguments)
+            HttpPolicy(settings).usable(*arguments)
 
 
 def test_configured_headers_need_https_unless_told_otherwise():
-    policy = Policy({"allow": ["*"], "headers": {"a.test": {"X-A": "1"}, "http://b.test": {"X-B": "2"}}})
+    policy = HttpPolicy({"allow": ["*"], "headers": {"a.test": {"X-A": "1"}, "http://b.test": {"X-B": "2"}}})
     assert policy.headers_for(origin("a.test")) == {"x-a": "1"}
     assert policy.headers_for(origin("b.test", 80, "http")) == {"x-b": "2"}
     with pytest.raises(ToolError, match="not sent unencrypted"):

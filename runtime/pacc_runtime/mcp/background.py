@@ -23,17 +23,17 @@ _SECONDS_TO_CLOSE = 8.0
 _lock = threading.Lock()
 # By process, since a forked child has none of its parent's threads.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
-# Each ends when it is asked to, by its event.
-_residents: dict[asyncio.Task[None], asyncio.Event] = {}
+# Long-lived tasks, each with the event that asks it to end.
+_tasks: dict[asyncio.Task[None], asyncio.Event] = {}
 
 
-def submit(work: Coroutine[Any, Any, _T]) -> Future[_T]:
+def submit(coroutine: Coroutine[Any, Any, _T]) -> Future[_T]:
     # An empty context, since the caller's may say that trio is running.
-    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, _loop())
+    return contextvars.Context().run(asyncio.run_coroutine_threadsafe, coroutine, _loop())
 
 
-async def perform(work: Coroutine[Any, Any, _T]) -> _T:
-    """Await work from another loop. Cancelling the caller cancels it."""
+async def perform(coroutine: Coroutine[Any, Any, _T]) -> _T:
+    """Await a coroutine from another loop. Cancelling the caller cancels it."""
     finished = anyio.Event()
     native: Any = anyio.lowlevel.current_token().native_token
     call_soon = getattr(native, "call_soon_threadsafe", None) or native.run_sync_soon
@@ -43,7 +43,7 @@ async def perform(work: Coroutine[Any, Any, _T]) -> _T:
         with contextlib.suppress(RuntimeError):
             call_soon(finished.set)
 
-    future = submit(work)
+    future = submit(coroutine)
     future.add_done_callback(wake)
     try:
         await finished.wait()
@@ -52,11 +52,11 @@ async def perform(work: Coroutine[Any, Any, _T]) -> _T:
     return future.result()
 
 
-def reside(work: Coroutine[Any, Any, None], leave: asyncio.Event) -> asyncio.Task[None]:
-    """From the loop itself: start work that lasts until `leave` is set, as it is when the process exits."""
-    task = asyncio.create_task(work, context=contextvars.Context())
-    _residents[task] = leave
-    task.add_done_callback(_residents.pop)
+def start_task(coroutine: Coroutine[Any, Any, None], stop: asyncio.Event) -> asyncio.Task[None]:
+    """From the loop itself: start a task that lasts until `stop` is set, as it is when the process exits."""
+    task = asyncio.create_task(coroutine, context=contextvars.Context())
+    _tasks[task] = stop
+    task.add_done_callback(_tasks.pop)
     return task
 
 
@@ -70,12 +70,12 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:
-    async def dismiss() -> None:
-        if tasks := [task for task in _residents if task.get_loop() is loop]:
+    async def stop_all() -> None:
+        if tasks := [task for task in _tasks if task.get_loop() is loop]:
             for task in tasks:
-                _residents[task].set()
+                _tasks[task].set()
             await asyncio.wait(tasks)
 
     if _loops.get(os.getpid()) is loop:
         with contextlib.suppress(TimeoutError, KeyboardInterrupt):
-            submit(dismiss()).result(_SECONDS_TO_CLOSE)
+            submit(stop_all()).result(_SECONDS_TO_CLOSE)

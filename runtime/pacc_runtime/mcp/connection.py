@@ -2,7 +2,7 @@
 
 | What became of a call | It raises | So a write that is not idempotent |
 |---|---|---|
-| It never went out, or was turned away at the door | ToolError | may be retried |
+| It never went out, or was refused before it ran | ToolError | may be retried |
 | The server answered with an error | ServerError | fails, and is not retried |
 | It went out, and no readable answer came | OutcomeUnknown | waits for a person |
 """
@@ -27,7 +27,7 @@ from pacc_runtime.mcp.transports import ErrorStream, collect_statuses, over_http
 from pacc_runtime.values import Json, shorten
 
 _MAX_PAGES = 1_000
-_SECONDS_TO_SHOW_LIFE = 3.0
+_HEALTH_CHECK_SECONDS = 3.0
 _SHOWN_OF_STDERR = 600
 _TURNED_AWAY = (401, 403, 429)
 _UNANSWERED = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT, mcp_types.PARSE_ERROR)
@@ -46,31 +46,31 @@ class Connection:
     def __init__(self, address: Address, secrets: Secrets) -> None:
         self._address, self._secrets = address, secrets
         self._errors = ErrorStream() if address.command else None
-        self._leave = asyncio.Event()
+        self._stop = asyncio.Event()
         self._settled = asyncio.Event()
         self._client: Client | None = None
         self._failure = "was closed."
         self._is_lost = False
         self._calls = 0
-        self._examination: asyncio.Task[None] | None = None
-        self._life = background.reside(self._live(), self._leave)
+        self._health_check: asyncio.Task[None] | None = None
+        self._task = background.start_task(self._run(), self._stop)
 
     async def is_usable(self) -> bool:
         """True also while it is still opening."""
-        if self._life.get_loop() is not asyncio.get_running_loop():
+        if self._task.get_loop() is not asyncio.get_running_loop():
             return False
-        if self._examination is not None:
-            await asyncio.shield(self._examination)
+        if self._health_check is not None:
+            await asyncio.shield(self._health_check)
         if self._is_lost or (self._errors and self._errors.has_closed):
             self._retire()
-        if self._leave.is_set():
+        if self._stop.is_set():
             # Two processes of one server may not be able to share its files.
-            await asyncio.wait([self._life])
-        return not (self._is_lost or self._life.done())
+            await asyncio.wait([self._task])
+        return not (self._is_lost or self._task.done())
 
     def close(self) -> None:
         """From any thread."""
-        self._life.get_loop().call_soon_threadsafe(self._leave.set)
+        self._task.get_loop().call_soon_threadsafe(self._stop.set)
 
     async def list_tools(self) -> list[Json]:
         client = await self._opened()
@@ -101,10 +101,10 @@ class Connection:
             return _as_json(await client.call_tool(tool, arguments))
         except asyncio.CancelledError:
             if self._calls == 1:
-                self._examination = asyncio.create_task(self._examine(client))
+                self._health_check = asyncio.create_task(self._check_health(client))
             raise
         except Exception as error:
-            raise await self._verdict(error, seen) from None
+            raise await self._error_for(error, seen) from None
         finally:
             self._calls -= 1
             if self._is_lost:
@@ -116,7 +116,7 @@ class Connection:
             raise ToolError(self._sentence(self._failure))
         return self._client
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         address = self._address
         transport = over_stdio(address, self._errors) if self._errors else over_http(address)
         seen = collect_statuses()
@@ -125,7 +125,7 @@ class Connection:
                 group.start_soon(self._limit_opening, group.cancel_scope)
                 async with Client(transport, cache=None, validate_tool_results=False) as self._client:
                     self._settled.set()
-                    await self._leave.wait()
+                    await self._stop.wait()
                 group.cancel_scope.cancel()
             if not self._settled.is_set():
                 raise TimeoutError
@@ -138,14 +138,14 @@ class Connection:
 
     async def _limit_opening(self, scope: anyio.CancelScope) -> None:
         with anyio.move_on_after(self._address.startup_timeout):
-            await self._leave.wait()
+            await self._stop.wait()
         if not self._settled.is_set():
             scope.cancel()
 
-    async def _examine(self, client: Client) -> None:
+    async def _check_health(self, client: Client) -> None:
         """After the last call in flight was given up: a server that answers nothing at all is replaced."""
         try:
-            with anyio.fail_after(_SECONDS_TO_SHOW_LIFE):
+            with anyio.fail_after(_HEALTH_CHECK_SECONDS):
                 await client.list_tools()
         except Exception:
             self._retire()
@@ -154,9 +154,9 @@ class Connection:
         """Take no more calls, and close once those in flight have ended."""
         self._is_lost = True
         if not self._calls:
-            self._leave.set()
+            self._stop.set()
 
-    async def _verdict(self, error: Exception, seen: list[int]) -> Exception:
+    async def _error_for(self, error: Exception, seen: list[int]) -> Exception:
         if isinstance(error, SessionNotFoundError):
             self._is_lost = True
             return SessionLost(self._sentence("has lost the session."))
@@ -196,7 +196,7 @@ class Connection:
         if self._errors is None:
             return ""
         # Hidden before it is cut, so that no part of a secret is left.
-        text = " ".join(_NOISE.sub("", self._secrets.hide(await self._errors.last_words())).split())
+        text = " ".join(_NOISE.sub("", self._secrets.hide(await self._errors.final_output())).split())
         shown = text if len(text) <= _SHOWN_OF_STDERR else f"...{text[-_SHOWN_OF_STDERR:]}"
         return f" Its standard error ends with: {shown}" if shown else ""
 

@@ -1,4 +1,4 @@
-"""A server, across its connections: one opens when it is needed, and again after a death.
+"""A server, across its connections: one opens when it is needed, and again after one is lost.
 
 Equal addresses share a server. It is closed when the last of its tools is collected, or when the process exits.
 """
@@ -94,7 +94,7 @@ class Server:
 
 @attrs.frozen
 class RemoteFunction:
-    """Stands where a tool has its function."""
+    """The function of a tool that an MCP server runs."""
 
     server: Server
     tool: str

@@ -1,6 +1,6 @@
-"""A tool's spec, from a server's description of it. Annotations are hints, and a missing one means the worst.
+"""A server's tools and their results, translated from the protocol's JSON.
 
-What the result of an MCP call is worth to a plan.
+Annotations are hints, and a missing one means the worst.
 """
 
 import json

@@ -47,7 +47,7 @@ class ErrorStream:
                 self._tail = (self._tail + chunk)[-_KEPT_BYTES:]
         self.has_closed = True
 
-    async def last_words(self) -> str:
+    async def final_output(self) -> str:
         with anyio.move_on_after(1):
             while not self.has_closed:
                 await anyio.sleep(0.01)

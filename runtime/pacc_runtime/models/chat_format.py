@@ -15,7 +15,7 @@ _OUT_OF_ROOM = ("length", "max_tokens", "model_length")
 
 
 class Conversation:
-    """A request's messages and tools under names that the protocol allows, and the way back."""
+    """A request's messages and tools under names that the protocol allows. A reply gets the real names back."""
 
     def __init__(self, request: ModelRequest) -> None:
         earlier = [call for message in request.messages for call in message.get("tool_calls") or ()]

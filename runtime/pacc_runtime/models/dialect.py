@@ -10,7 +10,7 @@ from collections.abc import Hashable
 import attrs
 
 from pacc_runtime.models.chat_format import Conversation
-from pacc_runtime.models.failures import Cause, Failure
+from pacc_runtime.models.failures import Cause, RequestFailure
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.models.strict_schema import derive, simplify
 from pacc_runtime.values import Json
@@ -75,7 +75,7 @@ class Negotiation:
             body["response_format"]["json_schema"] = schema
         return body
 
-    def concede(self, failure: Failure) -> bool:
+    def concede(self, failure: RequestFailure) -> bool:
         """Give up what the server seems to have refused. False if nothing is left that could be the cause."""
         # Some servers report a request that they cannot handle as their own failure.
         if failure.cause is not Cause.REJECTED and failure.status not in (500, 501):

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 import attrs
 
 from pacc_runtime.models.endpoint import Endpoint
-from pacc_runtime.models.transport import Response
+from pacc_runtime.models.transport import RawResponse
 from pacc_runtime.values import Json, as_text
 
 
@@ -53,7 +53,7 @@ _WORDING_LENGTH = 4000
 
 
 @attrs.define
-class Failure(Exception):
+class RequestFailure(Exception):
     cause: Cause
     # The server's or the system's own explanation. It may hold secrets.
     detail: str = attrs.field(default="", repr=False)
@@ -77,8 +77,8 @@ class Failure(Exception):
         return text if text.endswith((".", "?", "!")) else text + "."
 
 
-def read_completion(response: Response) -> dict[str, Json]:
-    """The JSON object of a successful response. Raises Failure for any other."""
+def read_completion(response: RawResponse) -> dict[str, Json]:
+    """The JSON object of a successful response. Raises RequestFailure for any other."""
     try:
         body = json.loads(response.text)
     except (ValueError, RecursionError):
@@ -88,7 +88,7 @@ def read_completion(response: Response) -> dict[str, Json]:
         error = body if body is not None else "" if is_page else response.text
         raise _failure(response.status, error, response.headers, is_page)
     if not isinstance(body, dict):
-        raise Failure(Cause.WEB_PAGE) if is_page else Failure(Cause.NOT_JSON, response.text)
+        raise RequestFailure(Cause.WEB_PAGE) if is_page else RequestFailure(Cause.NOT_JSON, response.text)
     match body:
         # Routers commit to a 200 before the provider behind them has answered.
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
@@ -98,12 +98,12 @@ def read_completion(response: Response) -> dict[str, Json]:
     return body
 
 
-def _failure(status: int | None, error: Json, headers: Mapping[str, str], is_page: bool) -> Failure:
+def _failure(status: int | None, error: Json, headers: Mapping[str, str], is_page: bool) -> RequestFailure:
     wording = as_text(error)[:_WORDING_LENGTH].lower()
     cause = _cause(status or 400, wording)
     if is_page and cause in (Cause.REJECTED, Cause.NO_API, Cause.FORBIDDEN):
         cause = Cause.WEB_PAGE
-    return Failure(cause, _detail(error), status, wording, _retry_after(headers))
+    return RequestFailure(cause, _detail(error), status, wording, _retry_after(headers))
 
 
 def _cause(status: int, wording: str) -> Cause:

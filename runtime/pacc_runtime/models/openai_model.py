@@ -12,14 +12,14 @@ from pacc_runtime.models import transport
 from pacc_runtime.models.chat_format import Conversation
 from pacc_runtime.models.dialect import Dialect, Negotiation
 from pacc_runtime.models.endpoint import DEFAULT_URL, Endpoint, is_http_url, without_credentials
-from pacc_runtime.models.failures import Cause, Failure, read_completion
+from pacc_runtime.models.failures import Cause, RequestFailure, read_completion
 from pacc_runtime.models.protocol import ModelReply, ModelRequest
 from pacc_runtime.options import LINE, MODEL_LIMITS
 from pacc_runtime.values import Json, well_formed
 
 FIRST_BACKOFF_SECONDS = 0.5
-MAX_BACKOFF_SECONDS = 8.0
-MAX_RETRY_AFTER_SECONDS = 60.0
+_MAX_BACKOFF_SECONDS = 8.0
+_MAX_RETRY_AFTER_SECONDS = 60.0
 
 
 class OpenAIModel:
@@ -99,7 +99,7 @@ class OpenAIModel:
         while True:
             try:
                 return await self._post({"model": self.name, **negotiation.body()})
-            except Failure as failure:
+            except RequestFailure as failure:
                 if negotiation.concede(failure):
                     continue
                 delay = self._delay_after(failure, attempt)
@@ -110,9 +110,9 @@ class OpenAIModel:
         try:
             response = await transport.post(self._endpoint, body, self._timeout)
         except transport.Unreachable as error:
-            raise Failure(Cause.UNREACHABLE, str(error)) from None
+            raise RequestFailure(Cause.UNREACHABLE, str(error)) from None
         except transport.Dropped as error:
-            raise Failure(Cause.DROPPED, str(error)) from None
+            raise RequestFailure(Cause.DROPPED, str(error)) from None
         except TimeoutError:
             raise ModelError(
                 f"The model `{self.name}` at {self._endpoint.public_url} timed out: "
@@ -121,17 +121,17 @@ class OpenAIModel:
         self._has_answered = True
         return read_completion(response)
 
-    def _delay_after(self, failure: Failure, attempt: int) -> float:
+    def _delay_after(self, failure: RequestFailure, attempt: int) -> float:
         """The seconds to wait before the next attempt. Raises ModelError if there is to be none."""
         # A server that has answered before is probably restarting. Otherwise the address is probably wrong.
         restarting = failure.cause is Cause.UNREACHABLE and self._has_answered
         notes = [f"after {attempt} attempts"] if attempt > 1 else []
         if (failure.transient or restarting) and attempt <= self._retries:
             if failure.retry_after is None:
-                backoff = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(attempt - 1, 32), MAX_BACKOFF_SECONDS)
+                backoff = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(attempt - 1, 32), _MAX_BACKOFF_SECONDS)
                 # Calls that were turned away together should not come back together.
                 return backoff * random.uniform(0.75, 1)
-            if failure.retry_after <= MAX_RETRY_AFTER_SECONDS:
+            if failure.retry_after <= _MAX_RETRY_AFTER_SECONDS:
                 return failure.retry_after * random.uniform(1, 1.25)
             notes.append(f"asking for a wait of {failure.retry_after:.0f} s")
         raise ModelError(failure.explain(self.name, self._endpoint, *notes)) from None

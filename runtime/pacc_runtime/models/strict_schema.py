@@ -5,11 +5,7 @@ for an optional field that is left out. Where a schema has no strict form (open 
 nesting), optional fields stay optional and the server is asked to do its best. Constraints that servers lack
 are dropped, never tightened: the caller validates the restored reply against the original.
 
-A schema that was derived for a server, and the way from its replies back to the original shape.
-
-Restoring only undoes the derivation. It repairs nothing, and text with nothing to undo is left as it is.
-
-The constraints on single values that servers can enforce. The rest are left to the caller's validation.
+Restoring a reply only undoes the derivation. It repairs nothing, and text with nothing to undo is left as it is.
 """
 
 import json
@@ -51,7 +47,7 @@ _TYPE_NAMES: dict[type, str] = {
 
 
 @attrs.define
-class Fields:
+class _FieldChanges:
     """How a derived object's properties differ from the original's."""
 
     properties: dict[str, Schema] = attrs.Factory(dict)
@@ -68,11 +64,11 @@ class DerivedSchema:
     # The root's only key, if the original's root is no object.
     wrapper: str | None
     # By the identity of an object's `properties`.
-    fields: dict[int, Fields]
+    fields: dict[int, _FieldChanges]
 
     def restore(self, text: str) -> str:
         try:
-            reply = json.loads(_without_dressing(text), object_pairs_hook=_without_duplicates)
+            reply = json.loads(_without_thinking_and_fence(text), object_pairs_hook=_without_duplicates)
             if self.wrapper and isinstance(reply, dict) and list(reply) == [self.wrapper]:
                 schema = self.schema["properties"][self.wrapper]
                 return dump(_Restorer(self).restore(reply[self.wrapper], schema)[0])
@@ -81,83 +77,6 @@ class DerivedSchema:
             return text if value == reply else dump(value)
         except (ValueError, RecursionError):
             return text
-
-
-def _without_dressing(text: str) -> str:
-    """A server that only shows the derived schema to its model lets thoughts and a fence through."""
-    text = text.strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
-    fenced = _FENCE.fullmatch(text)
-    return fenced[1] if fenced else text
-
-
-def _without_duplicates(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise ValueError("Rewriting this object would hide that it repeats a key.")
-    return members
-
-
-class _Restorer:
-    """Each method gives the restored value and how badly it fits, which picks a union's branch."""
-
-    def __init__(self, derived: DerivedSchema) -> None:
-        self._derived = derived
-        # Without this, unions inside unions would take exponential time.
-        self._choices: dict[tuple[int, int], tuple[Json, float]] = {}
-
-    def restore(self, value: Json, schema: Schema) -> tuple[Json, float]:
-        if "$ref" in schema:
-            return self.restore(value, self._derived.schema["$defs"][schema["$ref"].rpartition("/")[2]])
-        if "anyOf" in schema:
-            return self._choose(value, schema["anyOf"])
-        kind, wanted = type_of(value), schema.get("type")
-        if wanted is None:
-            return value, 0
-        if kind != wanted and not {kind, wanted} <= {"integer", "number"}:
-            return value, 1
-        if kind == "object":
-            return self._object(value, schema)
-        if kind == "array":
-            return self._array(value, schema)
-        return value, "enum" in schema and value not in schema["enum"]
-
-    def _choose(self, value: Json, branches: list[Schema]) -> tuple[Json, float]:
-        key = id(value), id(branches)
-        if key not in self._choices:
-            self._choices[key] = min((self.restore(value, branch) for branch in branches), key=lambda r: r[1])
-        return self._choices[key]
-
-    def _object(self, value: dict[str, Json], schema: Schema) -> tuple[Json, float]:
-        fields = self._derived.fields[id(schema["properties"])]
-        others = schema["additionalProperties"]
-        faults: float = sum(key not in value for key in schema["required"])
-        restored = {}
-        for key, item in value.items():
-            if item is None and key in fields.optional:
-                continue
-            member = fields.properties.get(key, others)
-            item, fault = self.restore(item, member) if isinstance(member, dict) else (item, not member)
-            name = fields.renamed.get(key, key)
-            restored[key if name in value else name] = item
-            faults += fault
-        return restored, _misfit(faults)
-
-    def _array(self, value: list[Json], schema: Schema) -> tuple[Json, float]:
-        first, rest = schema.get("prefixItems", ()), schema.get("items", {})
-        items = [self.restore(item, first[i] if i < len(first) else rest) for i, item in enumerate(value)]
-        wrong_length = not schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value))
-        return [item for item, _ in items], _misfit(wrong_length + sum(fault for _, fault in items))
-
-
-def _misfit(faults: float) -> float:
-    """Below 1, since a value of the right type fits better than one of the wrong type, whatever is in it."""
-    return faults / (faults + 1)
-
-
-class _NoStrictForm(Exception):
-    pass
 
 
 def derive(schema: Schema) -> DerivedSchema:
@@ -175,6 +94,10 @@ def simplify(parameters: Schema) -> Schema:
     return derived.schema
 
 
+class _NoStrictForm(Exception):
+    pass
+
+
 class _Deriver:
     def __init__(self, root: Schema, *, strict: bool) -> None:
         self._root = root
@@ -182,7 +105,7 @@ class _Deriver:
         self._budget = _MAX_NODES
         self._names: dict[str, str] = {}
         self._pending: list[str] = []
-        self._fields: dict[int, Fields] = {}
+        self._fields: dict[int, _FieldChanges] = {}
 
     def derive(self) -> DerivedSchema:
         schema = self._node(self._flatten(self._root), 0, 1)
@@ -229,7 +152,7 @@ class _Deriver:
                 if any(key in shared for key in _SHAPING):
                     branches = [{"allOf": [branch, shared]} for branch in branches if branch is not False]
                 return [self._node(branch, depth, level) for branch in branches if branch is not False]
-        return [self._typed(schema, kind, depth, level) for kind in declared_types(schema)]
+        return [self._typed(schema, kind, depth, level) for kind in _declared_types(schema)]
 
     def _constants(self, values: list[Json], depth: int, level: int) -> list[Schema]:
         scalars: dict[str, list[Json]] = {}
@@ -242,13 +165,13 @@ class _Deriver:
                 items = [{"const": item} for item in value]
                 nodes.append(self._node({"prefixItems": items, "maxItems": len(items)}, depth, level))
             else:
-                scalars.setdefault(type_of(value), []).append(value)
+                scalars.setdefault(_type_of(value), []).append(value)
         enums = [{"type": kind, "enum": group} for kind, group in scalars.items() if kind != "null"]
         return [*enums, *nodes, *([dict(_NULL)] if "null" in scalars else [])]
 
     def _typed(self, schema: Schema, kind: str, depth: int, level: int) -> Schema:
         if kind not in ("object", "array"):
-            return {"type": kind, **enforceable(schema, kind)}
+            return {"type": kind, **_enforceable(schema, kind)}
         # One level is kept for the wrapper.
         if level >= _MAX_STRICT_DEPTH:
             self._loosen()
@@ -262,7 +185,7 @@ class _Deriver:
         required = dict.fromkeys(_required(schema))
         members = _properties(schema)
         members |= {name: others or True for name in required if name not in members}
-        fields = Fields()
+        fields = _FieldChanges()
         properties, needed = fields.properties, []
         for name, member in members.items():
             if member is False:
@@ -288,7 +211,7 @@ class _Deriver:
         first, rest = schema.get("prefixItems"), schema.get("items")
         if isinstance(rest, list):
             first, rest = rest, schema.get("additionalItems")
-        node = {"type": "array", **enforceable(schema, "array")}
+        node = {"type": "array", **_enforceable(schema, "array")}
         if not (isinstance(first, list) and first):
             if rest is False or schema.get("maxItems") == 0:
                 return {"type": "array", "items": dict(_NULL), "maxItems": 0}
@@ -337,7 +260,7 @@ class _Deriver:
             seen.add(id(part))
             part = self._flatten(part)
             values = [part["const"]] if "const" in part else part.get("enum")
-            kinds = declared_types(part)
+            kinds = _declared_types(part)
             if (kinds and "null" not in kinds) or (isinstance(values, list) and None not in values):
                 continue
             branches = part.get("anyOf", part.get("oneOf"))
@@ -398,11 +321,11 @@ def _any_of(nodes: list[Schema]) -> Schema:
     return {"anyOf": branches} if len(branches) > 1 else branches[0] if branches else {}
 
 
-def type_of(value: Json) -> str:
+def _type_of(value: Json) -> str:
     return _TYPE_NAMES[type(value)]
 
 
-def declared_types(schema: Schema) -> list[str]:
+def _declared_types(schema: Schema) -> list[str]:
     """The types that a schema allows, where it says or implies any."""
     declared = schema.get("type")
     names: list[Json] = declared if isinstance(declared, list) else [declared]
@@ -413,7 +336,7 @@ def declared_types(schema: Schema) -> list[str]:
     return ["array"] if "items" in schema or "prefixItems" in schema else []
 
 
-def enforceable(schema: Schema, kind: str) -> Schema:
+def _enforceable(schema: Schema, kind: str) -> Schema:
     """The schema's constraints on a value of this type, other than those on its members."""
     if kind == "array":
         return _counts(schema, "minItems", "maxItems")
@@ -441,3 +364,76 @@ def _text_shape(schema: Schema) -> Schema:
         if _PLAIN_PATTERN.fullmatch(pattern):
             return {"pattern": pattern}
     return {"format": schema["format"]} if schema.get("format") in _FORMATS else {}
+
+
+def _without_thinking_and_fence(text: str) -> str:
+    """A server that only shows the derived schema to its model lets thoughts and a fence through."""
+    text = text.strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    fenced = _FENCE.fullmatch(text)
+    return fenced[1] if fenced else text
+
+
+def _without_duplicates(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("Rewriting this object would hide that it repeats a key.")
+    return members
+
+
+class _Restorer:
+    """Each method gives the restored value and how badly it fits, which picks a union's branch."""
+
+    def __init__(self, derived: DerivedSchema) -> None:
+        self._derived = derived
+        # Without this, unions inside unions would take exponential time.
+        self._choices: dict[tuple[int, int], tuple[Json, float]] = {}
+
+    def restore(self, value: Json, schema: Schema) -> tuple[Json, float]:
+        if "$ref" in schema:
+            return self.restore(value, self._derived.schema["$defs"][schema["$ref"].rpartition("/")[2]])
+        if "anyOf" in schema:
+            return self._choose(value, schema["anyOf"])
+        kind, wanted = _type_of(value), schema.get("type")
+        if wanted is None:
+            return value, 0
+        if kind != wanted and not {kind, wanted} <= {"integer", "number"}:
+            return value, 1
+        if kind == "object":
+            return self._object(value, schema)
+        if kind == "array":
+            return self._array(value, schema)
+        return value, "enum" in schema and value not in schema["enum"]
+
+    def _choose(self, value: Json, branches: list[Schema]) -> tuple[Json, float]:
+        key = id(value), id(branches)
+        if key not in self._choices:
+            self._choices[key] = min((self.restore(value, branch) for branch in branches), key=lambda r: r[1])
+        return self._choices[key]
+
+    def _object(self, value: dict[str, Json], schema: Schema) -> tuple[Json, float]:
+        fields = self._derived.fields[id(schema["properties"])]
+        others = schema["additionalProperties"]
+        faults: float = sum(key not in value for key in schema["required"])
+        restored = {}
+        for key, item in value.items():
+            if item is None and key in fields.optional:
+                continue
+            member = fields.properties.get(key, others)
+            item, fault = self.restore(item, member) if isinstance(member, dict) else (item, not member)
+            name = fields.renamed.get(key, key)
+            restored[key if name in value else name] = item
+            faults += fault
+        return restored, _misfit(faults)
+
+    def _array(self, value: list[Json], schema: Schema) -> tuple[Json, float]:
+        first, rest = schema.get("prefixItems", ()), schema.get("items", {})
+        items = [self.restore(item, first[i] if i < len(first) else rest) for i, item in enumerate(value)]
+        wrong_length = not schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value))
+        return [item for item, _ in items], _misfit(wrong_length + sum(fault for _, fault in items))
+
+
+def _misfit(faults: float) -> float:
+    """Below 1, since a value of the right type fits better than one of the wrong type, whatever is in it."""
+    return faults / (faults + 1)

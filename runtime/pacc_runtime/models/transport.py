@@ -26,7 +26,7 @@ _CONNECT_SECONDS = 10.0
 
 
 @attrs.frozen
-class Response:
+class RawResponse:
     status: int
     headers: Mapping[str, str]
     text: str
@@ -40,7 +40,7 @@ class Dropped(Exception):
     """The connection broke before the whole response had arrived."""
 
 
-async def post(endpoint: Endpoint, body: dict[str, Json], timeout: float) -> Response:
+async def post(endpoint: Endpoint, body: dict[str, Json], timeout: float) -> RawResponse:
     """The server's response, whatever its status. Raises Unreachable, Dropped or TimeoutError."""
     pool = _POOL.get(None)
     if pool is None:
@@ -137,7 +137,7 @@ def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.Async
     )
 
 
-async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str, Json]) -> Response:
+async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str, Json]) -> RawResponse:
     import httpx2
     import openai
 
@@ -158,7 +158,7 @@ async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str
     except ValueError as error:
         raise ModelError(f"The request cannot be sent to a model: {endpoint.quote(str(error))}.") from None
     text = response.content.decode(json.detect_encoding(response.content), "replace")
-    return Response(response.status_code, response.headers, text)
+    return RawResponse(response.status_code, response.headers, text)
 
 
 def _root_cause(error: BaseException) -> str:

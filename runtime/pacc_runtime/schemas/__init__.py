@@ -1,13 +1,12 @@
-"""JSON Schemas: vetting, validating against, describing and taking apart.
+"""JSON Schemas: how they are sanitized, validated against, described and taken apart.
 
 Schemas are read as draft 2020-12, may refer only to parts of themselves, and are never changed.
 """
 
 from pacc_runtime.schemas.arguments import Parameters, arguments_schema, parameters
 from pacc_runtime.schemas.describing import describe_type
-from pacc_runtime.schemas.normalising import normalise_schema
+from pacc_runtime.schemas.sanitize import normalise_schema, schema_problem
 from pacc_runtime.schemas.validate import schema_faults, with_integers
-from pacc_runtime.schemas.vetting import schema_problem
 
 __all__ = [
     "Parameters",

@@ -1,12 +1,9 @@
-"""Compiled validators. They fetch nothing, match patterns in linear time and do not assert `format`.
+"""Validates a value against a schema, and says in a few short sentences why it does not fit.
 
-Why a value does not fit a schema, in a few short sentences.
-
-The library decides whether a value is valid. Asked why not, it builds every error at once, which takes
-seconds on a long list and says nothing useful about a union. So this module walks down to the first faults
-itself, and asks the library only about keywords that look at a single value.
-
-JSON Schema takes 3.0 as an integer, and a template would print it with its point.
+Validators fetch nothing, match patterns in linear time and do not assert `format`. The library decides whether a
+value is valid. Asked why not, it builds every error at once, which takes seconds on a long list and says nothing
+useful about a union. So this module walks down to the first faults itself, and asks the library only about
+keywords that look at a single value.
 """
 
 from collections.abc import Iterator
@@ -54,7 +51,7 @@ _BOUNDS = {
 _SIZES = {"Length": "character", "Items": "item", "Properties": "field"}
 
 
-def compile_validator(schema: Schema) -> "Validator":
+def _compile_validator(schema: Schema) -> "Validator":
     """Raises ValueError for a schema that is not valid."""
     import jsonschema_rs
 
@@ -68,7 +65,7 @@ def compile_validator(schema: Schema) -> "Validator":
     )
 
 
-validator = cached_by_identity(compile_validator)
+validator = cached_by_identity(_compile_validator)
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -78,11 +75,11 @@ def matches(pattern: str, text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _pattern_validator(pattern: str) -> "Validator":
-    return compile_validator({"pattern": pattern})
+    return _compile_validator({"pattern": pattern})
 
 
 @attrs.frozen
-class Fault:
+class SchemaFault:
     path: Path
     # What is wrong, as the rest of a sentence about the part at `path`: "must be at least 1, but is 0."
     complaint: str
@@ -101,24 +98,24 @@ def schema_faults(schema: Schema, value: Json) -> list[str]:
     ]
 
 
-def find_faults(schema: Schema, value: Json) -> list[Fault]:
+def find_faults(schema: Schema, value: Json) -> list[SchemaFault]:
     try:
         if validator(schema).is_valid(value):
             return []
         return list(dict.fromkeys(islice(_Walk(schema).faults(schema, value, ()), _MAX_FAULTS)))
     except ValueError as error:
         reason = shorten(str(error).partition("\n")[0], 200)
-        return [Fault((), f"cannot be checked against its schema: {reason}.")]
+        return [SchemaFault((), f"cannot be checked against its schema: {reason}.")]
 
 
 @cached_by_identity
 def _kind_validator(schema: Schema) -> "Validator":
-    return compile_validator({key: schema[key] for key in ("type", "enum", "const") if key in schema})
+    return _compile_validator({key: schema[key] for key in ("type", "enum", "const") if key in schema})
 
 
 @cached_by_identity
 def _shallow_validator(schema: Schema) -> "Validator":
-    return compile_validator(without(schema, _WALKED))
+    return _compile_validator(without(schema, _WALKED))
 
 
 @cached_by_identity
@@ -133,7 +130,7 @@ class _Walk:
         self._validators = _part_validators(root)
         self._visits = 0
 
-    def faults(self, schema: Json, value: Json, path: Path) -> Iterator[Fault]:
+    def faults(self, schema: Json, value: Json, path: Path) -> Iterator[SchemaFault]:
         """At least one fault of a value that is known not to fit."""
         self._visits += 1
         found = False
@@ -142,29 +139,29 @@ class _Walk:
                 found = True
                 yield fault
         if schema is False or schema == {"not": {}}:
-            yield Fault(path, "is not allowed.")
+            yield SchemaFault(path, "is not allowed.")
         elif not found:
             rules = {key: rule for key, rule in schema.items() if key in _WALKED and key not in DEFINITIONS}
             rules = without(rules, ("properties", "items", "required")) or rules
-            yield Fault(path, f"must fit {preview(rules, 160)}, but is {preview(value, 60)}.")
+            yield SchemaFault(path, f"must fit {preview(rules, 160)}, but is {preview(value, 60)}.")
 
     def _fits(self, schema: Json, value: Json) -> bool:
         if not isinstance(schema, dict):
             return schema is not False
         if id(schema) not in self._validators:
-            self._validators[id(schema)] = compile_validator(self_contained(schema, self._root))
+            self._validators[id(schema)] = _compile_validator(self_contained(schema, self._root))
         return self._validators[id(schema)].is_valid(value)
 
-    def _check(self, schema: Json, value: Json, path: Path) -> Iterator[Fault]:
+    def _check(self, schema: Json, value: Json, path: Path) -> Iterator[SchemaFault]:
         if not self._fits(schema, value):
             yield from self.faults(schema, value, path)
 
-    def _reasons(self, schema: Schema, value: Json, path: Path) -> Iterator[Fault]:
+    def _reasons(self, schema: Schema, value: Json, path: Path) -> Iterator[SchemaFault]:
         if not _kind_validator(schema).is_valid(value):
             yield self._wrong_type(schema, value, path)
             return
         errors = _shallow_validator(schema).iter_errors(value)
-        yield from (Fault(path, _complaint(error, schema, value)) for error in errors)
+        yield from (SchemaFault(path, _complaint(error, schema, value)) for error in errors)
         if isinstance(value, dict):
             yield from self._fields(schema, value, path)
         elif isinstance(value, list):
@@ -183,16 +180,16 @@ class _Walk:
         if "if" in schema:
             yield schema.get("then" if self._fits(schema["if"], value) else "else")
 
-    def _wrong_type(self, schema: Schema, value: Json, path: Path) -> Fault:
+    def _wrong_type(self, schema: Schema, value: Json, path: Path) -> SchemaFault:
         wanted = describe_type(self_contained(schema, self._root))
         options = [
             option for part in self._branches(schema) for option in _options(part) if type(option) is str
         ]
         hint = suggestion(value, options) if isinstance(value, str) else ""
         got = "null" if value is None else f"{kind_of(value)}: {preview(value, 60)}"
-        return Fault(path, f"must be `{wanted}`, but is {got}.{hint}")
+        return SchemaFault(path, f"must be `{wanted}`, but is {got}.{hint}")
 
-    def _fields(self, schema: Schema, value: dict[str, Json], path: Path) -> Iterator[Fault]:
+    def _fields(self, schema: Schema, value: dict[str, Json], path: Path) -> Iterator[SchemaFault]:
         declared = schema.get("properties", {})
         patterns = schema.get("patternProperties", {})
         missing = [name for name in schema.get("required", ()) if name not in value]
@@ -202,17 +199,17 @@ class _Walk:
             if not parts and schema.get("additionalProperties") is False:
                 absent = [other for other in declared if other not in value]
                 hint = suggestion(name, absent if nearest(name, absent) else declared, "fields")
-                yield Fault(path, f"has the unknown field `{shorten(name)}`.{hint}")
+                yield SchemaFault(path, f"has the unknown field `{shorten(name)}`.{hint}")
                 continue
             for part in parts or [schema.get("additionalProperties")]:
                 yield from self._check(part, item, (*path, name))
-        yield from (Fault(path, f"lacks the required field `{shorten(name)}`.") for name in missing)
+        yield from (SchemaFault(path, f"lacks the required field `{shorten(name)}`.") for name in missing)
 
-    def _choice(self, schema: Schema, keyword: str, value: Json, path: Path) -> Iterator[Fault]:
+    def _choice(self, schema: Schema, keyword: str, value: Json, path: Path) -> Iterator[SchemaFault]:
         branches = schema[keyword]
         fitting = sum(self._fits(branch, value) for branch in branches)
         if fitting > 1 and keyword == "oneOf":
-            yield Fault(path, f"must fit exactly one of its alternatives, but fits {fitting}.")
+            yield SchemaFault(path, f"must fit exactly one of its alternatives, but fits {fitting}.")
         if fitting:
             return
         plausible = [branch for branch in branches if self._is_of_kind(branch, value)]
@@ -261,7 +258,10 @@ def _complaint(error: "ValidationError", schema: Schema, value: Json) -> str:
 
 
 def with_integers(value: Json, schema: Schema) -> Json:
-    """The value, with each whole float that the schema types as an integer made one."""
+    """The value, with each whole float that the schema types as an integer made one.
+
+    JSON Schema takes 3.0 as an integer, and a template would print it with its point.
+    """
 
     def convert(part: Json, described: list[Json]) -> Json:
         if not isinstance(part, float | list | dict) or not (options := _alternatives(described, schema)):

@@ -28,16 +28,16 @@ _KIND = {"{": "object", "[": "list"}
 
 def diagnose(text: str, start: int, max_depth: int) -> tuple[list[ReadError], int]:
     """The faults of the broken value at `start`, and the offset of its end."""
-    survey = _Survey(text, max_depth)
-    end = survey.run(start)
-    return survey.faults, end
+    finder = _FaultFinder(text, max_depth)
+    end = finder.run(start)
+    return finder.faults, end
 
 
 class _Finished(Exception):
     """The broken value ends at `position`."""
 
 
-class _Survey:
+class _FaultFinder:
     def __init__(self, text: str, max_depth: int) -> None:
         self.text = text
         self.max_depth = max_depth

@@ -1,6 +1,6 @@
 """Finds the JSON in a model's reply.
 
-One pass goes from landmark to landmark: a think tag, a fence, an opening bracket. A value is read where it
+One pass visits each landmark, that is, each think tag, fence and opening bracket. A value is read where it
 starts and then stepped over, so tags and fences inside its strings are only text, and a part of a broken
 value is never taken for the answer.
 """
@@ -13,7 +13,7 @@ from pacc_runtime.text.places import ReadError
 from pacc_runtime.text.tokens import CURLY_QUOTES, THINK_END, THINK_NAMES
 from pacc_runtime.values import Json
 
-MAX_LANDMARKS = 10_000
+_MAX_LANDMARKS = 10_000
 
 _COMMENT = r"//|/\*|\#\s"
 # Prose has brackets too, so one counts only if what follows could be JSON.
@@ -62,8 +62,8 @@ class ReplyScanner:
         position = self.first_position()
         while landmark := self.landmarks.search(self.text, position):
             self._count += 1
-            if self._count > MAX_LANDMARKS:
-                message = f"The text holds more than {MAX_LANDMARKS:,} separate values, fences and tags."
+            if self._count > _MAX_LANDMARKS:
+                message = f"The text holds more than {_MAX_LANDMARKS:,} separate values, fences and tags."
                 raise ReadError(message, landmark.start(), "limit")
             position = self.visit(landmark)
 

@@ -36,7 +36,7 @@ _TOKEN = rf"""{_TRIVIA}(?:
       | ([\[{{]) | ({FENCE}|{THINK_END}) | (["'].*+) | (.) | (\Z)
     )"""
 CLOSER_OF = {"[": "]", "{": "}"}
-LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+_LITERALS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 
 _NUMBER = re.compile(r"[+-]?(?=\.?[0-9])(0|[1-9][0-9]*+)?(\.[0-9]*+)?([eE][+-]?[0-9]++)?")
 _NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
@@ -89,8 +89,8 @@ def _unescape(escape: re.Match[str], offset: int) -> str:
 
 def bare_value(token: str, offset: int) -> Json:
     """The value of a number or a word."""
-    if token in LITERALS:
-        return LITERALS[token]
+    if token in _LITERALS:
+        return _LITERALS[token]
     number = _NUMBER.fullmatch(token)
     if number is None:
         raise ReadError(_why_no_value(token), offset)
@@ -110,7 +110,7 @@ def _why_no_value(token: str) -> str:
         return f"{shown} is not a number that JSON can hold. Write a finite number, or `null`."
     if token.startswith(".."):
         return f"{shown} stands for something left out. Write it in full."
-    if token.lower() in LITERALS:
+    if token.lower() in _LITERALS:
         return f"{shown} is not a value. Did you mean `{token.lower()}`?"
     if token[0] in "0123456789+-.":
         return (

@@ -1,24 +1,31 @@
 """Converters, which turn JSON into a fresh value of a hinted type.
 
-Each raises `Fault` for a value that is not of its type, which is also how a union finds its member.
-
-A fault somewhere inside a value. Its path is gathered on the way out, so sound values pay nothing.
+Each raises `ConversionError` for a value that is not of its type, which is also how a union finds its member.
 """
 
 import contextlib
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.values import Json, kind_of, preview, shorten
+from pacc_runtime.values import Json, Schema, kind_of, preview, shorten
 
 _MAX_SHOWN = 10
 
 Converter: TypeAlias = Callable[[Json], Any]
 
 
-class Fault(Exception):
+class Shape(NamedTuple):
+    """What a hint means: the JSON that it takes, and how that becomes its value."""
+
+    schema: Schema
+    convert: Converter
+
+
+class ConversionError(Exception):
+    """Its path is gathered as it propagates, so a valid value pays nothing for it."""
+
     def __init__(self, problem: str) -> None:
         # The end of a sentence whose subject is the path.
         self.problem = problem
@@ -40,8 +47,8 @@ def spell_path(path: list[str | int]) -> str:
     return text.removeprefix(".") + ("..." if len(path) > _MAX_SHOWN else "")
 
 
-def _mismatch(expected: str, value: Json) -> Fault:
-    return Fault(f"must be {expected}, and is {kind_of(value)}")
+def _mismatch(expected: str, value: Json) -> ConversionError:
+    return ConversionError(f"must be {expected}, and is {kind_of(value)}")
 
 
 def exactly(expected: str, *kinds: type) -> Converter:
@@ -68,7 +75,7 @@ def choice(choices: Sequence[tuple[Json, object]]) -> Converter:
         for spelling, meaning in choices:
             if spelling == value and (type(spelling) is bool) == (type(value) is bool):
                 return meaning
-        raise Fault(f"must be one of {preview([spelling for spelling, _ in choices])}")
+        raise ConversionError(f"must be one of {preview([spelling for spelling, _ in choices])}")
 
     return convert
 
@@ -79,7 +86,7 @@ def first_of(members: Sequence[Converter]) -> Converter:
         for member in members:
             try:
                 return member(value)
-            except Fault as fault:
+            except ConversionError as fault:
                 faults.append(fault)
         raise max(faults, key=lambda fault: len(fault.path))
 
@@ -98,7 +105,7 @@ def items(item: Converter) -> Converter:
         try:
             for each in value:
                 converted.append(item(each))
-        except Fault as fault:
+        except ConversionError as fault:
             raise fault.under(len(converted)) from None
         return converted
 
@@ -108,12 +115,12 @@ def items(item: Converter) -> Converter:
 def positions(members: Sequence[Converter], required: int) -> Converter:
     def convert(value: Json) -> Any:
         if type(value) is not list or not required <= len(value) <= len(members):
-            raise Fault(f"must be a list of {len(members)} items")
+            raise ConversionError(f"must be a list of {len(members)} items")
         converted = []
         try:
             for member, each in zip(members, value, strict=False):
                 converted.append(member(each))
-        except Fault as fault:
+        except ConversionError as fault:
             raise fault.under(len(converted)) from None
         return tuple(converted)
 
@@ -130,14 +137,14 @@ def fields(known: Mapping[str, Converter], required: Collection[str], other: Con
         for name, each in value.items():
             member = known.get(name, other)
             if member is None:
-                raise Fault(f"is not expected.{suggestion(name, known)}").under(name)
+                raise ConversionError(f"is not expected.{suggestion(name, known)}").under(name)
             try:
                 converted[name] = member(each)
-            except Fault as fault:
+            except ConversionError as fault:
                 raise fault.under(name) from None
         for name in required:
             if name not in converted:
-                raise Fault("is missing").under(name)
+                raise ConversionError("is missing").under(name)
         return converted
 
     return convert
@@ -147,12 +154,12 @@ def keys(first: Converter, key: Converter) -> Converter:
     """Follow an object's converter by converting its keys. A key is text, so the integer 1 arrives as "1"."""
 
     def convert_key(name: str) -> Any:
-        with contextlib.suppress(Fault):
+        with contextlib.suppress(ConversionError):
             return key(name)
         try:
             return key(json.loads(name))
-        except (Fault, ValueError):
-            raise Fault(f"has the key {preview(name)}, which is not of the keys' type") from None
+        except (ConversionError, ValueError):
+            raise ConversionError(f"has the key {preview(name)}, which is not of the keys' type") from None
 
     return lambda value: {convert_key(name): each for name, each in first(value).items()}
 
@@ -164,12 +171,12 @@ def building(first: Converter, build: Callable[[Any], Any], name: str) -> Conver
         converted = first(value)
         try:
             return build(converted)
-        except Fault:
+        except ConversionError:
             raise
         except Exception as error:
             # attrs puts its message first among several arguments.
             said = error.args[0] if error.args and isinstance(error.args[0], str) else str(error)
             reason = shorten(" ".join(said.split()), 300) or type(error).__name__
-            raise Fault(f"is not a valid `{name}`: {reason}") from error
+            raise ConversionError(f"is not a valid `{name}`: {reason}") from error
 
     return convert

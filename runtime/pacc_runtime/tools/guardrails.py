@@ -1,13 +1,10 @@
 """Guardrails as users declare them, and the verdicts that the machine works on.
 
-A verdict is `{"ok": bool, "error": str}`, with `"replacement"` only when there is one. Whatever cannot be
-read as a pass is a failure. A regex verdict never quotes the text that it matched, which is often a secret.
-
-The verdict of a regex guardrail: a pure function of the strings as they are, never as escaped JSON.
-
-An approval that depends on the arguments, as a guardrail that hands the call to a person.
-
-Only a plain `False` lets a call through unseen.
+- A verdict is `{"ok": bool, "error": str}`, with `"replacement"` only when there is one.
+- Whatever cannot be read as a pass is a failure.
+- A regex sees strings as they are, never as escaped JSON. Its verdict never quotes a match, which is often a secret.
+- An approval that depends on the arguments is a guardrail that hands the call to a person. Only a plain `False`
+  lets a call through unseen.
 """
 
 import inspect
@@ -19,6 +16,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import attrs
 
 from pacc_runtime.errors import UsageError
+from pacc_runtime.options import count
 from pacc_runtime.suggest import listed, suggestion
 from pacc_runtime.tools.converters import spell_path
 from pacc_runtime.tools.results import ResultError, to_result
@@ -26,26 +24,13 @@ from pacc_runtime.tools.signatures import is_async
 from pacc_runtime.tools.spec import GuardrailSpec, OnFail
 from pacc_runtime.values import Json, Schema, copy_value, dump, well_formed
 
-__all__ = [
-    "Check",
-    "Guardrail",
-    "GuardrailLike",
-    "GuardrailResult",
-    "ModelGuardrail",
-    "RegexGuardrail",
-    "function_verdict",
-    "read_guardrails",
-    "regex_verdict",
-]
-
 Check: TypeAlias = Callable[[Any], object]
 Subject: TypeAlias = Literal["arguments", "result"]
 Pattern: TypeAlias = str | re.Pattern[str]
 
 _DEFAULT_RETRIES = 2
 _INLINE_FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
-
-_MESSAGE = "A call with these arguments needs approval."
+_APPROVAL_MESSAGE = "A call with these arguments needs approval."
 
 
 @attrs.frozen
@@ -74,9 +59,7 @@ class _Guardrail:
         _check_choice("on", self.on, get_args(Subject))
         _check_choice("on_fail", self.on_fail, get_args(OnFail))
         if self.retries is not None:
-            _require(
-                type(self.retries) is int and self.retries >= 0, "`retries` must be an integer, 0 or more"
-            )
+            _require(count(0).holds(self.retries), f"`retries` must be {count(0).expected}")
             _require(self.on_fail == "retry" or not self.retries, '`retries` needs `on_fail="retry"`')
         _require(self.name is None or _is_text(self.name), "`name` must be text")
         _require(isinstance(self.message, str), "`message` must be text")
@@ -383,10 +366,10 @@ def approval_guardrail(needs_approval: Callable[..., Any], input_schema: Schema)
     ask = _with_arguments(needs_approval, properties)
 
     def check(arguments: dict[str, Json]) -> GuardrailResult:
-        return GuardrailResult(ask(copy_value(defaults) | arguments) is False, _MESSAGE)
+        return GuardrailResult(ask(copy_value(defaults) | arguments) is False, _APPROVAL_MESSAGE)
 
     async def check_async(arguments: dict[str, Json]) -> GuardrailResult:
-        return GuardrailResult(await ask(copy_value(defaults) | arguments) is False, _MESSAGE)
+        return GuardrailResult(await ask(copy_value(defaults) | arguments) is False, _APPROVAL_MESSAGE)
 
     return Guardrail(check_async if is_async(needs_approval) else check, name="approval", on_fail="human")
 

@@ -1,8 +1,8 @@
 """From a type hint to its JSON Schema and its converter, made together so that they agree.
 
-Containers and records are read here, since pydantic is slow to import and takes neither attrs classes nor, on
-Python 3.11, `typing.TypedDict`. Any other type goes to `pydantic_hints.py`. Schemas are inline: only a type
-that contains itself gets an entry in `$defs`.
+Containers and records are read by hand: pydantic adds 170 ms to a start, and takes neither attrs classes nor, on
+Python 3.11, `typing.TypedDict`. Any other type goes to `pydantic_hints.py`, which is imported on first use.
+Schemas are inline: only a type that contains itself gets an entry in `$defs`.
 """
 
 import collections
@@ -12,19 +12,13 @@ import types
 import typing
 from collections import abc
 from pathlib import PurePath
-from typing import Annotated, Any, Final, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Final, Literal, TypeVar, get_args, get_origin
 
 from pacc_runtime.tools import converters
-from pacc_runtime.tools.converters import Converter
-from pacc_runtime.tools.records import Field, HintError, Namespace, is_record, read_record, resolve
+from pacc_runtime.tools.converters import Converter, Shape
+from pacc_runtime.tools.records import Field, HintError, HintScope, Namespace, is_record, read_record, resolve
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.values import Json, Schema, copy_value
-
-
-class Shape(NamedTuple):
-    schema: Schema
-    convert: Converter
-
 
 ANYTHING = Shape({}, copy_value)
 _SCALARS: dict[object, Shape] = {
@@ -46,13 +40,11 @@ _COLLECTIONS: dict[object, type] = {
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
 
 
-class HintReader:
+class HintReader(HintScope):
     """Reads the hints of one schema: a tool's arguments, or its result."""
 
     def __init__(self, namespace: Namespace, *, output: bool) -> None:
-        self.namespace = namespace
-        self.output = output
-        self.definitions: dict[str, Schema] = {}
+        super().__init__(namespace, output=output)
         self._variables: dict[object, Shape] = {}
         self._open: set[object] = set()
         self._recursive: dict[object, str] = {}
@@ -62,13 +54,6 @@ class HintReader:
         """The schema, standing alone."""
         whole: Schema = copy_value(schema | {"$defs": self.definitions} if self.definitions else schema)
         return whole
-
-    def reserve(self, name: str) -> str:
-        """A free name in `$defs`."""
-        while name in self.definitions:
-            name += "_"
-        self.definitions[name] = {}
-        return name
 
     def read(self, hint: Any) -> Shape:
         if hint is Any or hint is object:
@@ -188,7 +173,7 @@ class HintReader:
         if constraints:
             from pacc_runtime.tools import pydantic_hints
 
-            shape = pydantic_hints.constrained(hint, constraints, self)
+            shape = pydantic_hints.constrained(hint, constraints, self, self.read)
         else:
             shape = self.read(hint)
         texts = [getattr(each, "documentation", each) for each in metadata]

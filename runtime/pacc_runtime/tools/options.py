@@ -1,4 +1,4 @@
-"""The options of `@tool`: each is checked, then laid over what the function says of itself."""
+"""The options of `@tool`: each is checked, then overrides what was read from the function."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict

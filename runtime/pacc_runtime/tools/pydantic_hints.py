@@ -1,29 +1,27 @@
 """Hints that pydantic reads for us, such as its models, constraints and dates. Import this on first use."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, get_origin
 
 import pydantic
 from pydantic_core import SchemaError
 
+from pacc_runtime.schemas.structure import map_subschemas, without
 from pacc_runtime.tools import converters
-from pacc_runtime.tools.converters import Fault
-from pacc_runtime.tools.hints import HintReader, Shape
-from pacc_runtime.tools.records import HintError, UndefinedName
-from pacc_runtime.values import Json, Schema, dump
+from pacc_runtime.tools.converters import ConversionError, Shape
+from pacc_runtime.tools.records import HintError, HintScope, UndefinedName
+from pacc_runtime.values import Schema, dump
 
-_HOLD_A_SCHEMA = {"items", "additionalProperties", "propertyNames", "not", "contains", "contentSchema"}
-_HOLD_A_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
-_HOLD_A_MAP = {"properties", "patternProperties"}
 # `discriminator` points into the `$defs` that are inlined here, and its members' constants say the same.
 _NOISE = {"title", "$defs", "discriminator"}
 
 
-def read(hint: Any, reader: HintReader) -> Shape:
+def read(hint: Any, scope: HintScope) -> Shape:
     name = getattr(hint, "__name__", str(hint))
     try:
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
-        adapter.rebuild(_types_namespace=dict(reader.namespace))
-        schema = adapter.json_schema(mode="serialization" if reader.output else "validation")
+        adapter.rebuild(_types_namespace=dict(scope.namespace))
+        schema = adapter.json_schema(mode="serialization" if scope.output else "validation")
     except pydantic.PydanticUndefinedAnnotation as error:
         raise UndefinedName(error.name) from None
     except (pydantic.PydanticUserError, TypeError):
@@ -37,60 +35,51 @@ def read(hint: Any, reader: HintReader) -> Shape:
             return adapter.validate_json(text)
         except pydantic.ValidationError as error:
             first = error.errors()[0]
-            fault = Fault(f"is not valid: {first['msg']}")
+            fault = ConversionError(f"is not valid: {first['msg']}")
             fault.path = list(first["loc"])
             raise fault from None
 
-    return Shape(_Inliner(schema, reader).tidy(schema), converters.building(dump, validate, name))
+    return Shape(_Inliner(schema, scope).tidy(schema), converters.building(dump, validate, name))
 
 
-def constrained(hint: Any, constraints: list[Any], reader: HintReader) -> Shape:
+def constrained(
+    hint: Any, constraints: list[Any], scope: HintScope, read_inner: Callable[[Any], Shape]
+) -> Shape:
     try:
-        return read(Annotated[hint, *constraints], reader)
+        return read(Annotated[hint, *constraints], scope)
     except (HintError, UndefinedName):
-        inner = reader.read(hint)
+        inner = read_inner(hint)
     # Pydantic cannot read what is inside, such as an attrs class. It can still constrain the container.
     container = get_origin(hint) if get_origin(hint) in (list, dict) else Any
-    outer = read(Annotated[container, *constraints], reader)
+    outer = read(Annotated[container, *constraints], scope)
     return Shape(outer.schema | inner.schema, lambda value: inner.convert(outer.convert(value)))
 
 
 class _Inliner:
     """Drops titles, closes objects, and replaces each reference by its target unless that contains itself."""
 
-    def __init__(self, document: Schema, reader: HintReader) -> None:
+    def __init__(self, document: Schema, scope: HintScope) -> None:
         self._targets = {f"#/$defs/{name}": target for name, target in document.get("$defs", {}).items()}
-        self._reader = reader
+        self._scope = scope
         self._open: set[str] = set()
         self._recursive: dict[str, str] = {}
 
-    def tidy(self, schema: Json) -> Json:
-        if not isinstance(schema, dict):
-            return schema
-        tidied = {key: self._keyword(key, value) for key, value in schema.items() if key not in _NOISE}
-        if "properties" in tidied and not self._reader.output:
+    def tidy(self, schema: Schema) -> Schema:
+        tidied = map_subschemas(without(schema, _NOISE), self.tidy)
+        if "properties" in tidied and not self._scope.output:
             tidied.setdefault("additionalProperties", False)
         if tidied.get("$ref") in self._targets:
             return self._follow(tidied.pop("$ref")) | tidied
         return tidied
 
-    def _keyword(self, key: str, value: Json) -> Json:
-        if key in _HOLD_A_SCHEMA:
-            return self.tidy(value)
-        if key in _HOLD_A_LIST:
-            return [self.tidy(each) for each in value]
-        if key in _HOLD_A_MAP:
-            return {name: self.tidy(each) for name, each in value.items()}
-        return value
-
     def _follow(self, reference: str) -> Schema:
         if reference in self._open and reference not in self._recursive:
-            self._recursive[reference] = self._reader.reserve(reference.rpartition("/")[2])
+            self._recursive[reference] = self._scope.reserve(reference.rpartition("/")[2])
         if reference not in self._recursive:
             self._open.add(reference)
-            target: Schema = self.tidy(self._targets[reference])
+            target = self.tidy(self._targets[reference])
             self._open.remove(reference)
             if reference not in self._recursive:
                 return target
-            self._reader.definitions[self._recursive[reference]] = target
+            self._scope.definitions[self._recursive[reference]] = target
         return {"$ref": f"#/$defs/{self._recursive[reference]}"}

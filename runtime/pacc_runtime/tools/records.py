@@ -1,4 +1,4 @@
-"""The fields of TypedDicts, dataclasses, attrs classes and named tuples, with their hints evaluated."""
+"""Evaluates annotations, and reads the fields of TypedDicts, dataclasses, attrs classes and named tuples."""
 
 import dataclasses
 import sys
@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, get_args, get_origin
 import attrs
 
 from pacc_runtime.tools.spec import ToolContext
+from pacc_runtime.values import Schema
 
 # The local names around a tool's definition, which postponed annotations may mention.
 Namespace: TypeAlias = Mapping[str, Any]
@@ -24,6 +25,22 @@ class HintError(Exception):
 
 class UndefinedName(Exception):
     """A postponed annotation mentions a name that is not defined, or not yet."""
+
+
+class HintScope:
+    """What the hints of one schema share: the names that they may mention, and the schema's `$defs`."""
+
+    def __init__(self, namespace: Namespace, *, output: bool) -> None:
+        self.namespace = namespace
+        self.output = output
+        self.definitions: dict[str, Schema] = {}
+
+    def reserve(self, name: str) -> str:
+        """A free name in `$defs`."""
+        while name in self.definitions:
+            name += "_"
+        self.definitions[name] = {}
+        return name
 
 
 class Field(NamedTuple):

@@ -1,4 +1,4 @@
-"""The door through which a tool's result enters a run.
+"""Checks a tool's result, and copies it as JSON, before it enters a run.
 
 What comes out shares nothing with what went in, holds the invariants of `values.py`, and matches the schema
 that `hints.py` derives from the same type. What has no faithful JSON form is refused, never approximated.
@@ -26,7 +26,7 @@ import attrs
 
 from pacc_runtime.errors import PaccError
 from pacc_runtime.limits import MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
-from pacc_runtime.tools.converters import Fault, spell_path
+from pacc_runtime.tools.converters import ConversionError, spell_path
 from pacc_runtime.values import Json, dump, preview
 
 _INTEGER_BOUND = 10**MAX_INTEGER_DIGITS
@@ -50,7 +50,7 @@ def to_result(value: Any) -> Json:
         return value
     try:
         return _Copier().copy(value)
-    except Fault as fault:
+    except ConversionError as fault:
         where = f"`{spell_path(fault.path)}` in the result" if fault.path else "The result"
         raise ResultError(f"{where} {fault.problem}.") from None
     except RecursionError:
@@ -78,11 +78,11 @@ class _Copier:
             return value if value.isascii() else _text(value)
         if kind is int:
             if abs(value) >= _INTEGER_BOUND:
-                raise Fault(f"is an integer of more than {MAX_INTEGER_DIGITS:,} digits")
+                raise ConversionError(f"is an integer of more than {MAX_INTEGER_DIGITS:,} digits")
             return value
         if kind is float:
             if not math.isfinite(value):
-                raise Fault(f"is the float `{value}`, which JSON cannot hold")
+                raise ConversionError(f"is the float `{value}`, which JSON cannot hold")
             return value
         if value is None or kind is bool:
             return value
@@ -101,16 +101,16 @@ class _Copier:
                 copied = {}
                 for key, item in (plain if _has_plain_keys(plain) else self._rekeyed(plain)).items():
                     copied[key] = self.copy(item)
-        except Fault as fault:
+        except ConversionError as fault:
             raise (fault if key is None else fault.under(key)) from None
         self.ancestors.remove(id(value))
         return _in_order(copied) if plain is not value and isinstance(value, Set) else copied
 
     def _enter(self, value: object, length: int) -> None:
         if id(value) in self.ancestors:
-            raise Fault(f"is a `{type(value).__name__}` that contains itself")
+            raise ConversionError(f"is a `{type(value).__name__}` that contains itself")
         if len(self.ancestors) >= MAX_VALUE_DEPTH:
-            raise Fault(f"is nested more than {MAX_VALUE_DEPTH} levels deep")
+            raise ConversionError(f"is nested more than {MAX_VALUE_DEPTH} levels deep")
         self.room -= length + 8
         if self.room < 0:
             raise ResultError("The result holds too many values.")
@@ -121,13 +121,15 @@ class _Copier:
         for key, item in mapping.items():
             try:
                 name = self.copy(key)
-            except Fault as fault:
-                raise Fault(f"has a key that {fault.problem}") from None
+            except ConversionError as fault:
+                raise ConversionError(f"has a key that {fault.problem}") from None
             if isinstance(name, list | dict):
-                raise Fault(f"has a key of the type `{type(key).__name__}`, and JSON's keys are text")
+                raise ConversionError(
+                    f"has a key of the type `{type(key).__name__}`, and JSON's keys are text"
+                )
             name = name if type(name) is str else dump(name)
             if name in rekeyed:
-                raise Fault(f"has two keys that are both {preview(name)} as text")
+                raise ConversionError(f"has two keys that are both {preview(name)} as text")
             rekeyed[name] = item
         return rekeyed
 
@@ -143,7 +145,7 @@ def _text(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        raise Fault(f"is a string with a lone surrogate at character {error.start}") from None
+        raise ConversionError(f"is a string with a lone surrogate at character {error.start}") from None
     return text
 
 
@@ -169,7 +171,9 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, PurePath):
         return str(value)
     if isinstance(value, bytes | bytearray | memoryview):
-        raise Fault(f"is of the type `{kind.__name__}`, which is not JSON: decode it, or encode it as base64")
+        raise ConversionError(
+            f"is of the type `{kind.__name__}`, which is not JSON: decode it, or encode it as base64"
+        )
     if (pydantic := sys.modules.get("pydantic.main")) and isinstance(value, pydantic.BaseModel):
         return _dump_model(value)
     if dataclasses.is_dataclass(kind):
@@ -179,7 +183,7 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, range) and value[_MAX_VALUES:]:
-        raise Fault("is a `range` of too many values")
+        raise ConversionError("is a `range` of too many values")
     if isinstance(value, Sequence | Set | ValuesView):
         return list(value)
     return _simplify_foreign(value)
@@ -189,7 +193,7 @@ def _attribute(record: object, name: str) -> object:
     try:
         return getattr(record, name)
     except AttributeError:
-        raise Fault("was never set").under(name) from None
+        raise ConversionError("was never set").under(name) from None
 
 
 def _simplify_foreign(value: Any) -> Any:
@@ -207,10 +211,12 @@ def _simplify_foreign(value: Any) -> Any:
     if isinstance(value, Awaitable):
         if isinstance(value, Coroutine):
             value.close()
-        raise Fault(f"is a `{kind.__name__}` that was never awaited: make the tool `async def`, and await it")
+        raise ConversionError(
+            f"is a `{kind.__name__}` that was never awaited: make the tool `async def`, and await it"
+        )
     if isinstance(value, Iterator | AsyncIterator):
-        raise Fault(f"is a `{kind.__name__}`, which is not JSON: collect its items in a list")
-    raise Fault(f"is of the type `{kind.__name__}`, which is not JSON")
+        raise ConversionError(f"is a `{kind.__name__}`, which is not JSON: collect its items in a list")
+    raise ConversionError(f"is of the type `{kind.__name__}`, which is not JSON")
 
 
 def _dump_model(model: Any) -> Any:
@@ -218,11 +224,13 @@ def _dump_model(model: Any) -> Any:
         return _restore(model.model_dump(mode="json", by_alias=True), model.model_dump(by_alias=True))
     except (ValueError, TypeError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        raise Fault(f"is a `{type(model).__name__}` that cannot be written as JSON: {reason}") from None
+        raise ConversionError(
+            f"is a `{type(model).__name__}` that cannot be written as JSON: {reason}"
+        ) from None
 
 
 def _restore(written: Any, held: Any) -> Any:
-    """Undo the two liberties of pydantic's JSON: a set in any order, and null for NaN."""
+    """Undo two things that pydantic's JSON does: it writes a set in any order, and NaN as null."""
     if isinstance(held, float) and written is None:
         return held
     if isinstance(written, list):

@@ -1,10 +1,4 @@
-"""What a function says of itself as a tool, and how to call it with JSON arguments.
-
-What a docstring says of a tool and its parameters, in Google's, NumPy's or Sphinx's style.
-
-The description is the docstring as written, less its sections on parameters and exceptions. The parser's own
-description would drop whatever it does not recognise, and that may be an instruction to the model.
-"""
+"""A function's signature and docstring, read as a tool's spec, and how to call it with JSON arguments."""
 
 import functools
 import inspect
@@ -18,8 +12,8 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 import attrs
 
 from pacc_runtime.errors import ToolError, UsageError
-from pacc_runtime.tools.converters import Converter, Fault, spell_path
-from pacc_runtime.tools.hints import HintReader, Shape
+from pacc_runtime.tools.converters import ConversionError, Converter, Shape, spell_path
+from pacc_runtime.tools.hints import HintReader
 from pacc_runtime.tools.records import NO_DEFAULT, Field, HintError, Namespace, UndefinedName, resolve
 from pacc_runtime.tools.spec import ToolContext, ToolSpec
 from pacc_runtime.values import Json, Schema
@@ -47,7 +41,7 @@ class Signature:
     def call(self, function: Callable[..., Any], arguments: Json, context: ToolContext | None) -> object:
         try:
             keywords = self.convert(arguments)
-        except Fault as fault:
+        except ConversionError as fault:
             stop = "" if fault.problem.endswith((".", "?")) else "."
             raise ToolError(f"The argument `{spell_path(fault.path)}` {fault.problem}{stop}") from None
         except RecursionError:
@@ -115,7 +109,7 @@ class _Reader:
 
     def read(self) -> Signature:
         parameters, returns = self._parameters()
-        docs = read_docstring(self._docstring())
+        docs = _read_docstring(self._docstring())
         hidden = set(self.function.keywords) if isinstance(self.function, functools.partial) else set()
         fields, other, context = [], None, None
         for parameter in parameters:
@@ -262,16 +256,20 @@ def _optional(hint: Any) -> Any:
     return Union[hint, None]  # noqa: UP007 (`|` is not defined on every hint)
 
 
-class Docs(NamedTuple):
+class _Docstring(NamedTuple):
     description: str
     parameters: dict[str, str]
 
 
-def read_docstring(text: str) -> Docs:
-    """`text` is a docstring with its indentation removed."""
+def _read_docstring(text: str) -> _Docstring:
+    """Reads a dedented docstring in Google's, NumPy's or Sphinx's style.
+
+    The description is the text as written, less its sections on parameters and exceptions. The parser's own
+    description would drop whatever it does not recognise, and that may be an instruction to the model.
+    """
     sections = _SECTION.findall(text)
     parameters = _read_parameters("".join(sections)) if sections else {}
-    return Docs((_SECTION.sub("", text) if parameters else text).strip(), parameters)
+    return _Docstring((_SECTION.sub("", text) if parameters else text).strip(), parameters)
 
 
 def _read_parameters(sections: str) -> dict[str, str]:

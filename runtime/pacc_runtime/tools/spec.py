@@ -1,8 +1,6 @@
-"""What is known of a tool without its code. A program stores this for each tool that it can call.
+"""A tool's spec, which is all that is known of it without its code, and the context that each call is given.
 
-A tool's signature in the `.plan` spelling, for people and for prompts.
-
-What a tool may know of the call that it is serving.
+A program stores the spec of each tool that it can call.
 """
 
 from pathlib import Path
@@ -18,7 +16,7 @@ EFFECTS: tuple[Effect, ...] = ("pure", "read", "write")
 
 OnFail: TypeAlias = Literal["raise", "retry", "fix", "human"]
 
-# The machine goes by the stored spec, so a tool may not differ from it in what safety or meaning rests on.
+# The machine goes by the stored spec, so a tool may not change these once a run has started.
 FIXED_AT_START = ("input_schema", "output_schema", "effect", "idempotent", "key", "approval", "guardrails")
 
 
@@ -76,6 +74,7 @@ class ToolSpec:
 
 
 def signature_text(spec: ToolSpec) -> str:
+    """In the `.plan` spelling, for people and for prompts."""
     accepted = parameters(spec.input_schema)
     arguments = [
         f"{name}{'' if name in accepted.required else '?'}: {describe_type(schema)}"

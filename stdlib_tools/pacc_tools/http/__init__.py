@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypeAlias, TypedDict
 
 from pacc_runtime import OutcomeUnknown, Tool, ToolContext, ToolError, tool
-from pacc_tools.http._policy import Policy
+from pacc_tools.http._policy import HttpPolicy
 
 __all__ = ["tools"]
 
@@ -27,11 +27,11 @@ class Response(TypedDict):
 
 def tools(settings: Mapping[str, Any]) -> list[Tool[..., Any]]:
     """The pack's tools, for the `[http]` table of pacc.toml. Raises ValueError for a bad or missing setting."""
-    policy = Policy(settings)
+    policy = HttpPolicy(settings)
     return [_reader(policy), *(_writer(policy, method) for method in ("POST", "PUT", "PATCH", "DELETE"))]
 
 
-def _reader(policy: Policy) -> Tool[..., Any]:
+def _reader(policy: HttpPolicy) -> Tool[..., Any]:
     @tool(effect="read", untrusted=True, description=f"Fetch JSON or text from a URL. {_reach(policy)}")
     async def http_get(
         url: str, query: _Query = None, headers: dict[str, str] | None = None, accept_status: _Accepted = None
@@ -41,7 +41,7 @@ def _reader(policy: Policy) -> Tool[..., Any]:
     return http_get
 
 
-def _writer(policy: Policy, method: str) -> Tool[..., Any]:
+def _writer(policy: HttpPolicy, method: str) -> Tool[..., Any]:
     @tool(
         name=f"http_{method.lower()}",
         description=f"Send a {method} request. Its body is one of `json`, `text` and `form`. {_reach(policy)}",
@@ -68,7 +68,7 @@ def _writer(policy: Policy, method: str) -> Tool[..., Any]:
     return write
 
 
-def _reach(policy: Policy) -> str:
+def _reach(policy: HttpPolicy) -> str:
     return f"Allowed hosts: {', '.join(policy.hosts)}. Configured credentials are added for you."
 
 
@@ -87,7 +87,7 @@ def _body(value: Any, text: str | None, form: _Fields | None) -> tuple[bytes | N
 
 
 async def _request(
-    policy: Policy,
+    policy: HttpPolicy,
     method: str,
     url: str,
     query: _Fields | None,

@@ -14,7 +14,7 @@ import anyio
 import httpx2
 
 from pacc_runtime import OutcomeUnknown, ToolError
-from pacc_tools.http._policy import Address, Origin, Policy, address_of, canonical, header_problem
+from pacc_tools.http._policy import Address, HttpPolicy, Origin, address_of, canonical, header_problem
 
 _MAX_REDIRECTS = 10
 _PORTS = {"http": 80, "https": 443}
@@ -38,7 +38,9 @@ async def resolve(host: str, port: int) -> list[str]:
 
 
 class Exchange:
-    def __init__(self, policy: Policy, method: str, content: bytes | None, usual: Mapping[str, str]) -> None:
+    def __init__(
+        self, policy: HttpPolicy, method: str, content: bytes | None, usual: Mapping[str, str]
+    ) -> None:
         """`usual` are headers that the plan's and the configured ones may replace."""
         self._policy, self._method, self._content = policy, method, content
         self._usual = {**_USUAL_HEADERS, **usual}

@@ -1,8 +1,6 @@
-"""The `[http]` settings: where requests may go, and with which headers. No message quotes a header's value.
+"""The `[http]` settings: where requests may go, with which headers, and which secrets are hidden in what comes back.
 
-What a host's name or address stands for. Pure: nothing here looks a name up or opens a connection.
-
-Takes secrets out of whatever a server sends back, in the spellings in which servers echo them.
+Nothing here looks a name up or opens a connection. No message quotes a header's value.
 """
 
 import base64
@@ -15,7 +13,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from pacc_runtime import ToolError
-from pacc_tools._settings import Settings, listed
+from pacc_tools._settings import PackSettings, listed
 
 Address: TypeAlias = IPv4Address | IPv6Address
 
@@ -44,9 +42,9 @@ _RESERVED_HEADER = re.compile(
 _CREDENTIAL_HEADER = re.compile(r"auth|token|key|secret|cookie|password|signature")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
-HIDDEN = "[secret]"
+_HIDDEN = "[secret]"
 # Shorter text turns up by chance, and hiding it would garble results.
-SHORTEST_SECRET = 4
+_SHORTEST_SECRET = 4
 _SHORTEST_ENCODED = 8
 
 
@@ -111,9 +109,9 @@ class HostPattern(NamedTuple):
         return self.host in ("*", origin.host)
 
 
-class Policy:
+class HttpPolicy:
     def __init__(self, table: Mapping[str, Any]) -> None:
-        settings = Settings("http", table, _KEYS)
+        settings = PackSettings("http", table, _KEYS)
         self.hosts = settings.allowlist("hosts", "api.example.com")
         self.timeout = settings.seconds("timeout", 30)
         self.max_bytes = settings.size("max_bytes", 5 << 20)
@@ -157,7 +155,8 @@ class Policy:
     def _permits(self, origin: Origin, address: Address) -> bool:
         if is_public(address) or any(address in network for network in self._networks):
             return True
-        # Whoever runs a name's DNS decides where it leads, so only an address or `localhost` lists itself.
+        # Whoever runs a name's DNS decides where it leads, so listing a host allows a private address only
+        # if the host is that address, or `localhost`.
         stands_for_itself = (
             address.is_loopback if origin.host == "localhost" else address_of(origin.host) == address
         )
@@ -176,7 +175,7 @@ def header_problem(name: str, value: str) -> str | None:
     return None
 
 
-def _pattern(settings: Settings, key: str, text: str) -> HostPattern:
+def _pattern(settings: PackSettings, key: str, text: str) -> HostPattern:
     if pattern := HostPattern.parse(text):
         return pattern
     raise settings.error(
@@ -186,7 +185,7 @@ def _pattern(settings: Settings, key: str, text: str) -> HostPattern:
     )
 
 
-def _network(settings: Settings, text: str) -> IPv4Network | IPv6Network:
+def _network(settings: PackSettings, text: str) -> IPv4Network | IPv6Network:
     try:
         return ip_network(text)
     except ValueError:
@@ -195,12 +194,12 @@ def _network(settings: Settings, text: str) -> IPv4Network | IPv6Network:
         ) from None
 
 
-def _fill(settings: Settings, name: str, template: str, secrets: set[str]) -> str:
+def _fill(settings: PackSettings, name: str, template: str, secrets: set[str]) -> str:
     """A header's value with its variables filled in. What must stay hidden is added to `secrets`."""
 
     def read(variable: re.Match[str]) -> str:
         secret = os.environ.get(variable[1], "").strip()
-        if len(secret) < SHORTEST_SECRET:
+        if len(secret) < _SHORTEST_SECRET:
             state = "too short to be kept secret: write its value in its place" if secret else "not set"
             raise settings.error(
                 "headers", f"needs the environment variable `{variable[1]}`, which is {state}."
@@ -216,12 +215,14 @@ def _fill(settings: Settings, name: str, template: str, secrets: set[str]) -> st
     if _CREDENTIAL_HEADER.search(name.lower()):
         # Without its scheme, as in `Bearer TOKEN`.
         credential = value.split(" ", 1)[-1] if name.lower() == "authorization" else value
-        if len(credential) >= SHORTEST_SECRET:
+        if len(credential) >= _SHORTEST_SECRET:
             secrets.add(credential)
     return value
 
 
 class Scrubber:
+    """Takes secrets out of whatever a server sends back, in the spellings in which servers echo them."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = {form for secret in secrets for form in (secret, *_in_base64(secret))}
         # The longest first, since one secret may hold another.
@@ -229,7 +230,7 @@ class Scrubber:
         self._pattern = re.compile("|".join(patterns), re.IGNORECASE) if patterns else None
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(HIDDEN, text) if self._pattern else text
+        return self._pattern.sub(_HIDDEN, text) if self._pattern else text
 
     def value(self, value: Any) -> Any:
         if self._pattern is None:
@@ -240,7 +241,7 @@ class Scrubber:
             return [self.value(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
-        return HIDDEN if type(value) in (int, float) and self._pattern.search(str(value)) else value
+        return _HIDDEN if type(value) in (int, float) and self._pattern.search(str(value)) else value
 
 
 def _spellings(character: str) -> str:

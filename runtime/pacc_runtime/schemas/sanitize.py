@@ -1,17 +1,43 @@
-"""Whether a schema is safe to validate with. A plan's schemas are untrusted input.
+"""Makes a schema from a plan or a catalogue safe to use. Both are untrusted input.
 
-A schema that passes is valid, refers only to itself, and costs a bounded amount of time and stack for each
-part of a value.
+`normalise_schema` rewrites as draft 2020-12 the spellings that have one clear meaning. `schema_problem` then
+refuses what is left: a schema that passes is valid, refers only to itself, and costs a bounded amount of time and
+stack for each part of a value.
 """
 
 from collections.abc import Iterator
 
 from pacc_runtime.limits import MAX_DEPTH
-from pacc_runtime.schemas.normalising import TYPE_ALIASES
-from pacc_runtime.schemas.structure import IN_PLACE, TYPE_NAMES, Path, resolve, spell_path, subschemas
+from pacc_runtime.schemas.structure import (
+    IN_PLACE,
+    TYPE_NAMES,
+    Path,
+    map_subschemas,
+    resolve,
+    spell_path,
+    subschemas,
+    without,
+)
 from pacc_runtime.schemas.validate import validator
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json, Schema, kind_of, preview, shorten, well_formed
+
+_SYNONYMS = {
+    "string": ("str", "text", "char"),
+    "integer": ("int", "long", "short", "byte", "bigint", "int32", "int64"),
+    "number": ("float", "double", "decimal", "float32", "float64"),
+    "boolean": ("bool",),
+    "array": ("list", "tuple", "set", "arraylist"),
+    "object": ("dict", "dictionary", "map", "hashmap"),
+    "null": ("none", "nonetype"),
+    "any": ("",),
+}
+_TYPE_ALIASES = {alias: name for name, aliases in _SYNONYMS.items() for alias in (name, *aliases)}
+
+_NULL_IS_A_VALUE = ("const", "default")
+# Keywords that can refuse null whatever `type` says.
+_COMPOSED = ("$ref", "const", "allOf", "anyOf", "oneOf")
+_ANNOTATIONS = ("title", "description", "default", "$defs", "definitions")
 
 _MAX_VALUES = 200_000
 # Of references times values. Each part that is lifted out takes along a copy of what it refers to.
@@ -22,6 +48,91 @@ _MAX_APPLIED_DEPTH = 20
 # Each of these has whatever is inside it evaluated again, so their nesting costs exponential time.
 _UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 _MAX_UNEVALUATED_DEPTH = 4
+
+
+def normalise_schema(schema: Schema) -> Schema:
+    """A new schema with the same meaning. Normalising it again changes nothing."""
+    identifier = schema.get("$id") if isinstance(schema, dict) else None
+    base = identifier.removesuffix("#") if isinstance(identifier, str) else ""
+    # Python code can share one object among many places, exponentially many if it nests them.
+    done: dict[int, tuple[Schema, Schema]] = {}
+
+    def normalised(part: Schema, depth: int) -> Schema:
+        if depth > MAX_DEPTH:
+            return part
+        if id(part) not in done:
+            rewritten = map_subschemas(_rewritten(part, base), lambda inner: normalised(inner, depth + 1))
+            done[id(part)] = part, _with_null(_with_required(rewritten, part))
+        return done[id(part)][1]
+
+    return normalised(schema, 0) if isinstance(schema, dict) else schema
+
+
+def _rewritten(original: Schema, base: str) -> Schema:
+    schema = {key: held for key, held in original.items() if held is not None or key in _NULL_IS_A_VALUE}
+    schema = without(schema, ("$schema", "$id"))
+    if base and isinstance(reference := schema.get("$ref"), str) and reference.partition("#")[0] == base:
+        schema["$ref"] = "#" + reference.partition("#")[2]
+    if isinstance(schema.get("required"), bool):
+        del schema["required"]
+    if isinstance(schema.get("items"), list):
+        _rewrite_tuple(schema)
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    if "examples" in schema and not isinstance(schema["examples"], list):
+        schema["examples"] = [schema["examples"]]
+    if "type" in schema:
+        _rewrite_type(schema)
+    return schema
+
+
+def _rewrite_tuple(schema: Schema) -> None:
+    if prefix := schema.pop("items"):
+        schema["prefixItems"] = prefix
+    if "additionalItems" in schema:
+        schema["items"] = schema.pop("additionalItems")
+
+
+def _rewrite_type(schema: Schema) -> None:
+    written = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+    if not all(isinstance(name, str) for name in written):
+        return
+    names = list(dict.fromkeys(_TYPE_ALIASES.get(name.strip().lower(), name) for name in written))
+    if "any" in names:
+        del schema["type"]
+    else:
+        schema["type"] = names[0] if len(names) == 1 else names
+
+
+def _with_required(schema: Schema, original: Schema) -> Schema:
+    """Gathers draft 3's `required: true` from the properties, and drops repeated names."""
+    fields, names = original.get("properties"), schema.get("required", [])
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        return schema
+    if isinstance(fields, dict):
+        names = names + [name for name, field in fields.items() if _is_flagged_required(field)]
+    return schema | {"required": list(dict.fromkeys(names))} if names else schema
+
+
+def _is_flagged_required(field: Json) -> bool:
+    return isinstance(field, dict) and field.get("required") is True
+
+
+def _with_null(schema: Schema) -> Schema:
+    """OpenAPI's `nullable`."""
+    if schema.pop("nullable", None) is not True:
+        return schema
+    if any(keyword in schema for keyword in _COMPOSED):
+        annotations = {key: schema[key] for key in _ANNOTATIONS if key in schema}
+        return {"anyOf": [without(schema, _ANNOTATIONS), {"type": "null"}]} | annotations
+    if (declared := schema.get("type")) in TYPE_NAMES[:-1]:
+        schema["type"] = [declared, "null"]
+    elif isinstance(declared, list) and "null" not in declared:
+        schema["type"] = [*declared, "null"]
+    if isinstance(schema.get("enum"), list) and None not in schema["enum"]:
+        schema["enum"] = [*schema["enum"], None]
+    return schema
 
 
 class _Unusable(Exception):
@@ -113,7 +224,7 @@ def _check_type(part: Schema, path: Path) -> None:
             continue
         if not isinstance(name, str):
             raise _Unusable(f"The schema's `type`{_where(path)} must be a name, but is {preview(name)}.")
-        meant = TYPE_ALIASES.get(name.lower(), name)
+        meant = _TYPE_ALIASES.get(name.lower(), name)
         hint = " Leave `type` out to allow any value." if meant == "any" else ""
         hint = hint or suggestion(meant, TYPE_NAMES, "types")
         raise _Unusable(f"The schema has the unknown type `{shorten(name)}`{_where(path)}.{hint}")
