@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pacc.agent.api import Agent, plan_execute
-    from pacc.agent.results import AgentResult
-    from pacc.config import load_config
+    from pacc.agent.results import AgentResult, PlanVersion
+    from pacc.config import Config, load_config
     from pacc.diagnostics import Diagnostic, PlanError
     from pacc.engine.api import resume, resume_async, run, run_async, worker, worker_async
     from pacc.engine.runs import approve, cancel, delete_runs, deny, export, replay, resolve, runs
@@ -29,16 +29,19 @@ if TYPE_CHECKING:
         tool,
     )
     from pacc_runtime.errors import JournalError, ModelError, PaccError, UsageError
+    from pacc_runtime.journal.journal import RunSummary
     from pacc_runtime.models.openai_model import OpenAIModel
     from pacc_runtime.models.protocol import Model, ModelReply, ModelRequest
-    from pacc_runtime.result import Result, Waiting
+    from pacc_runtime.result import Fault, Result, StepResult, Usage, Waiting
 
 __all__ = [
     "Action",
     "Agent",
     "AgentResult",
+    "Config",
     "Diagnostic",
     "Expr",
+    "Fault",
     "Generate",
     "Guardrail",
     "GuardrailResult",
@@ -55,16 +58,20 @@ __all__ = [
     "PaccError",
     "Plan",
     "PlanError",
+    "PlanVersion",
     "Program",
     "Ref",
     "RegexGuardrail",
     "Result",
+    "RunSummary",
     "Step",
+    "StepResult",
     "Template",
     "Temporal",
     "Tool",
     "ToolContext",
     "ToolError",
+    "Usage",
     "UsageError",
     "Validation",
     "Waiting",
@@ -90,8 +97,8 @@ __all__ = [
 
 _HOMES = {
     "pacc.agent.api": "Agent plan_execute",
-    "pacc.agent.results": "AgentResult",
-    "pacc.config": "load_config",
+    "pacc.agent.results": "AgentResult PlanVersion",
+    "pacc.config": "Config load_config",
     "pacc.diagnostics": "Diagnostic PlanError",
     "pacc.model": "Action Expr Generate Literal Op Plan Ref Step Template Validation",
     "pacc.program": "Program compile",
@@ -99,9 +106,10 @@ _HOMES = {
     "pacc.engine.runs": "approve cancel delete_runs deny export replay resolve runs",
     "pacc.engine.temporal.settings": "Temporal",
     "pacc_runtime.errors": "JournalError ModelError PaccError UsageError",
+    "pacc_runtime.journal.journal": "RunSummary",
     "pacc_runtime.models.openai_model": "OpenAIModel",
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",
-    "pacc_runtime.result": "Result Waiting",
+    "pacc_runtime.result": "Fault Result StepResult Usage Waiting",
     "pacc_runtime": "Guardrail GuardrailResult ModelGuardrail OutcomeUnknown RegexGuardrail Tool ToolContext "
     "ToolError tool",
 }

@@ -10,6 +10,7 @@ import pytest
 
 import pacc
 from pacc.testing import ScriptedModel
+from released.stored import load
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -19,6 +20,9 @@ PAGES = [
     *ROOT.glob("examples/**/README.md"),
 ]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+MODULE = re.compile(r"(?<![\w./-])(pacc(?:_runtime|_tools)?)(?:[./](\w+))(?:[./](\w+))?")
+# Users copy the prompts. The module of the model's types stays importable, but `pacc` has its names.
+PUBLIC = {*load("names.json"), "pacc.agent.prompts"} - {"pacc_runtime.models.protocol"}
 
 
 def follow(page, folder):
@@ -86,3 +90,46 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ], target
+
+
+def private_modules(text):
+    """Those that the text names, with dots or as a path. A telemetry name, such as `pacc.run.id`, is no module."""
+    folders = {
+        "pacc": "pacc",
+        "pacc_runtime": "runtime/pacc_runtime",
+        "pacc_tools": "stdlib_tools/pacc_tools",
+    }
+    found = []
+    for package, *parts in MODULE.findall(re.sub(r"\b(runtime|stdlib_tools)/|\.\./", "", text)):
+        module, path = package, ROOT / folders[package]
+        for part in filter(None, parts):
+            path /= part
+            if path.is_dir() or path.with_suffix(".py").exists():
+                module += f".{part}"
+        if module not in PUBLIC:
+            found.append(module)
+    return found
+
+
+def test_users_are_pointed_at_no_private_module():
+    # The page on the architecture is for contributors.
+    files = [*PAGES, *ROOT.glob("examples/**/*.py")]
+    files.remove(ROOT / "docs/architecture.md")
+    found = {str(file.relative_to(ROOT)): private_modules(file.read_text(encoding="utf-8")) for file in files}
+    assert {file: modules for file, modules in found.items() if modules} == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("from pacc.engine.runs import runs", ["pacc.engine.runs"]),
+        ("[it](../runtime/pacc_runtime/result.py)", ["pacc_runtime.result"]),
+        ("`pacc_runtime.models.protocol`", ["pacc_runtime.models.protocol"]),
+        (
+            "`pacc.run.id`, `pacc.toml`, `.pacc/runs.db`, `pacc.testing.ScriptedModel`, `pacc_tools.http.tools`",
+            [],
+        ),
+    ],
+)
+def test_a_private_module_is_recognised(text, found):
+    assert private_modules(text) == found
