@@ -1,7 +1,7 @@
-"""Work is what a run is of, as data: a compiled plan, or an agent. It is all that a replay needs besides outcomes.
+"""What a run executes, as data: a compiled plan, or an agent. With the outcomes, it is all that a replay needs.
 
-Work can also serve as a tool. It then runs inside its caller's machine, so that its calls are journaled, budgeted
-and approved as part of the caller's run.
+A runnable can also serve as a tool. It then runs inside its caller's machine, so that its calls are journaled,
+budgeted and approved as part of the caller's run.
 """
 
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class Runnable(Protocol):
 
     @property
     def nested(self) -> Mapping[str, "Runnable"]:
-        """Those of its tools that are work."""
+        """Those of its tools that are plans or agents."""
 
     @property
     def models(self) -> tuple[str | None, ...]:
@@ -41,7 +41,7 @@ class Runnable(Protocol):
         """What a run of it adds to the plan store."""
 
     def to_dict(self) -> dict[str, Json]:
-        """With its `kind`, and the names of its `nested` work."""
+        """With its `kind`, and the names of its `nested` runnables."""
 
 
 @attrs.frozen
@@ -71,9 +71,11 @@ class RunnablePlan:
         return {"kind": "plan", "ir": codec.encode(self.ir), "nested": list(self.nested)}
 
 
-def dump_runnable(work: Runnable) -> dict[str, Json]:
-    """Nested work is stored once under its tool's name, however many others call it."""
-    return work.to_dict() | {"library": {name: inner.to_dict() for name, inner in _library(work, {}).items()}}
+def dump_runnable(runnable: Runnable) -> dict[str, Json]:
+    """A nested runnable is stored once under its tool's name, however many others call it."""
+    return runnable.to_dict() | {
+        "library": {name: inner.to_dict() for name, inner in _library(runnable, {}).items()}
+    }
 
 
 def load_runnable(data: dict[str, Json]) -> Runnable:
@@ -83,19 +85,19 @@ def load_runnable(data: dict[str, Json]) -> Runnable:
     return _load(data, library)
 
 
-def all_runnables(work: Runnable) -> list[Runnable]:
-    """The work, and all that is nested in it."""
-    return [work, *_library(work, {}).values()]
+def all_runnables(runnable: Runnable) -> list[Runnable]:
+    """The runnable, and all that is nested in it."""
+    return [runnable, *_library(runnable, {}).values()]
 
 
-def real_tools(work: Runnable) -> dict[str, ToolSpec]:
+def real_tools(runnable: Runnable) -> dict[str, ToolSpec]:
     """The tools that a driver can be asked to call, or whose guardrails it can be asked to run."""
-    return {name: spec for each in all_runnables(work) for name, spec in each.specs.items()}
+    return {name: spec for each in all_runnables(runnable) for name, spec in each.specs.items()}
 
 
-def involves_models(work: Runnable) -> bool:
+def involves_models(runnable: Runnable) -> bool:
     """If not, equal inputs and results make it ask for equal calls."""
-    return any(not isinstance(each, RunnablePlan) or each.models for each in all_runnables(work))
+    return any(not isinstance(each, RunnablePlan) or each.models for each in all_runnables(runnable))
 
 
 def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) -> Caller:
@@ -121,9 +123,9 @@ def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) ->
     return lambda call: call_nested(call) if call.tool.name in nested else outer(call)
 
 
-def _library(work: Runnable, found: dict[str, Runnable]) -> dict[str, Runnable]:
-    """Each after those that it calls."""
-    for name, inner in work.nested.items():
+def _library(runnable: Runnable, found: dict[str, Runnable]) -> dict[str, Runnable]:
+    """All that is nested in it, by tool name. Each comes after those that it calls, so they load in order."""
+    for name, inner in runnable.nested.items():
         if name not in found:
             _library(inner, found)[name] = inner
     return found

@@ -1,7 +1,4 @@
-"""`pacc ask`.
-
-`pacc plans`.
-"""
+"""The agent's commands: `pacc ask`, and `pacc plans` for the plans that it has stored."""
 
 import difflib
 import io
@@ -131,7 +128,7 @@ def ask_command(
 
 
 def _agent_options(given: dict[str, Any]) -> AgentOptions:
-    """Takes them out of `given`, which keeps the run's own."""
+    """Removes the agent's options from `given`, which leaves those of the run."""
     taken = {
         name: given.pop(name)
         for name in AgentOptions.__annotations__
@@ -246,11 +243,11 @@ def _show(console: Console, plan: StoredPlan) -> None:
         console.answer_json(plan.to_dict())
         return
     notes = "\n".join([f"{plan.id}: {plan.status}", f"Goal: {plan.goal}", *plan.findings])
-    console.answer("".join(f"# {line}\n" for line in notes.splitlines()) + "\n" + _text(plan))
+    console.answer("".join(f"# {line}\n" for line in notes.splitlines()) + "\n" + _as_text(plan.plan))
 
 
 def _diff(console: Console, old: StoredPlan, new: StoredPlan) -> None:
-    before, after = (_text(plan).removesuffix("\n").split("\n") for plan in (old, new))
+    before, after = (_as_text(plan.plan).removesuffix("\n").split("\n") for plan in (old, new))
     difference = "\n".join(difflib.unified_diff(before, after, old.id, new.id, lineterm=""))
     if console.wants_json:
         console.answer_json({"from": old.id, "to": new.id, "diff": difference})
@@ -266,7 +263,3 @@ def _delete(console: Console, store: PlanStore, plans: list[StoredPlan]) -> None
         console.answer_json({"deleted": [plan.id for plan in plans]})
     else:
         console.note(f"Deleted {counted(len(plans), 'plan')}.")
-
-
-def _text(plan: StoredPlan) -> str:
-    return print_plan(read_plan(plan.plan)[0])

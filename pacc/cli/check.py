@@ -1,7 +1,4 @@
-"""`pacc check`, `pacc compile` and `pacc tools`.
-
-`pacc explain` and `pacc graph`.
-"""
+"""The commands that run nothing: `pacc check`, `compile`, `tools`, `explain` and `graph`."""
 
 import click
 
@@ -74,8 +71,8 @@ def explain_command(console: Console, plan: str, tools: tuple[str, ...]) -> None
     """Say what a plan can do, and run nothing."""
     compiled, catalogue = parts_of(options.compile_argument(plan, tools))
     show_diagnostics(console, compiled.warnings, compiled.source)
-    work = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
-    explanation = explanation_of(work, compiled.plan)
+    runnable = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+    explanation = explanation_of(runnable, compiled.plan)
     if console.wants_json:
         console.answer_json(explanation)
     else:

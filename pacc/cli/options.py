@@ -1,11 +1,8 @@
-"""The options that several commands share.
+"""The options that several commands share, and where their values come from.
 
-The options that choose where a run executes.
-
-Applies `pacc.toml` to a command: a flag beats the environment, which beats the file.
-
-A parameter is filled from the setting of the same name, or from `[temporal]` for `temporal_<key>`. A command about
-an existing RUN takes only what finds that run, since the run keeps the tools, models and limits that it began with.
+A flag beats the environment, which beats `pacc.toml`. A parameter is filled from the setting of the same name, or
+from `[temporal]` for `temporal_<key>`. A command about an existing RUN takes only what finds that run, since the run
+keeps the tools, models and limits that it began with.
 """
 
 import functools
@@ -29,7 +26,8 @@ from pacc.diagnostics import Diagnostic, PlanError
 from pacc.engine.options import DEFAULT_JOURNAL
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import Program, compile_named
-from pacc.toolsources.catalogue import Catalogue, parts_of
+from pacc.runnable import RunnablePlan
+from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources_of
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
@@ -47,18 +45,14 @@ _VARIABLES = {
     "temporal_tls_cert": "TEMPORAL_TLS_CLIENT_CERT_PATH",
     "temporal_tls_key": "TEMPORAL_TLS_CLIENT_KEY_PATH",
 }
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-journal_option = click.option(
-    "--journal", default=DEFAULT_JOURNAL, show_default=True, metavar="FILE", help="Where runs are recorded."
-)
-
 _PREFIX = "temporal_"
-# They belong to a run from its start.
+# These are fixed when a run starts, and are not needed to find it.
 _NOT_FOR_FINDING = ("temporal_task_queue", "temporal_routes")
 
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-class ToolsOption(click.Option):
+
+class _ToolsOption(click.Option):
     """A `--tools` whose default is the configuration's tools."""
 
 
@@ -66,7 +60,7 @@ def _remember_path(context: click.Context, option: click.Parameter, path: str | 
     context.meta[_PATH] = path
 
 
-CONFIG_OPTION = click.Option(
+_CONFIG_OPTION = click.Option(
     ["--config"],
     metavar="FILE",
     expose_value=False,
@@ -75,11 +69,11 @@ CONFIG_OPTION = click.Option(
 )
 
 
-def is_configurable(command: click.Command) -> bool:
+def _is_configurable(command: click.Command) -> bool:
     return any(parameter.name in _CONFIGURABLE for parameter in command.params)
 
 
-def current_config() -> Config:
+def _current_config() -> Config:
     """The configuration of the command that is running. With no file, it is the empty one."""
     meta = click.get_current_context().meta
     if _LOADED not in meta:
@@ -90,11 +84,9 @@ def current_config() -> Config:
 
 def current_policy(catalogue: Catalogue) -> Policy | None:
     """None if it limits nothing. A misspelt tool in it would limit nothing either, so that never passes silently."""
-    context, policy = click.get_current_context(), current_config().policy
+    context, policy = click.get_current_context(), _current_config().policy
     if not policy.max_calls and policy.max_model_calls is None:
         return None
-    from pacc.toolsources.catalogue import resources_of
-
     known = resources_of(catalogue).tools
     for name in policy.max_calls:
         if name not in known:
@@ -108,10 +100,10 @@ def current_policy(catalogue: Catalogue) -> Policy | None:
     return policy
 
 
-def configure(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:
+def _configure(function: Callable[..., object], given: dict[str, Any]) -> dict[str, Any]:
     """The arguments for the running command's function."""
     context = click.get_current_context()
-    if not is_configurable(context.command) or (config := current_config()).path is None:
+    if not _is_configurable(context.command) or (config := _current_config()).path is None:
         return given
     settings: dict[str, Any] = {"journal": config.journal, "engine": config.engine}
     settings |= {f"temporal_{key}": value for key, value in config.temporal.items()}
@@ -127,12 +119,12 @@ def configure(function: Callable[..., object], given: dict[str, Any]) -> dict[st
         filled["models"] = settings["models"]
     if given.get("tools"):
         filled["tools"] = (*given["tools"], f"{SETTINGS_OF}{config.path}")
-    elif any(isinstance(parameter, ToolsOption) for parameter in context.command.params):
+    elif any(isinstance(parameter, _ToolsOption) for parameter in context.command.params):
         filled["tools"] = (f"{TOOLS_OF}{config.path}",)
     return given | filled
 
 
-def in_users_words(error: OptionError) -> str:
+def _in_users_words(error: OptionError) -> str:
     """The library names a Python argument, where the user wrote a flag or a setting."""
     context = click.get_current_context()
     flags = {each.name: each.opts[0] for each in context.command.params if isinstance(each, click.Option)}
@@ -159,7 +151,7 @@ def _accepts(function: Callable[..., object], name: str) -> bool:
 def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., int | None]], click.Command]:
     """A command whose function takes the Console first, and returns its exit status.
 
-    Parameters that the user did not give are filled from `pacc.toml`: see `configuring`.
+    Parameters that the user did not give are filled from `pacc.toml`.
     """
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
@@ -169,13 +161,13 @@ def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., i
             console.wants_json = as_json
             console.claim_stdout()
             try:
-                return function(console, **configure(function, arguments))
+                return function(console, **_configure(function, arguments))
             except OptionError as error:
-                raise UsageError(in_users_words(error)) from None
+                raise UsageError(_in_users_words(error)) from None
 
         made = click.command(name)(with_console)
-        if is_configurable(made):
-            made.params.append(CONFIG_OPTION)
+        if _is_configurable(made):
+            made.params.append(_CONFIG_OPTION)
         if offers_json:
             made.params.append(
                 click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object.")
@@ -185,15 +177,18 @@ def command(name: str, *, offers_json: bool = True) -> Callable[[Callable[..., i
     return decorate
 
 
-def together(*decorators: Decorator) -> Decorator:
+def together(*decorators: _Decorator) -> _Decorator:
     return lambda function: functools.reduce(
         lambda done, decorate: decorate(done), reversed(decorators), function
     )
 
 
+journal_option = click.option(
+    "--journal", default=DEFAULT_JOURNAL, show_default=True, metavar="FILE", help="Where runs are recorded."
+)
 tools_option = click.option(
     "--tools",
-    cls=ToolsOption,
+    cls=_ToolsOption,
     multiple=True,
     metavar="SOURCE",
     help="A Python file, a module, a standard pack, a saved plan or a JSON file of MCP servers. Repeatable. "
@@ -219,40 +214,6 @@ new_run_options = together(
     click.option("--max-model-calls", type=int, metavar="N", help="For the whole run."),
     click.option("--max-tokens", type=int, metavar="N", help="For the whole run."),
 )
-
-
-def plan_source(plan: str) -> tuple[Path | bytes, str]:
-    """What a PLAN argument stands for, and its name in diagnostics."""
-    return (sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1), "<stdin>") if plan == "-" else (Path(plan), plan)
-
-
-def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
-    """A plan that could exceed the policy of `pacc.toml` is rejected too."""
-    try:
-        program = compile_named(*plan_source(plan), tools or None)
-    except PlanError as error:
-        raise PlanError(map(_naming_pack, error.diagnostics), error.warnings, error.source) from None
-    compiled, catalogue = parts_of(program)
-    if policy := current_policy(catalogue):
-        from pacc.analysis.policy import policy_faults
-        from pacc.runnable import RunnablePlan
-        from pacc.toolsources.catalogue import nested_in
-
-        work = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
-        if faults := policy_faults(work, policy.max_calls, policy.max_model_calls):
-            raise PlanError(faults, compiled.warnings, compiled.source)
-    return program
-
-
-def _naming_pack(diagnostic: Diagnostic) -> Diagnostic:
-    """Naming any tools drops the default packs, which is easy to forget."""
-    if diagnostic.code == "unknown-tool":
-        for pack in (*DEFAULT_PACKS, "data"):
-            if any(f"no tool `{name}`." in diagnostic.message for name in load_tools([pack]).specs):
-                return attrs.evolve(diagnostic, message=f"{diagnostic.message} `--tools {pack}` adds it.")
-    return diagnostic
-
-
 temporal_options = together(
     click.option(
         "--temporal-address", metavar="HOST:PORT", help="Also TEMPORAL_ADDRESS. Default: localhost:7233."
@@ -283,6 +244,36 @@ engine_options = together(
 )
 
 
+def plan_source(plan: str) -> tuple[Path | bytes, str]:
+    """What a PLAN argument stands for, and its name in diagnostics."""
+    return (sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1), "<stdin>") if plan == "-" else (Path(plan), plan)
+
+
+def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
+    """A plan that could exceed the policy of `pacc.toml` is rejected too."""
+    try:
+        program = compile_named(*plan_source(plan), tools or None)
+    except PlanError as error:
+        raise PlanError(map(_naming_pack, error.diagnostics), error.warnings, error.source) from None
+    compiled, catalogue = parts_of(program)
+    if policy := current_policy(catalogue):
+        from pacc.analysis.policy import policy_faults
+
+        runnable = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+        if faults := policy_faults(runnable, policy.max_calls, policy.max_model_calls):
+            raise PlanError(faults, compiled.warnings, compiled.source)
+    return program
+
+
+def _naming_pack(diagnostic: Diagnostic) -> Diagnostic:
+    """Naming any tools drops the default packs, which is easy to forget."""
+    if diagnostic.code == "unknown-tool":
+        for pack in (*DEFAULT_PACKS, "data"):
+            if any(f"no tool `{name}`." in diagnostic.message for name in load_tools([pack]).specs):
+                return attrs.evolve(diagnostic, message=f"{diagnostic.message} `--tools {pack}` adds it.")
+    return diagnostic
+
+
 def take_engine(given: dict[str, Any]) -> Temporal | None:
     """Remove the engine's parameters from a command's. None is the local engine."""
     settings = {
@@ -299,7 +290,7 @@ def take_engine(given: dict[str, Any]) -> Temporal | None:
 
 
 def note_engine(console: Console) -> None:
-    """After suggesting commands: they find the run only with the engine's options that this command was given."""
+    """Say which of this command's options the commands that were just suggested need too, to find the run."""
     words = [word for name, typed in _typed().items() if name not in _NOT_FOR_FINDING for word in typed]
     if words and not console.wants_json:
         console.note(f"The run is on Temporal, so add this to any command about it: {shlex.join(words)}")

@@ -1,6 +1,6 @@
-"""Where a command writes. Standard output holds its answer alone; all else goes to standard error.
+"""What a command prints: results and refusals, for a person or as JSON.
 
-Shows results and refusals, to a person or as JSON.
+Standard output holds the command's answer alone, so that it can be piped. All else goes to standard error.
 """
 
 import contextlib
@@ -44,7 +44,7 @@ class Console:
         return self._out
 
     def answer(self, text: str) -> None:
-        """A line of the command's answer. Piped, it is exact; on a terminal, it cannot steer that terminal."""
+        """A line of the command's answer. Piped, it is exact; on a terminal, control characters are made harmless."""
         out = self.claim_stdout()
         # A reader such as `head` may have seen enough.
         with contextlib.suppress(BrokenPipeError):

@@ -1,7 +1,4 @@
-"""`pacc run` and `pacc resume`.
-
-Reads a run's inputs from `--inputs FILE` and `--input NAME=VALUE`.
-"""
+"""`pacc run` and `pacc resume`, and how a run gets its inputs from `--inputs FILE` and `--input NAME=VALUE`."""
 
 import functools
 import os
@@ -78,7 +75,7 @@ def resume_command(console: Console, run: str, tools: tuple[str, ...], **given: 
 
 
 def watched(console: Console, given: dict[str, Any]) -> tuple[Watcher, RunOptions]:
-    """A run's options, with the console's view of it and its way to ask."""
+    """A run's options, with a watcher that shows its progress and asks for its approvals."""
     watcher = Watcher(console, quiet=given.pop("quiet"))
     engine = take_engine(given)
     observer = watcher.observer

@@ -1,9 +1,4 @@
-"""`pacc runs`, `show`, `replay`, `export` and `delete`.
-
-`pacc approve`, `deny`, `resolve` and `cancel`.
-
-`pacc report`.
-"""
+"""The commands on stored runs: those that list, show, replay or delete them, and those that decide their calls."""
 
 import os
 import re
@@ -40,15 +35,12 @@ _AGE = re.compile(r"(\d{1,6})([smhdw])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _MAX_ROWS = 200
 
-_where = options.together(options.journal_option, engine_options)
-
-_waiting_call = options.together(
-    click.argument("run"), click.argument("call"), options.journal_option, engine_options
-)
+_store_options = options.together(options.journal_option, engine_options)
+_waiting_call = options.together(click.argument("run"), click.argument("call"), _store_options)
 
 
 @options.command("runs")
-@_where
+@_store_options
 def runs_command(console: Console, journal: str, **given: Any) -> None:
     """List the runs of a journal, newest first."""
     engine = take_engine(given)
@@ -69,7 +61,7 @@ def runs_command(console: Console, journal: str, **given: Any) -> None:
 
 @options.command("show")
 @click.argument("run")
-@_where
+@_store_options
 def show_command(console: Console, run: str, journal: str, **given: Any) -> None:
     """Show a run: its steps, its calls, and what it waits for."""
     engine = take_engine(given)
@@ -106,7 +98,7 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
 @click.option(
     "--tools", multiple=True, metavar="SOURCE", help="For --plan. Default: the tools as they were recorded."
 )
-@_where
+@_store_options
 def replay_command(
     console: Console, run: str, plan: str | None, tools: tuple[str, ...], journal: str, **given: Any
 ) -> int:
@@ -123,7 +115,7 @@ def replay_command(
 @options.command("export", offers_json=False)
 @click.argument("run")
 @click.option("--output", "-o", required=True, metavar="FILE", help="The .json file to write.")
-@_where
+@_store_options
 def export_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
     """Write a run to a file, to replay it in a test."""
     export(run, output, journal=journal, engine=take_engine(given))
@@ -239,7 +231,7 @@ def cancel_command(console: Console, run: str, **given: Any) -> None:
 
 
 def _confirm(console: Console, decision: str, run: str, call: str, journal: str | None) -> None:
-    """A run on Temporal has no journal."""
+    """`journal` is None for a run on Temporal."""
     if console.wants_json:
         console.answer_json({"run_id": run, "call": call, "decision": decision})
     elif journal is None:
@@ -253,8 +245,7 @@ def _confirm(console: Console, decision: str, run: str, call: str, journal: str 
 @options.command("report", offers_json=False)
 @click.argument("run")
 @click.option("--output", "-o", required=True, metavar="FILE", help="The .html file to write.")
-@options.journal_option
-@engine_options
+@_store_options
 def report_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
     """Write a run's page: one HTML file that works offline."""
     from pacc.views.report.page import write_report

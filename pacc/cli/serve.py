@@ -1,7 +1,4 @@
-"""`pacc worker`.
-
-`pacc lsp`. Unlike other commands, it takes nothing from the current folder, which may be a stranger's.
-"""
+"""The commands that serve until they are stopped: `pacc worker` and `pacc lsp`."""
 
 import os
 import sys
@@ -38,12 +35,12 @@ def worker_command(console: Console, tools: tuple[str, ...], **given: Any) -> No
     engine = take_engine(given)
     assert engine is not None
     check_options(given, WorkerOptions.__annotations__)
-    from pacc.engine.temporal.worker import work_blocking
+    from pacc.engine.temporal.worker import run_worker_blocking
 
-    work_blocking(engine, catalogue_of(tools or None), cast(WorkerOptions, given), console.note)
+    run_worker_blocking(engine, catalogue_of(tools or None), cast(WorkerOptions, given), console.note)
 
 
-# Not `options.command`, so that no `pacc.toml` applies by default.
+# Not `options.command`, so that no `pacc.toml` applies by default: the current folder may be a stranger's.
 @click.command("lsp")
 @click.option(
     "--tools",

@@ -1,8 +1,7 @@
-"""The functions that run a plan, or continue a run.
+"""The public functions that run a plan, continue a run, or serve runs on Temporal.
 
-The functions that serve runs on Temporal.
-
-Drives a session from ordinary code, on an event loop of its own.
+Each blocking one makes an event loop of its own. Ctrl-C and SIGTERM first stop the run safely, and only then take
+their usual course.
 """
 
 import asyncio
@@ -105,17 +104,17 @@ def worker(engine: Temporal, *, tools: Tools = None, **options: Unpack[WorkerOpt
     """
     check_options({"engine": engine, **options}, {"engine": Temporal, **WorkerOptions.__annotations__})
     refuse_running_loop("pacc.worker")
-    from pacc.engine.temporal.worker import work_blocking
+    from pacc.engine.temporal.worker import run_worker_blocking
 
-    work_blocking(engine, catalogue_of(tools), options, _log.info)
+    run_worker_blocking(engine, catalogue_of(tools), options, _log.info)
 
 
 async def worker_async(engine: Temporal, *, tools: Tools = None, **options: Unpack[WorkerOptions]) -> None:
     """`worker`, on asyncio, until it is cancelled."""
     check_options({"engine": engine, **options}, {"engine": Temporal, **WorkerOptions.__annotations__})
-    from pacc.engine.temporal.worker import work
+    from pacc.engine.temporal.worker import run_worker
 
-    await work(engine, catalogue_of(tools), options, _log.info)
+    await run_worker(engine, catalogue_of(tools), options, _log.info)
 
 
 def refuse_running_loop(name: str) -> None:
@@ -141,7 +140,7 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
         def on_signal(number: int, frame: object) -> None:
             received.append(number)
             if len(received) > 2 and number == signal.SIGINT:
-                # Two would have ended the run, unless an async tool is blocking the loop.
+                # The second signal ends the run, unless an async tool blocks the loop. The third always does.
                 raise KeyboardInterrupt
             loop.call_soon_threadsafe(session.stop)
             if on_stop is not None and len(received) == 1:
@@ -155,7 +154,7 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
 
 
 def run_blocking(session_manager: AbstractContextManager[Session]) -> Result:
-    """As a library does it: once the run is safely stopped, the signal takes its usual course."""
+    """Once the run has stopped safely, the signal that stopped it is raised again for the host program."""
     with session_manager as session:
         result, received = drive_blocking(session)
     for number in received[:1]:

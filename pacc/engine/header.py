@@ -23,9 +23,9 @@ class Header:
     run_id: str
     nonce: str
     title: str | None
-    work: Runnable
+    runnable: Runnable
     inputs: dict[str, Json]
-    # The compiler's.
+    # From the compiler.
     warnings: tuple[Fault, ...]
     budget: Budget
     max_in_flight: int
@@ -33,14 +33,14 @@ class Header:
     # Where the tools came from, and all that were on offer, against which an edited plan can be replayed.
     tool_sources: tuple[str, ...]
     catalogue: tuple[ToolSpec, ...]
-    # Without secrets.
+    # The models' settings, without their keys.
     models: dict[str, Json]
 
     def machine(self) -> Machine:
-        return Machine(self.work.job(self.inputs, Embedding()), self.budget)
+        return Machine(self.runnable.job(self.inputs, Embedding()), self.budget)
 
     def started(self, *, resumed: bool) -> RunStarted:
-        steps = len(self.work.ir.steps) if isinstance(self.work, RunnablePlan) else None
+        steps = len(self.runnable.ir.steps) if isinstance(self.runnable, RunnablePlan) else None
         return RunStarted(self.run_id, self.title, resumed, steps)
 
     def present(self, result: Result) -> Result:
@@ -59,13 +59,13 @@ class Header:
         return {
             "nonce": self.nonce,
             "title": self.title,
-            "work": dump_runnable(self.work),
+            "work": dump_runnable(self.runnable),
             "inputs": self.inputs,
             "warnings": [warning.to_dict() for warning in self.warnings],
             "budget": attrs.asdict(self.budget),
             "max_in_flight": self.max_in_flight,
-            "workdir": _spell(self.workdir),
-            "tool_sources": list(map(_spell, self.tool_sources)),
+            "workdir": _encode_path(self.workdir),
+            "tool_sources": list(map(_encode_path, self.tool_sources)),
             "catalogue": [spec.to_dict() for spec in self.catalogue],
             "models": self.models,
         }
@@ -77,13 +77,13 @@ class Header:
                 run_id=run_id,
                 nonce=data["nonce"],
                 title=data["title"],
-                work=load_runnable(data["work"]),
+                runnable=load_runnable(data["work"]),
                 inputs=data["inputs"],
                 warnings=tuple(Fault(**warning) for warning in data["warnings"]),
                 budget=Budget(**data["budget"]),
                 max_in_flight=data["max_in_flight"],
-                workdir=Path(_unspell(data["workdir"])),
-                tool_sources=tuple(map(_unspell, data["tool_sources"])),
+                workdir=Path(_decode_path(data["workdir"])),
+                tool_sources=tuple(map(_decode_path, data["tool_sources"])),
                 catalogue=tuple(map(ToolSpec.from_dict, data["catalogue"])),
                 models=data["models"],
             )
@@ -97,10 +97,10 @@ class Header:
         return cls.from_dict(history.run_id, history.header)
 
 
-def _spell(path: str | Path) -> str:
+def _encode_path(path: str | Path) -> str:
     """A file's name need not be valid UTF-8, and JSON has to be."""
     return quote(os.fsencode(path), safe="/\\: ")
 
 
-def _unspell(text: str) -> str:
+def _decode_path(text: str) -> str:
     return os.fsdecode(unquote_to_bytes(text))

@@ -80,7 +80,7 @@ class LocalStore:
             _check_same_tools(header, catalogue)
             models = models_of(options, catalogue)
             models.restore(header.models)
-            if missing := missing_models(header.work, models):
+            if missing := missing_models(header.runnable, models):
                 raise PlanError(Diagnostic("no-model", models.absence(name)) for name in missing)
             log.append(Entry("opened", time.time()))
             yield LocalSession(
@@ -115,7 +115,7 @@ class LocalStore:
 
     def save_plans(self, header: Header, result: Result) -> None:
         """A failure is only logged: the run is safely recorded, and its result must not be lost over this."""
-        if (self._path or self._journal) and (plans := header.work.plans_to_store(result)):
+        if (self._path or self._journal) and (plans := header.runnable.plans_to_store(result)):
             try:
                 self._open(create=True).plans.save(plans)
             except JournalError as error:
@@ -184,7 +184,7 @@ class LocalSession:
 
 def _check_same_tools(header: Header, catalogue: Catalogue) -> None:
     available = resources_of(catalogue).tools
-    for name, stored in real_tools(header.work).items():
+    for name, stored in real_tools(header.runnable).items():
         if name not in available:
             raise UsageError(
                 f"The run `{header.run_id}` needs the tool `{name}`, which is not loaded. "

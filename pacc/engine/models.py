@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 ModelSource: TypeAlias = str | Model
 
 
-def _adapter() -> "type[OpenAIModel]":
+def _openai_model() -> "type[OpenAIModel]":
     """Imported on first use, since most runs have no model."""
     from pacc_runtime.models.openai_model import OpenAIModel
 
@@ -53,12 +53,14 @@ class Models:
     def settings(self) -> dict[str, Json]:
         """What a journal keeps. A model of the user's own class cannot be kept, and is passed to `resume` again."""
         named = {
-            name: model.settings() for name, model in self._named.items() if isinstance(model, _adapter())
+            name: model.settings()
+            for name, model in self._named.items()
+            if isinstance(model, _openai_model())
         }
         default = self._default
         return {
             "default": default.settings()
-            if default is not None and isinstance(default, _adapter())
+            if default is not None and isinstance(default, _openai_model())
             else None,
             "named": named,
         }
@@ -110,7 +112,7 @@ class Models:
 
     def _make(self, source: ModelSource) -> Model:
         if isinstance(source, str):
-            self._made.append(_adapter()(source, base_url=self._base_url))
+            self._made.append(_openai_model()(source, base_url=self._base_url))
             return self._made[-1]
         if not isinstance(source, Model):
             kind = type(source).__name__
@@ -121,5 +123,5 @@ class Models:
 
     def _adopt(self, settings: dict[str, Json], *, moves: bool) -> Model:
         moved = {"base_url": self._base_url} if moves and self._base_url else {}
-        self._made.append(_adapter().from_settings(settings | moved))
+        self._made.append(_openai_model().from_settings(settings | moved))
         return self._made[-1]

@@ -1,7 +1,4 @@
-"""Prepares a run. Whatever can be refused is refused here, before anything runs or is stored.
-
-Checks a run's inputs against what its plan declares.
-"""
+"""Prepares a run. Missing models, bad inputs and all else that can be refused are refused before anything is stored."""
 
 import os
 import time
@@ -32,6 +29,8 @@ from pacc_runtime.values import Json, Schema
 
 @attrs.frozen
 class Launch:
+    """A run that is ready to start: its header, and the tools and models that a header cannot hold."""
+
     header: Header
     catalogue: Catalogue
     models: Models
@@ -41,21 +40,21 @@ def prepare_plan(program: Program, inputs: Mapping[str, object] | None, options:
     compiled, catalogue = parts_of(program)
     if not isinstance(inputs, Mapping | None):
         raise UsageError(f"`inputs` must map names to values, but it is a {type(inputs).__name__}.")
-    work = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
+    runnable = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
     models = models_of(options, catalogue)
     report = Report(compiled.source)
     checked_inputs = check_inputs(compiled.ir.inputs, inputs or {}, report, compiled.plan.at.child("inputs"))
-    errors = [*report.errors, *unmet_needs(work, models, options, compiled)]
+    errors = [*report.errors, *unmet_needs(runnable, models, options, compiled)]
     if errors:
         raise PlanError(errors, compiled.warnings, compiled.source)
     warnings = tuple(map(as_fault, compiled.warnings))
     return prepare(
-        work, checked_inputs, catalogue, models, options, title=compiled.ir.name, warnings=warnings
+        runnable, checked_inputs, catalogue, models, options, title=compiled.ir.name, warnings=warnings
     )
 
 
 def prepare(
-    work: Runnable,
+    runnable: Runnable,
     inputs: dict[str, Json],
     catalogue: Catalogue,
     models: Models,
@@ -69,7 +68,7 @@ def prepare(
         run_id=options.get("run_id") or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{nonce[:8]}",
         nonce=nonce,
         title=title,
-        work=work,
+        runnable=runnable,
         inputs=inputs,
         warnings=warnings,
         budget=Budget(
@@ -93,9 +92,9 @@ def models_of(options: ResumeOptions, catalogue: Catalogue) -> Models:
 
 
 def unmet_needs(
-    work: Runnable, models: Models, options: RunOptions, compiled: Compiled | None = None
+    runnable: Runnable, models: Models, options: RunOptions, compiled: Compiled | None = None
 ) -> list[Diagnostic]:
-    """The models that the work lacks, and the approvals that nobody could give."""
+    """The models that the run lacks, and the approvals that nobody could give."""
 
     def diagnostic(code: str, message: str, node_id: str | None) -> Diagnostic:
         line, column = _place(compiled.ir, node_id) if compiled and node_id else (None, None)
@@ -104,10 +103,10 @@ def unmet_needs(
     ir = compiled and compiled.ir
     errors = [
         diagnostic("no-model", models.absence(name), ir.models.get(name) if ir else None)
-        for name in missing_models(work, models)
+        for name in missing_models(runnable, models)
     ]
     if all(options.get(way_to_wait) is None for way_to_wait in ("journal", "approver", "engine")):
-        for name, spec in real_tools(work).items():
+        for name, spec in real_tools(runnable).items():
             if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
                 message = (
                     f"`{name}` can wait for approval, which needs `journal=` or an `approver=` callback."
@@ -116,9 +115,9 @@ def unmet_needs(
     return errors
 
 
-def missing_models(work: Runnable, models: Models) -> Iterable[str | None]:
+def missing_models(runnable: Runnable, models: Models) -> Iterable[str | None]:
     return dict.fromkeys(
-        name for each in all_runnables(work) for name in each.models if models.find(name) is None
+        name for each in all_runnables(runnable) for name in each.models if models.find(name) is None
     )
 
 
@@ -136,7 +135,7 @@ def as_fault(diagnostic: Diagnostic) -> Fault:
 
 
 def _place(ir: Ir, node_id: str) -> tuple[int, int] | tuple[None, None]:
-    """A node's id extends that of the node around it."""
+    """The place of the node, or else of the nearest one around it, whose id is a prefix of its own."""
     places = ir.places
     while node_id and node_id not in places:
         node_id = node_id[: max(node_id.rfind("."), node_id.rfind("/"), 0)]

@@ -226,7 +226,7 @@ def _call_record(call: RecordedCall) -> CallRecord:
 
 
 def _with_plan(header: Header, plan: PlanSource | Program, tools: Tools) -> Header:
-    if not isinstance(header.work, RunnablePlan):
+    if not isinstance(header.runnable, RunnablePlan):
         raise UsageError("An agent's run has no one plan to edit. Replay it without a plan.")
     if isinstance(plan, Program):
         compiled, _ = parts_of(plan)
@@ -239,7 +239,7 @@ def _with_plan(header: Header, plan: PlanSource | Program, tools: Tools) -> Head
     report.raise_errors()
     warnings = tuple(map(as_fault, compiled.warnings))
     return attrs.evolve(
-        header, work=RunnablePlan(compiled.ir, header.work.nested), inputs=inputs, warnings=warnings
+        header, runnable=RunnablePlan(compiled.ir, header.runnable.nested), inputs=inputs, warnings=warnings
     )
 
 
@@ -250,7 +250,7 @@ def _checked_result(history: History, call: str, result: object) -> Json:
     except ResultError as error:
         raise UsageError(str(error)) from None
     if (question := history.open_questions().get(call)) and question["reason"] in RESOLVABLE:
-        tool = real_tools(Header.of(history).work)[question["tool"]]
+        tool = real_tools(Header.of(history).runnable)[question["tool"]]
         if faults := schema_faults(tool.output_schema, value):
             raise UsageError(f"That is not a result that `{tool.name}` could have given. {' '.join(faults)}")
     return value

@@ -10,8 +10,8 @@ import pytest
 import pacc
 from pacc import Temporal
 from pacc.engine.prepare import prepare_plan
-from pacc.engine.temporal.client import connection_config
-from pacc.engine.temporal.needs import WorkerHost, needs_of
+from pacc.engine.temporal.client import connection_config, needs_of
+from pacc.engine.temporal.worker import WorkerHost
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.machine.commands import CallModel, CallTool
 from support.model_server import ModelServer, says

@@ -1,11 +1,12 @@
-"""Connects to Temporal. A setting beats Temporal's environment variables, which beat its profile.
+"""The client's side of the Temporal engine: the connection, the session, and the store.
 
-A session that starts a run on Temporal, or attaches to one, and follows it. Stopping it only detaches.
-
-Looks at runs on Temporal, decides their waiting calls, and cancels them.
+The workflow and its workers execute a run. A session only starts it or attaches to it, and replays its log on a
+machine of its own to get events and the result. So stopping a session detaches from the run, which goes on.
 """
 
 import asyncio
+import hashlib
+import json
 import os
 from collections.abc import Coroutine
 from contextlib import nullcontext
@@ -21,15 +22,15 @@ from pacc.engine.header import Header
 from pacc.engine.local import LocalStore
 from pacc.engine.options import ResumeOptions, StrPath
 from pacc.engine.prepare import Launch
-from pacc.engine.temporal.needs import needs_of
 from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.program import Tools
+from pacc.runnable import all_runnables, real_tools
 from pacc_runtime.decisions import already_decided, check_decidable
 from pacc_runtime.drivers.policy import DEFAULT_GRACE
 from pacc_runtime.drivers.reporter import notify
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.follower import Follower, Mirror
-from pacc_runtime.drivers.temporal.messages import Run
+from pacc_runtime.drivers.temporal.messages import Needs, Run
 from pacc_runtime.drivers.temporal.remote import RemoteRun, list_runs
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import RunEnded
@@ -38,6 +39,7 @@ from pacc_runtime.journal.journal import PlanStore, RunStatus, RunSummary
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.result import Result
 from pacc_runtime.threads import DaemonExecutor, asyncio_task
+from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
 from pacc_runtime.values import Json, shorten
 
 _DEFAULT_ADDRESS = "localhost:7233"
@@ -67,6 +69,7 @@ async def connect(engine: Temporal) -> Client:
 
 
 def connection_config(engine: Temporal) -> ClientConnectConfig:
+    """A setting beats Temporal's environment variables, which beat its profile."""
     try:
         config = ClientConfig.load_client_connect_config()
     except (RuntimeError, ValueError, OSError) as error:
@@ -110,8 +113,28 @@ def _read(path: StrPath | None) -> bytes | None:
         raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
+def needs_of(header: Header, stored: dict[str, Json]) -> Needs:
+    """What a worker must have to serve the run. `stored` is the header as JSON."""
+    models = list(
+        dict.fromkeys(name for runnable in all_runnables(header.runnable) for name in runnable.models)
+    )
+    context = {"run_id": header.run_id, "nonce": header.nonce, "workdir": os.fspath(header.workdir)}
+    return Needs(
+        context=context | {"models": stored["models"] if models else None},
+        tools={name: fingerprint(spec) for name, spec in real_tools(header.runnable).items()},
+        models=models,
+    )
+
+
+def fingerprint(spec: ToolSpec) -> str:
+    """A digest of each field, so that a difference can be named."""
+    fields = spec.to_dict() | {"effect": spec.effect}
+    texts = (json.dumps(fields[name], sort_keys=True) for name in FIXED_AT_START)
+    return "-".join(hashlib.sha256(text.encode()).hexdigest()[:8] for text in texts)
+
+
 class TemporalSession:
-    # Of a run that exists, it is known once `drive` has found that run.
+    # For a run that already exists, it is set once `drive` has found that run.
     header: Header
 
     def __init__(
@@ -197,7 +220,7 @@ def need_asyncio() -> None:
 
 
 @attrs.frozen
-class _Found:
+class _LoadedRun:
     header: Header
     stored_header: Json
     follower: Follower
@@ -284,13 +307,13 @@ async def _cancel(engine: Temporal, run_id: str) -> None:
     await remote.cancel()
 
 
-async def _find(engine: Temporal, run_id: str) -> _Found:
+async def _find(engine: Temporal, run_id: str) -> _LoadedRun:
     remote, codec = RemoteRun(await connect(engine), run_id), codec_of(engine)
     stored = codec.unpack((await remote.definition())["header"])
     header = Header.from_dict(run_id, stored)
     follower = Follower(remote, Mirror(header.machine(), codec))
     await follower.catch_up()
-    return _Found(header, stored, follower)
+    return _LoadedRun(header, stored, follower)
 
 
 def _blocking(request: Coroutine[Any, Any, _T]) -> _T:

@@ -81,7 +81,7 @@ def _hash(text: str) -> str:
 
 def content_of(record: RunRecord, trace: RunTrace) -> dict[str, Json]:
     result, summary, header = record.result, record.summary, record.header
-    queued = {name for name, spec in real_tools(header.work).items() if spec.concurrency}
+    queued = {name for name, spec in real_tools(header.runnable).items() if spec.concurrency}
     timeline = timeline_of(record.calls, trace.causes, queued, summary.created.timestamp())
     versions = _versions(record, trace)
     drawn = {version["prefix"] + step["id"] for version in versions for step in version["steps"]}
@@ -90,8 +90,8 @@ def content_of(record: RunRecord, trace: RunTrace) -> dict[str, Json]:
         name: step.output for name, step in result.steps.items() if step.status == "completed" and drawn
     }
     room = _room_for_each(2 * len(calls) + len(values))
-    if isinstance(header.work, RunnablePlan):
-        description, inputs = header.work.ir.description, header.inputs
+    if isinstance(header.runnable, RunnablePlan):
+        description, inputs = header.runnable.ir.description, header.inputs
     else:
         # An agent's goal is the page's title.
         description, inputs = None, header.inputs.get("inputs", {})
@@ -233,7 +233,7 @@ def _clipped(value: Json, room: int) -> dict[str, Json]:
 
 def _versions(record: RunRecord, trace: RunTrace) -> list[dict[str, Json]]:
     """The plan that the run was given, or each that its agent wrote, with its outcome and its changes."""
-    if isinstance(runnable := record.header.work, RunnablePlan):
+    if isinstance(runnable := record.header.runnable, RunnablePlan):
         return [_drawn(runnable.ir, "", trace)]
     programs: tuple[Ir, ...] = getattr(record.result, "programs", ())
     versions = []

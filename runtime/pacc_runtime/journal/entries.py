@@ -1,6 +1,6 @@
 """What a journal holds of a run.
 
-It holds only what cannot be derived: the job, and each outcome in the order in which the machine was given it.
+It holds only what cannot be derived: the header, and each outcome in the order in which the machine was given it.
 Arguments, prompts and the state of steps come from running the machine over them again.
 """
 
@@ -13,13 +13,13 @@ import attrs
 from pacc_runtime.machine.commands import Outcome, OutcomeKind
 from pacc_runtime.values import Json
 
-# header     the job, in `value`
+# header     all that is fixed when the run begins, in `value`
 # opened     a process took the run
 # intent     a write is about to start
 # withdrawn  that write never started
 # question   a call waits for a person; `value` has `reason`, `tool` and `args`
 # expired    time ran out while the machine was computing; `value` is how many advances it had made
-# closed     the process let go; `value` is the status, and `at - started` the time that it used
+# closed     the process released the run; `value` is the status, and `at - started` the time that it used
 Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "expired", "closed"]
 _MARKS = frozenset(get_args(Mark))
 KINDS = _MARKS | frozenset(get_args(OutcomeKind))
@@ -71,7 +71,7 @@ class History:
         return questions
 
     def seconds_running(self) -> float:
-        """The time during which some process was at work on the run, and not waiting for a person's answer."""
+        """The time during which some process was executing the run, and not waiting for a person's answer."""
         # A process that died could not say what it used, so that is estimated from its entries.
         total = estimate = last = 0.0
         for entry in self.entries:

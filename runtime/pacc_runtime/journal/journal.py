@@ -1,6 +1,8 @@
 """A journal of runs, which any number of processes may share.
 
-The owner's handle on a run: it appends entries, and commits them in groups.
+- Only a run's owner appends its entries, through a `RunLog`. An entry is durable once `commit` has returned.
+- Anyone may read a run, or decide one of its waiting calls. The first decision stands.
+- A run's status is not stored. It follows from its last entry, and from whether a process holds its lock.
 """
 
 import json
@@ -33,11 +35,13 @@ from pacc_runtime.values import Json, dump, well_formed
 RunStatus: TypeAlias = Literal["completed", "failed", "waiting", "running", "interrupted"]
 
 _CLOSED_AS: dict[str, RunStatus] = {'"completed"': "completed", '"failed"': "failed", '"waiting"': "waiting"}
-_END_OF_TIME = 1e11
+_LATEST_TIMESTAMP = 1e11
 _PLAN_COLUMNS = "run_id, version, parent, created, goal, status, plan, findings, untrusted"
 
 
 class RunLog:
+    """The owner's handle on a run: it appends entries, and commits them in groups."""
+
     def __init__(self, database: Database, run: int, lock: RunLock, stored: int) -> None:
         self._database = database
         self._run = run
@@ -45,8 +49,8 @@ class RunLog:
         # Counts of entries: those that are durable, and all of them.
         self.stored = self.appended = stored
         self._buffer: list[Entry] = []
-        # Threads take turns at the connection.
-        self._turn = threading.RLock()
+        # One thread at a time uses the connection.
+        self._connection_lock = threading.RLock()
 
     def append(self, entry: Entry) -> None:
         self._buffer.append(entry)
@@ -54,7 +58,7 @@ class RunLog:
 
     def commit(self) -> None:
         """Make the entries so far durable, or keep them for another try. A thread may do this while more arrive."""
-        with self._turn:
+        with self._connection_lock:
             if entries := self._buffer[:]:
                 with self._database.transaction() as connection:
                     insert_entries(connection, self._run, self.stored, entries)
@@ -63,12 +67,12 @@ class RunLog:
 
     def decisions(self) -> dict[str, Outcome]:
         """What people have answered, from this process or any other."""
-        with self._turn, self._database.explained():
+        with self._connection_lock, self._database.explained():
             return select_decisions(self._database, self._run)
 
     def decide(self, call: str, decision: Outcome) -> Outcome:
         """Answer a question here. Returns the answer that stands, which another process may have given first."""
-        with self._turn:
+        with self._connection_lock:
             # An answer must never outlive its question, or it could meet a call with other arguments.
             self.commit()
             with self._database.transaction() as connection:
@@ -201,15 +205,15 @@ class Journal:
 
     def _summary(self, run: int, run_id: str, created: float, title: str | None) -> RunSummary:
         """Outside a transaction: the owner may end between the look at the events and the look at the lock."""
-        is_time = isinstance(created, float) and 0 <= created < _END_OF_TIME
+        is_time = isinstance(created, float) and 0 <= created < _LATEST_TIMESTAMP
         if not (is_time and isinstance(run_id, str) and isinstance(title, str | None)):
             raise self.database.damaged("its list of runs is altered")
-        status = self._status_left(run)
+        status = self._recorded_status(run)
         if status not in ("completed", "failed"):
-            status = "running" if RunLock(self.database.path, run).is_held() else self._status_left(run)
+            status = "running" if RunLock(self.database.path, run).is_held() else self._recorded_status(run)
         return RunSummary(run_id, status, datetime.fromtimestamp(created, UTC), title)
 
-    def _status_left(self, run: int) -> RunStatus:
+    def _recorded_status(self, run: int) -> RunStatus:
         last = "SELECT kind, value FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
         kind, value = self.database.connection.execute(last, (run,)).fetchone() or ("", "")
         return _CLOSED_AS.get(value, "interrupted") if kind == "closed" else "interrupted"

@@ -1,17 +1,14 @@
-"""Opens the journal's SQLite file: private, in WAL mode, and synced at each commit.
+"""The journal's SQLite file: its tables, its rows and its locks.
 
-Entries and decisions as rows, each with a checksum.
-
-A long value is stored once per run, however many entries hold it.
-
-A run has one owning process.
-
-Ownership is an operating-system lock, so it ends the moment its process does, with no lease to wait out. SQLite
-takes the lock, on an empty file: it does so on every platform, also between threads, and forked children do not
-inherit it.
+- The file is private to its user, in WAL mode, and synced at each commit.
+- Each entry and decision has a checksum, and each run a count of its entries. Damage is an error and is never
+  skipped, since an entry that went missing could let a write repeat.
+- A long value is stored once per run, however many entries hold it.
+- A run has one owning process. Ownership is an operating-system lock, so it ends the moment its process does, with no
+  lease to wait out. SQLite takes the lock, on an empty file: it does so on every platform, also between threads, and
+  forked children do not inherit it.
 """
 
-import contextlib
 import hashlib
 import json
 import os
@@ -63,10 +60,8 @@ _TABLES = (
 _LONGEST_INLINE = 900
 # No JSON text starts with this.
 _BLOB = "#"
-
-
-# Someone who only looks holds the lock for an instant, and must not be taken for an owner.
-_PATIENCE = 0.1
+# A process that only checks for an owner holds the lock for an instant, and must not be taken for one.
+_LOCK_WAIT_SECONDS = 0.1
 
 
 class Database:
@@ -102,7 +97,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
-        """Its errors are explained too. A chain of writes makes one per step, so it nests no other context."""
+        """Its errors become JournalErrors too. It does not use `explained`, which would slow each durable write."""
         connection = self.connection
         try:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -160,19 +155,19 @@ class Database:
         return True
 
     def _enter_wal_mode(self) -> None:
-        # SQLite does not wait for the lock that this one needs.
+        # SQLite's busy timeout does not cover this pragma.
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
             try:
                 self.connection.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
-                if not is_busy(error) or time.monotonic() > deadline:
+                if not _is_busy(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.005)
 
 
-def is_busy(error: sqlite3.Error) -> bool:
+def _is_busy(error: sqlite3.Error) -> bool:
     return _primary_code(error) == sqlite3.SQLITE_BUSY
 
 
@@ -312,12 +307,12 @@ class RunLock:
 
     def acquire(self) -> bool:
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while (connection := self._try("BEGIN EXCLUSIVE")) is None and time.monotonic() < deadline:
             time.sleep(0.01)
         self._connection = connection
         if connection is not None:
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 self._path.chmod(0o600)
         return connection is not None
 
@@ -329,12 +324,12 @@ class RunLock:
         return connection is None
 
     def release(self, *, for_good: bool = False) -> None:
-        """Only a run that can never act again may lose its file: two processes could lock two different ones."""
+        """`for_good` removes the lock's file. Unless the run has ended, two processes could then lock two files."""
         if self._connection is not None:
             self._connection.close()
             self._connection = None
             if for_good:
-                with contextlib.suppress(OSError):
+                with suppress(OSError):
                     self._path.unlink()
 
     def _try(self, statement: str) -> sqlite3.Connection | None:
@@ -344,7 +339,7 @@ class RunLock:
             connection.execute(statement)
         except sqlite3.Error as error:
             connection.close()
-            if is_busy(error):
+            if _is_busy(error):
                 return None
             raise
         return connection
