@@ -79,10 +79,6 @@ def most_rounds(loop: ForEach | Repeat) -> int:
     return loop.limit
 
 
-def _times(count: Count, factor: int) -> Count:
-    return 0 if factor == 0 else None if count is None else count * factor
-
-
 class _Counter:
     def __init__(self, runnable: Runnable, known: dict[int, _Cost]) -> None:
         """`known` is holds the cost of each nested plan or agent by its identity, since many plans may share one."""
@@ -117,8 +113,9 @@ class _Counter:
             case Generate():
                 return {("model", node.model): 1, _ALL_MODELS: 1}
             case ForEach() | Repeat():
-                rounds = most_rounds(node)
-                return {key: _times(count, rounds) for key, count in self._block(node.body).items()}
+                rounds, cost = most_rounds(node), self._block(node.body)
+                # An unbounded count stays unbounded, unless the loop never runs.
+                return {key: rounds and count and count * rounds for key, count in cost.items()}
             case nodes.Fork() | nodes.Switch():
                 return _either(map(self._block, blocks_of(node)))
             case nodes.Join() | nodes.Inline() | nodes.Terminate() | nodes.Check() | Approval():

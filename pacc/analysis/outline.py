@@ -7,6 +7,7 @@ A chain of waits can be as long as the plan, so the functions on `Waits` do not 
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
 from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 import attrs
@@ -25,6 +26,10 @@ Reason = Literal["reference", "depends_on", "require", "earlier-write", "earlier
 # For each member of a block, those that it waits for.
 Waits: TypeAlias = Mapping[str, Collection[str]]
 
+_PartForm: TypeAlias = Form | Literal["join"]
+# The nodes that have no entry among the origins.
+_PLAIN_FORMS: dict[type, _PartForm] = {nodes.Call: "call", nodes.Inline: "value", nodes.Join: "join"}
+
 
 @attrs.frozen(kw_only=True, eq=False)
 class Part:
@@ -33,7 +38,7 @@ class Part:
     id: str
     label: str
     path: str
-    form: Form | Literal["join"]
+    form: _PartForm
     # What it does, in a line.
     summary: str
     effect: Effect
@@ -133,15 +138,9 @@ class _PartReader:
         """The step itself, without the `try` or the agent's verdict around it."""
         return blocks_of(node)[0].nodes[0] if self._ir.origins.get(node.id) == "wrapper" else node
 
-    def _form(self, core: Node) -> Form | Literal["join"]:
-        if isinstance(core, nodes.Call | nodes.Inline | nodes.Join):
-            return (
-                "call"
-                if isinstance(core, nodes.Call)
-                else "value"
-                if isinstance(core, nodes.Inline)
-                else "join"
-            )
+    def _form(self, core: Node) -> _PartForm:
+        if (form := _PLAIN_FORMS.get(type(core))) is not None:
+            return form
         match origin := self._ir.origins[core.id]:
             case "wrapper" | "generate" | "judge" | "retry" | "task-calls" | "arguments":
                 raise AssertionError(f"`{origin}` is not a step.")
@@ -158,7 +157,7 @@ class _PartReader:
         inner = (inner for block in blocks_of(core) for inner in block.nodes if inner.label is not None)
         return any(not _is_tried(step) and self._guards(step) for step in inner)
 
-    def _shape(self, core: Node, form: Form | Literal["join"], inside: list[Node], step: Step) -> _Shape:
+    def _shape(self, core: Node, form: _PartForm, inside: list[Node], step: Step) -> _Shape:
         match form:
             case "join":
                 return _Shape("")
@@ -226,30 +225,17 @@ def _operands(node: Node) -> Iterator[Operand]:
         yield block.result
 
 
-def _in_order(waits: Waits) -> list[str]:
-    """Each member after all that it waits for."""
-    followers = _followers(waits)
-    left = {member: len(awaited) for member, awaited in waits.items()}
-    order = [member for member, count in left.items() if not count]
-    for member in order:
-        for follower in followers[member]:
-            left[follower] -= 1
-            if not left[follower]:
-                order.append(follower)
-    return order
-
-
 def depths(waits: Waits) -> dict[str, int]:
     """The longest chain in front of each member. Members of one depth never wait for each other."""
     depth: dict[str, int] = {}
-    for member in _in_order(waits):
+    for member in TopologicalSorter(waits).static_order():
         depth[member] = max((depth[awaited] + 1 for awaited in waits[member]), default=0)
     return depth
 
 
 def without_redundancy(waits: Waits) -> dict[str, list[str]]:
     """Leaves out each wait that a longer chain of waits implies."""
-    order, followers = _in_order(waits), _followers(waits)
+    order, followers = list(TopologicalSorter(waits).static_order()), followers_of(waits)
     rank = {member: position for position, member in enumerate(order)}
     # Sets of ranks, as bits. Each is dropped once its member is reached, to save memory.
     implied: dict[str, int] = {}
@@ -264,7 +250,7 @@ def without_redundancy(waits: Waits) -> dict[str, list[str]]:
     return {member: needed[member] for member in waits}
 
 
-def _followers(waits: Waits) -> dict[str, list[str]]:
+def followers_of(waits: Waits) -> dict[str, list[str]]:
     followers: dict[str, list[str]] = {member: [] for member in waits}
     for member, all_awaited in waits.items():
         for awaited in all_awaited:

@@ -140,10 +140,8 @@ class _StepLowering:
             case checked.Compute(value):
                 return "value", Inline(id=node_id, operands=(value,))
             case checked.Require(condition, message):
-                cases = {
-                    "true": Block((), Constant(True)),
-                    "false": failing(node_id, "require-failed", message),
-                }
+                failed = failing(node_id, "require-failed", message)
+                cases = {"true": Block((), Constant(True)), "false": failed}
                 return "require", Switch(id=node_id, on=condition, cases=cases)
             case checked.Branch(condition, then, otherwise):
                 cases = {"true": self._block(then), "false": self._block(otherwise)}
@@ -153,17 +151,11 @@ class _StepLowering:
                     id=node_id, items=items, limit=limit, concurrency=concurrency, body=self._block(body)
                 )
             case checked.Rounds(rounds, until, body, reads_previous):
-                carry = (
-                    ObjectOf({step.id: Read(step.node_id) for step in body.steps}) if reads_previous else NULL
-                )
+                values: dict[str, Operand] = {step.id: Read(step.node_id) for step in body.steps}
+                block, carry = self._block(body), ObjectOf(values) if reads_previous else NULL
                 exhausted = f"{quoted(until)} was still false after round {rounds}, the last."
                 return "repeat", Repeat(
-                    id=node_id,
-                    rounds=rounds,
-                    body=self._block(body),
-                    until=until,
-                    carry=carry,
-                    exhausted=exhausted,
+                    id=node_id, rounds=rounds, body=block, until=until, carry=carry, exhausted=exhausted
                 )
             case checked.Group(body):
                 return "do", Fork(id=node_id, body=self._block(body))

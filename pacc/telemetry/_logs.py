@@ -51,11 +51,8 @@ def _entry(event: Event) -> _Entry:
         case events.StepEnded():
             return _STEP_LEVELS[event.status], f"step {event.status}", {"step": event.path}
         case events.LoopAdvanced():
-            return (
-                logging.DEBUG,
-                "loop advanced",
-                {"loop": event.id, "done": event.done, "total": event.total},
-            )
+            fields: dict[str, Json] = {"loop": event.id, "done": event.done, "total": event.total}
+            return logging.DEBUG, "loop advanced", fields
         case events.CallStarted():
             return logging.DEBUG, "call started", {**_call(event), "attempt": event.attempt}
         case events.CallEnded():
@@ -64,20 +61,14 @@ def _entry(event: Event) -> _Entry:
                 return logging.INFO, "call returned", fields
             return logging.WARNING, "call failed", {**fields, "error": event.error}
         case events.CallWaiting(waiting):
-            return (
-                logging.INFO,
-                "call waiting",
-                {"call": waiting.call, "tool": waiting.tool, "reason": waiting.reason},
-            )
+            fields = {"call": waiting.call, "tool": waiting.tool, "reason": waiting.reason}
+            return logging.INFO, "call waiting", fields
         case events.PlanAdopted():
             return logging.INFO, "plan adopted", {"version": event.version, "steps": plan_size(event)}
         case events.VerdictGiven():
             score, valid = judgement(event)
-            return (
-                logging.INFO,
-                "verdict given",
-                {"version": event.version, "score": score, "is_valid": valid},
-            )
+            fields = {"version": event.version, "score": score, "is_valid": valid}
+            return logging.INFO, "verdict given", fields
         case events.RunEnded(result):
             return _RUN_LEVELS.get(result.status, logging.ERROR), f"run {result.status}", _summary(result)
 

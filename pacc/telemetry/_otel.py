@@ -66,14 +66,8 @@ class RunSpans:
             case events.CallEnded():
                 self._end_call(event)
             case events.CallWaiting(waiting):
-                self._run.add_event(
-                    "pacc.call.waiting",
-                    {
-                        "pacc.call.id": waiting.call,
-                        "gen_ai.tool.name": waiting.tool,
-                        "pacc.reason": waiting.reason,
-                    },
-                )
+                call = {"pacc.call.id": waiting.call, "gen_ai.tool.name": waiting.tool}
+                self._run.add_event("pacc.call.waiting", {**call, "pacc.reason": waiting.reason})
             case events.PlanAdopted():
                 self._adopt(event)
             case events.VerdictGiven():

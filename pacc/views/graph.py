@@ -9,7 +9,7 @@ from typing import Literal, assert_never
 
 import attrs
 
-from pacc.analysis.outline import Part, outline_of, without_redundancy
+from pacc.analysis.outline import Part, followers_of, outline_of, without_redundancy
 from pacc.analysis.phrases import one_line
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.listing import operand_text
@@ -78,12 +78,9 @@ def ir_graph(ir: Ir) -> list[Box]:
 def _steps(parts: list[Part]) -> list[Box]:
     waits = without_redundancy({part.id: part.waits for part in parts})
     # A meeting point is worth drawing only between several and several.
-    followers: dict[str, list[str]] = {part.id: [] for part in parts if part.form == "join"}
-    for member, all_awaited in waits.items():
-        for awaited in all_awaited:
-            if awaited in followers:
-                followers[awaited].append(member)
-    for join, following in followers.items():
+    followers = followers_of(waits)
+    for join in (part.id for part in parts if part.form == "join"):
+        following = followers[join]
         if len(following) <= 1 or len(waits[join]) <= 1:
             awaited_by_join = waits.pop(join)
             for member in following:

@@ -5,7 +5,7 @@ added, with a default, but never renamed, removed or given another default witho
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, assert_never
+from typing import Any, assert_never, get_args
 
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
@@ -20,14 +20,7 @@ VERSION = 1
 
 _SECTIONS = ("main", "on_success", "on_failure")
 _OPERAND_FIELDS = {"on", "message", "arguments", "subject", "messages", "items", "until", "carry"}
-_PLAIN_KINDS: dict[str, Callable[..., Node]] = {
-    "FORK": nodes.Fork,
-    "JOIN": nodes.Join,
-    "INLINE": nodes.Inline,
-    "SWITCH": nodes.Switch,
-    "TERMINATE": nodes.Terminate,
-    "GENERATE": nodes.Generate,
-}
+_CLASSES: dict[str, Callable[..., Node]] = {node_class.kind: node_class for node_class in get_args(Node)}
 
 
 @collector_paused()
@@ -143,7 +136,7 @@ def _node_class(data: dict[str, Json]) -> Callable[..., Node]:
         return nodes.Check if "guardrail" in data else nodes.Approval if "message" in data else nodes.Call
     if data["kind"] == "LOOP":
         return nodes.ForEach if "items" in data else nodes.Repeat
-    return _PLAIN_KINDS[data["kind"]]
+    return _CLASSES[data["kind"]]
 
 
 def _decode_operand(data: dict[str, Json]) -> Operand:
@@ -156,11 +149,9 @@ def _decode_operand(data: dict[str, Json]) -> Operand:
     if "object" in data:
         return ObjectOf({key: _decode_operand(item) for key, item in data["object"].items()})
     variables = {name: _decode_read(read) for name, read in data["variables"].items()}
-    return (
-        Script(data["script"], data["code"], variables)
-        if "script" in data
-        else Text(data["template"], variables)
-    )
+    if "script" in data:
+        return Script(data["script"], data["code"], variables)
+    return Text(data["template"], variables)
 
 
 def _decode_read(data: dict[str, Json]) -> Read:
