@@ -1,7 +1,4 @@
-"""`pacc.Agent` and `pacc.plan_execute`.
-
-Turns an agent's definition into work: for a run of its own, or as a tool.
-"""
+"""`pacc.Agent` and `pacc.plan_execute`, and the checks and set-up before an agent runs, alone or as a tool."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -33,8 +30,8 @@ from pacc_runtime.errors import UsageError
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Json, shorten, well_formed
 
-DEFAULT_TIMEOUT = 600.0
-MAX_GOAL_LENGTH = 200_000
+_DEFAULT_TIMEOUT = 600.0
+_MAX_GOAL_LENGTH = 200_000
 
 
 class Agent:
@@ -100,7 +97,7 @@ class Agent:
 
     def as_tool(self, description: str | None = None) -> Tool[..., Any]:
         """A tool that takes a `goal`. Its calls are journaled, budgeted and approved within the calling run."""
-        return agent_tool(self._definition, description)
+        return _agent_tool(self._definition, description)
 
     def __repr__(self) -> str:
         return f"<pacc.Agent {self._definition.name}>"
@@ -144,32 +141,39 @@ def prepare_agent(
 ) -> Launch:
     if not (isinstance(goal, str) and goal.strip()):
         raise UsageError("The goal is empty. Say in words what is to be achieved.")
-    if len(goal) > MAX_GOAL_LENGTH:
-        raise UsageError(f"The goal is longer than {MAX_GOAL_LENGTH:,} characters. Pass material as context.")
+    if len(goal) > _MAX_GOAL_LENGTH:
+        raise UsageError(
+            f"The goal is longer than {_MAX_GOAL_LENGTH:,} characters. Pass material as context."
+        )
     if not (isinstance(inputs, Mapping | None) and all(isinstance(name, str) for name in inputs or ())):
         raise UsageError("`inputs` must map names to values.")
     goal, catalogue = well_formed(goal), definition.catalogue
     options = definition.with_models(options)
-    options["timeout"] = options.get("timeout") or DEFAULT_TIMEOUT
+    options["timeout"] = options.get("timeout") or _DEFAULT_TIMEOUT
     models = models_of(options, catalogue)
     settings = attrs.evolve(
         definition.settings, roles=definition.roles(None), usable_models=models.names(), policy=policy
     )
-    work = _work(definition, settings)
-    checked_inputs = _check_users_plan(work, goal, inputs or {})
-    if errors := unmet_needs(work, models, options):
+    runnable = _runnable(definition, settings)
+    checked_inputs = _check_users_plan(runnable, goal, inputs or {})
+    if errors := unmet_needs(runnable, models, options):
         raise PlanError(errors)
     if settings.confirm and not (options.get("journal") or options.get("approver") or options.get("engine")):
         raise UsageError("`confirm` needs `journal=` or an `approver=` callback.")
     context = list(map(read_reference, definition.context))
     memory = _recall(goal, options) if definition.remembers else []
-    work = _work(definition, attrs.evolve(settings, context=context, memory=memory))
+    runnable = _runnable(definition, attrs.evolve(settings, context=context, memory=memory))
     return prepare(
-        work, {"goal": goal, "inputs": checked_inputs}, catalogue, models, options, title=shorten(goal, 200)
+        runnable,
+        {"goal": goal, "inputs": checked_inputs},
+        catalogue,
+        models,
+        options,
+        title=shorten(goal, 200),
     )
 
 
-def agent_tool(definition: Definition, description: str | None) -> Tool[..., Any]:
+def _agent_tool(definition: Definition, description: str | None) -> Tool[..., Any]:
     """Without a model of its own, it uses the calling run's."""
     own = Models(None, None, definition.base_url)
     named: dict[str, ModelSource] = {}
@@ -182,11 +186,11 @@ def agent_tool(definition: Definition, description: str | None) -> Tool[..., Any
         for role in definition.roles(None)
     }
     context = list(map(read_reference, definition.context))
-    work = _work(
+    runnable = _runnable(
         definition, attrs.evolve(definition.settings, roles=roles, usable_models=[None], context=context)
     )
-    _check_users_plan(work, "", {})
-    tools = work.specs.values()
+    _check_users_plan(runnable, "", {})
+    tools = runnable.specs.values()
     goal = {"type": "string", "minLength": 1, "description": "What the agent is to achieve, in words."}
     spec = ToolSpec(
         name=definition.name,
@@ -202,24 +206,24 @@ def agent_tool(definition: Definition, description: str | None) -> Tool[..., Any
         # Its planner takes the goal on trust.
         guarded=("goal",) if any(tool.guarded for tool in tools) else (),
     )
-    return runnable_tool(spec, work, definition.catalogue, named)
+    return runnable_tool(spec, runnable, definition.catalogue, named)
 
 
-def _work(definition: Definition, settings: Settings) -> RunnableAgent:
+def _runnable(definition: Definition, settings: Settings) -> RunnableAgent:
     catalogue = definition.catalogue
     return RunnableAgent(settings, catalogue.specs, nested_in(catalogue, catalogue.specs))
 
 
-def _check_users_plan(work: RunnableAgent, goal: str, inputs: Mapping[str, object]) -> dict[str, Json]:
+def _check_users_plan(runnable: RunnableAgent, goal: str, inputs: Mapping[str, object]) -> dict[str, Json]:
     """Refuse it now, as `pacc run` would. Returns the inputs, which stay in scope for later plans."""
-    settings = work.settings
+    settings = runnable.settings
     if settings.plan is None:
         report = Report()
         checked = check_inputs({name: {} for name in inputs}, inputs, report)
         report.raise_errors()
         return checked
-    tools = {name: spec for name, spec in work.specs.items() if name not in settings.guards.values()}
-    compiler = Compiler(settings, tools, work.nested, goal)
+    tools = {name: spec for name, spec in runnable.specs.items() if name not in settings.guards.values()}
+    compiler = Compiler(settings, tools, runnable.nested, goal)
     plan, report = compiler.read_users_plan()
     compiler.compile(plan, report, Knowledge())
     checked = with_defaults(plan.inputs, check_inputs(plan.inputs, inputs, report, plan.at.child("inputs")))

@@ -42,7 +42,7 @@ from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, as_text, copy_value, shorten
 
 
-class AgentJob:
+class _AgentJob:
     def __init__(
         self,
         settings: Settings,
@@ -233,7 +233,7 @@ class RunnableAgent:
         return tuple(dict.fromkeys(settings.roles[role] for role, is_needed in needed.items() if is_needed))
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:
-        return AgentJob(
+        return _AgentJob(
             self.settings, self.specs, self.nested, inputs["goal"], inputs.get("inputs", {}), embedding
         )
 

@@ -1,6 +1,6 @@
-"""What a user says of an agent, checked. It is the same for every goal.
+"""An agent's options, checked into a Definition that is the same for every goal.
 
-Reference context for the planner. It is read before a run begins and stored with it, so a resume sees the same.
+The files and pages that `context` names are read before each run and stored with it, so a resume sees the same text.
 """
 
 import os
@@ -33,10 +33,8 @@ from pacc_runtime.values import Json, well_formed
 
 Reference: TypeAlias = str | os.PathLike[str]
 
-MAX_REFERENCE_BYTES = 1 << 20
-
+_MAX_REFERENCE_BYTES = 1 << 20
 _FETCH_SECONDS = 30.0
-
 _MAX_COUNT = 1_000
 _ROLES = ("planner", "verifier", "fallback")
 _DEFAULTS: dict[str, Any] = {
@@ -66,74 +64,6 @@ _KINDS = {
 }
 
 _Options = TypeVar("_Options", bound=ResumeOptions)
-
-
-def read_reference(reference: Reference) -> Json:
-    """A Path is a file, a lone http(s) URL is a page, which is untrusted, and any other string is the text itself."""
-    if isinstance(reference, os.PathLike):
-        return {
-            "name": f"the file {well_formed(Path(reference).name)}",
-            "text": _read_file(Path(reference)),
-            "untrusted": False,
-        }
-    if not isinstance(reference, str):
-        raise UsageError(f"Context is text, a URL or a Path, and not a {type(reference).__name__}.")
-    if reference.startswith(("http://", "https://")) and len(reference.split()) == 1:
-        name, text = _fetch(reference)
-        return {"name": f"the page {name}", "text": text, "untrusted": True}
-    return {"name": "a note", "text": well_formed(reference), "untrusted": False}
-
-
-def _read_file(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return _text_of(_bounded(file.read(MAX_REFERENCE_BYTES + 1), str(path)), str(path))
-    except OSError as error:
-        raise UsageError(f"Cannot read the context `{path}`: {error.strerror}.") from None
-
-
-def _fetch(url: str) -> tuple[str, str]:
-    """The URL without credentials or query, which may be secret, and the page's text."""
-    import httpx2
-
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise UsageError("A context URL is malformed.") from None
-    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    deadline, data = time.monotonic() + _FETCH_SECONDS, b""
-    try:
-        with httpx2.stream("GET", url, timeout=_FETCH_SECONDS) as response:
-            if not response.is_success:
-                # A redirect is not followed: it could lead to a host that the user never named.
-                raise UsageError(f"The context {name} answered with the status {response.status_code}.")
-            for chunk in response.iter_bytes():
-                data = _bounded(data + chunk, name)
-                if time.monotonic() > deadline:
-                    raise UsageError(f"The context {name} took more than {_FETCH_SECONDS:g} seconds.")
-            return name, _text_of(data, name, response.charset_encoding)
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise UsageError(f"Cannot fetch the context {name}: {type(error).__name__}.") from None
-
-
-def _text_of(data: bytes, name: str, charset: str | None = None) -> str:
-    try:
-        text = decode_bytes(data, charset)
-    except ReadError as error:
-        raise UsageError(f"Cannot read the context `{name}`. {error}") from None
-    except (LookupError, ValueError):
-        raise UsageError(
-            f"Cannot read the context `{name}`: its charset {charset!r} is not usable."
-        ) from None
-    if "\0" in text:
-        raise UsageError(f"Cannot read the context `{name}`: it is binary. Save it as UTF-8 text.")
-    return well_formed(text)
-
-
-def _bounded(data: bytes, name: str) -> bytes:
-    if len(data) > MAX_REFERENCE_BYTES:
-        raise UsageError(f"The context `{name}` is larger than {MAX_REFERENCE_BYTES >> 20} MB.")
-    return data
 
 
 class AgentOptions(TypedDict, total=False):
@@ -168,7 +98,7 @@ class AgentOptions(TypedDict, total=False):
 @attrs.frozen(kw_only=True)
 class Definition:
     name: str
-    # With the carriers of the guardrails.
+    # With the tools that hold the guardrails on the goal and the answer.
     catalogue: Catalogue
     # Without what belongs to one run: the context as it is then, the memory, and the models.
     settings: Settings
@@ -185,8 +115,8 @@ class Definition:
         prefill = [_checked_call(call, catalogue) for call in _several(given.get("prefill"))]
         source = _checked_call(given["plan_source"], catalogue) if "plan_source" in given else None
         guardrails = {noun: _several(given.get(f"{noun}_guardrails")) for noun in ("goal", "answer")}
-        carriers = {noun: guardrail_tool(f"{name}:{noun}", each) for noun, each in guardrails.items() if each}
-        added = {tool.spec.name: tool for tool in carriers.values()}
+        guards = {noun: guardrail_tool(f"{name}:{noun}", each) for noun, each in guardrails.items() if each}
+        added = {tool.spec.name: tool for tool in guards.values()}
         plan, plan_text = _users_plan(given.get("plan"))
         settings = Settings(
             name=name,
@@ -200,7 +130,7 @@ class Definition:
             plan_text=plan_text,
             policy=None,
             prompts=load_prompts(given.get("prompts")),
-            guards={noun: tool.spec.name for noun, tool in carriers.items()},
+            guards={noun: tool.spec.name for noun, tool in guards.items()},
             **{option: given.get(option, default) for option, default in _DEFAULTS.items()},
         )
         specs = catalogue.specs | {name: tool.spec for name, tool in added.items()}
@@ -271,3 +201,71 @@ def _users_plan(plan: PlanSource | Program | None) -> tuple[Json, Json]:
         report.raise_errors()
         return read.to_dict(), None
     return read.to_dict(), {"name": well_formed(report.source.name), "text": well_formed(report.source.text)}
+
+
+def read_reference(reference: Reference) -> Json:
+    """A Path is a file, a lone http(s) URL is a page, which is untrusted, and any other string is the text itself."""
+    if isinstance(reference, os.PathLike):
+        return {
+            "name": f"the file {well_formed(Path(reference).name)}",
+            "text": _read_file(Path(reference)),
+            "untrusted": False,
+        }
+    if not isinstance(reference, str):
+        raise UsageError(f"Context is text, a URL or a Path, and not a {type(reference).__name__}.")
+    if reference.startswith(("http://", "https://")) and len(reference.split()) == 1:
+        name, text = _fetch(reference)
+        return {"name": f"the page {name}", "text": text, "untrusted": True}
+    return {"name": "a note", "text": well_formed(reference), "untrusted": False}
+
+
+def _read_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return _text_of(_bounded(file.read(_MAX_REFERENCE_BYTES + 1), str(path)), str(path))
+    except OSError as error:
+        raise UsageError(f"Cannot read the context `{path}`: {error.strerror}.") from None
+
+
+def _fetch(url: str) -> tuple[str, str]:
+    """The URL without credentials or query, which may be secret, and the page's text."""
+    import httpx2
+
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise UsageError("A context URL is malformed.") from None
+    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    deadline, data = time.monotonic() + _FETCH_SECONDS, b""
+    try:
+        with httpx2.stream("GET", url, timeout=_FETCH_SECONDS) as response:
+            if not response.is_success:
+                # A redirect is not followed: it could lead to a host that the user never named.
+                raise UsageError(f"The context {name} answered with the status {response.status_code}.")
+            for chunk in response.iter_bytes():
+                data = _bounded(data + chunk, name)
+                if time.monotonic() > deadline:
+                    raise UsageError(f"The context {name} took more than {_FETCH_SECONDS:g} seconds.")
+            return name, _text_of(data, name, response.charset_encoding)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise UsageError(f"Cannot fetch the context {name}: {type(error).__name__}.") from None
+
+
+def _text_of(data: bytes, name: str, charset: str | None = None) -> str:
+    try:
+        text = decode_bytes(data, charset)
+    except ReadError as error:
+        raise UsageError(f"Cannot read the context `{name}`. {error}") from None
+    except (LookupError, ValueError):
+        raise UsageError(
+            f"Cannot read the context `{name}`: its charset {charset!r} is not usable."
+        ) from None
+    if "\0" in text:
+        raise UsageError(f"Cannot read the context `{name}`: it is binary. Save it as UTF-8 text.")
+    return well_formed(text)
+
+
+def _bounded(data: bytes, name: str) -> bytes:
+    if len(data) > _MAX_REFERENCE_BYTES:
+        raise UsageError(f"The context `{name}` is larger than {_MAX_REFERENCE_BYTES >> 20} MB.")
+    return data

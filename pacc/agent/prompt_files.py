@@ -15,7 +15,7 @@ from pacc_runtime.tools.spec import ToolSpec, signature_text
 from pacc_runtime.values import Json, dump
 
 # What each template is given.
-VARIABLES = {
+_VARIABLES = {
     "planner": ("form", "tools", "instructions"),
     "goal": ("goal", "context", "memory", "progress"),
     "progress": ("plan", "kept", "writes", "findings", "validations"),
@@ -30,7 +30,7 @@ _SUFFIX = ".jinja"
 def load_prompts(folder: StrPath | None) -> dict[str, str]:
     """The shipped templates, with those of `folder` in their place."""
     shipped = resources.files(__package__) / "prompts"
-    prompts = {name: (shipped / f"{name}{_SUFFIX}").read_text(encoding="utf-8") for name in VARIABLES}
+    prompts = {name: (shipped / f"{name}{_SUFFIX}").read_text(encoding="utf-8") for name in _VARIABLES}
     if folder is None:
         return prompts
     if not (files := sorted(Path(folder).glob(f"*{_SUFFIX}"))):
@@ -70,13 +70,13 @@ def abridged(value: Json, length: int) -> str:
 
 
 def _read_override(file: Path) -> str:
-    if file.stem not in VARIABLES:
-        raise UsageError(f"`{file}` overrides no prompt.{suggestion(file.stem, VARIABLES, 'prompts')}")
+    if file.stem not in _VARIABLES:
+        raise UsageError(f"`{file}` overrides no prompt.{suggestion(file.stem, _VARIABLES, 'prompts')}")
     try:
         text = decode_bytes(file.read_bytes())
     except (OSError, ReadError) as error:
         raise UsageError(f"Cannot read the prompt `{file}`: {error}") from None
-    known = VARIABLES[file.stem]
+    known = _VARIABLES[file.stem]
     found = inspect_template(text, known)
     faults = [(fault.offset, fault.message) for fault in found.faults]
     faults += [

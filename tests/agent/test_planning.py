@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pacc
 from pacc.agent.options import read_reference
-from pacc.agent.plan_schema import plan_schema
+from pacc.agent.planner import plan_schema
 from pacc.testing import ScriptedModel
 from pacc.toolsources.loader import load_tools
 from support.agents import FAIL, agent, codes, prompt

@@ -62,15 +62,15 @@ class ToolCall:
 
 
 def call_tool(call: ToolCall) -> Routine[Json]:
-    return _once_approved(call) if call.tool.approval else attempt_call(call)
+    return _once_approved(call) if call.tool.approval else _attempt_call(call)
 
 
 def _once_approved(call: ToolCall) -> Routine[Json]:
     yield from seek_approval(call.question("approval", f"`{call.tool.name}` needs approval."))
-    return (yield from attempt_call(call))
+    return (yield from _attempt_call(call))
 
 
-def attempt_call(call: ToolCall) -> Routine[Json]:
+def _attempt_call(call: ToolCall) -> Routine[Json]:
     tool = call.tool
     attempt, retries, delay = 1, 0, 0.0
     while True:

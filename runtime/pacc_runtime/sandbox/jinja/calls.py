@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.jinja.filters import pairs
+from pacc_runtime.sandbox.jinja.filters import aligning, linear, pairs, recased, replace, stripping
 from pacc_runtime.sandbox.jinja.meter import Meter, Record, Undefined, describe
 from pacc_runtime.sandbox.jinja.operators import format_braces, spend_on_finding, whole
-from pacc_runtime.sandbox.jinja.text_filters import aligning, linear, recased, replace, stripping
 
 
 class Namespace(Record):
