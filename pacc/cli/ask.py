@@ -21,7 +21,6 @@ from pacc.engine.store import begin, open_store
 from pacc.syntax.sources import read_plan
 from pacc.syntax.text.printer import print_plan
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import Event, Observer, RunEnded
 from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.journal.journal import PlanStore
 from pacc_runtime.suggest import suggestion
@@ -113,13 +112,11 @@ def ask_command(
     texts = {assignment.partition("=")[0]: {"type": "string"} for assignment in assignments}
     inputs = read_inputs(inputs_file, assignments, texts if declared is None else declared)
     watcher, settings = watched(console, given)
-    results: list[AgentResult] = []
-    settings["on_event"] = _collecting(results, settings.get("on_event"))
     # A dry run's output is the plan as JSON, and people read the other spelling more easily.
     prints_plan = definition.settings.dry_run and not console.wants_json
     with begin(prepare_agent(definition, goal, inputs, settings, _policy(definition)), settings) as session:
-        status = finish(Console(io.StringIO()) if prints_plan else console, session, watcher)
-    plan = results[-1].final_plan if results else None
+        status, result = finish(Console(io.StringIO()) if prints_plan else console, session, watcher)
+    plan = result.final_plan if isinstance(result, AgentResult) else None
     if prints_plan and plan:
         console.answer(_as_text(plan))
     if save_plan is not None:
@@ -153,16 +150,6 @@ def _policy(definition: Definition) -> Json:
     if (policy := current_policy(definition.catalogue)) is None:
         return None
     return {"max_calls": dict(policy.max_calls), "max_model_calls": policy.max_model_calls}
-
-
-def _collecting(results: list[AgentResult], observer: Observer | None) -> Observer:
-    def observe(event: Event) -> None:
-        if isinstance(event, RunEnded) and isinstance(event.result, AgentResult):
-            results.append(event.result)
-        if observer is not None:
-            observer(event)
-
-    return observe
 
 
 def _as_text(plan: Json) -> str:

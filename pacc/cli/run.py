@@ -58,7 +58,7 @@ def run_command(
     compiled, _ = parts_of(program)
     inputs = read_inputs(inputs_file, assignments, compiled.ir.inputs, is_closed=True)
     with begin(prepare_plan(program, inputs, settings), settings) as session:
-        return finish(console, session, watcher, compiled.source)
+        return finish(console, session, watcher, compiled.source)[0]
 
 
 @options.command("resume")
@@ -71,7 +71,7 @@ def resume_command(console: Console, run: str, tools: tuple[str, ...], **given: 
     """Continue a run from its journal, or follow one that is on Temporal."""
     watcher, settings = watched(console, given)
     with take_over(run, tools or None, settings) as session:
-        return finish(console, session, watcher)
+        return finish(console, session, watcher)[0]
 
 
 def watched(console: Console, given: dict[str, Any]) -> tuple[Watcher, RunOptions]:
@@ -88,7 +88,10 @@ def watched(console: Console, given: dict[str, Any]) -> tuple[Watcher, RunOption
     return watcher, cast(RunOptions, settings)
 
 
-def finish(console: Console, session: Session, watcher: Watcher, source: Source | None = None) -> int:
+def finish(
+    console: Console, session: Session, watcher: Watcher, source: Source | None = None
+) -> tuple[int, Result]:
+    """Drives the run and shows its result. Returns the exit status too."""
     is_local, signals = session.options.get("engine") is None, list[int]()
     try:
         with watcher:
@@ -97,8 +100,8 @@ def finish(console: Console, session: Session, watcher: Watcher, source: Source 
         # Something may have run, so this is no rejection.
         result = Result(run_id=session.run_id, status="failed", errors=(Fault("journal", str(error)),))
     if is_local:
-        return show_result(console, result, str(session.options["journal"]), source)
-    return _show_remote_result(console, result, source, is_detached=bool(signals))
+        return show_result(console, result, str(session.options["journal"]), source), result
+    return _show_remote_result(console, result, source, is_detached=bool(signals)), result
 
 
 def _show_remote_result(console: Console, result: Result, source: Source | None, *, is_detached: bool) -> int:

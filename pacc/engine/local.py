@@ -47,8 +47,7 @@ class LocalStore:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        path = self._path if self._journal is None else self._journal.database.path
-        return () if path is None else journal_files(Path(path))
+        return () if self._journal is None else journal_files(self._journal.database.path)
 
     @contextmanager
     def begin(self, launch: Launch, options: ResumeOptions) -> Iterator["LocalSession"]:
@@ -123,9 +122,8 @@ class LocalStore:
 
     def _open(self, *, create: bool = False) -> Journal:
         if self._journal is None:
-            self._journal = Journal(
-                Path(DEFAULT_JOURNAL if self._path is None else self._path), create=create
-            )
+            path = DEFAULT_JOURNAL if self._path is None else self._path
+            self._journal = Journal(Path(path), create=create)
         return self._journal
 
 

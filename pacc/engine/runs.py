@@ -24,7 +24,7 @@ from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, r
 from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
-from pacc_runtime.journal.journal import RunSummary
+from pacc_runtime.journal.journal import RunSummary, journal_files
 from pacc_runtime.journal.recordings import read_recording, write_recording
 from pacc_runtime.machine.commands import AskPerson, Outcome, OutcomeKind
 from pacc_runtime.result import Fault, Result
@@ -201,9 +201,8 @@ def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -
 
 
 def check_output_path(path: StrPath, journal: StrPath) -> None:
-    with open_store(journal) as store:
-        if Path(os.path.realpath(path)) in store.files:
-            raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
+    if journal and Path(os.path.realpath(path)) in journal_files(Path(journal)):
+        raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
 
 
 def _call_record(call: RecordedCall) -> CallRecord:

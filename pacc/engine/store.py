@@ -6,10 +6,8 @@ way. Whatever can be built from that is written once, above the store, in `runs.
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
 from typing import Protocol
 
-from pacc.engine.header import Header
 from pacc.engine.local import LocalStore
 from pacc.engine.options import ResumeOptions, StrPath
 from pacc.engine.prepare import Launch
@@ -29,9 +27,6 @@ class Session(Protocol):
     def run_id(self) -> str: ...
 
     @property
-    def header(self) -> Header: ...
-
-    @property
     def options(self) -> ResumeOptions: ...
 
     async def drive(self, *, owns_loop: bool = False) -> Result:
@@ -43,10 +38,6 @@ class Session(Protocol):
 
 class RunStore(Protocol):
     """An unknown run, and an operation that the engine lacks, raise UsageError."""
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        """The journal's, which nothing else may write to."""
 
     def begin(self, launch: Launch, options: ResumeOptions) -> AbstractContextManager[Session]: ...
 

@@ -30,7 +30,12 @@ def test_an_agent_without_a_journal_stores_no_plan(tmp_path):
 def test_an_export_never_overwrites_the_journal(on_temporal):
     run_id = pacc.run("step one = 1", journal="runs.db").run_id
     with pytest.raises(pacc.UsageError, match="the journal itself"):
-        pacc.export(run_id, "runs.db", journal="runs.db", engine=pacc.Temporal(client=object()) if on_temporal else None)
+        pacc.export(
+            run_id,
+            "runs.db",
+            journal="runs.db",
+            engine=pacc.Temporal(client=object()) if on_temporal else None,
+        )
     assert [run.run_id for run in pacc.runs(journal="runs.db")] == [run_id]
 
 

@@ -1,6 +1,7 @@
 """A journal is cut after each of its events, as a crash would leave it, and every cut is resumed."""
 
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from hypothesis import assume, given
@@ -24,7 +25,7 @@ TOOLS = [pay, sample_tools.store, sample_tools.halve]
 
 
 def store_cuts(journal, history):
-    with Journal(journal) as opened:
+    with closing(Journal(journal)) as opened:
         for length in range(1, len(history.entries) + 1):
             log = opened.begin(f"cut-{length}", None, history.header)
             # `begin` has stored the first.
@@ -59,7 +60,7 @@ def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
         journal = Path(folder, "runs.db")
         whole = pacc.run(plan, tools=TOOLS, journal=journal, run_id="whole", model=model())
         assume(whole.usage.tool_calls <= 15)
-        with Journal(journal) as opened:
+        with closing(Journal(journal)) as opened:
             history = opened.history("whole")
         store_cuts(journal, history)
         payments = [call for call in load_record("whole", journal).calls if call.name == "bank.pay"]

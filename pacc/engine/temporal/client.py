@@ -236,10 +236,6 @@ class TemporalStore:
     _engine: Temporal
     _local: LocalStore
 
-    @property
-    def files(self) -> tuple[Path, ...]:
-        return self._local.files
-
     def begin(self, launch: Launch, options: ResumeOptions) -> nullcontext[TemporalSession]:
         return nullcontext(TemporalSession(self._engine, self._local, launch.header, options))
 
@@ -247,7 +243,10 @@ class TemporalStore:
         return nullcontext(TemporalSession(self._engine, self._local, run_id, options))
 
     def runs(self) -> list[RunSummary]:
-        return _blocking(_list(self._engine))
+        async def listed() -> list[RunSummary]:
+            return await list_runs(await connect(self._engine))
+
+        return _blocking(listed())
 
     def summary(self, run_id: str) -> RunSummary:
         return self.snapshot(run_id)[0]
@@ -269,10 +268,6 @@ class TemporalStore:
 
     def plan_store(self) -> PlanStore:
         return self._local.plan_store()
-
-
-async def _list(engine: Temporal) -> list[RunSummary]:
-    return await list_runs(await connect(engine))
 
 
 async def _snapshot(engine: Temporal, run_id: str) -> tuple[RunSummary, History, Result]:

@@ -11,8 +11,7 @@ import threading
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from types import TracebackType
-from typing import Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 import attrs
 
@@ -97,12 +96,6 @@ class Journal:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.database = Database(path, create=create)
         self.plans = PlanStore(self.database)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self.close()
 
     def close(self) -> None:
         self.database.connection.close()
