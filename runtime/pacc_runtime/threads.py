@@ -1,7 +1,7 @@
 """Runs users' sync functions in daemon threads.
 
-A thread cannot be cancelled, so one that times out is left behind. Python waits at exit for those of anyio's and
-asyncio's pools, which would let one stuck tool hold a process for ever. Trio's threads are daemons already.
+It is not anyio's pool, because a thread cannot be cancelled, so one that times out is left behind, and Python waits at
+exit for the threads of anyio's and asyncio's pools: one stuck tool would hold the process. Trio's are daemons already.
 """
 
 import asyncio
@@ -21,12 +21,12 @@ import anyio.to_thread
 
 _T = TypeVar("_T")
 # What a function returned, or what it raised.
-_Ending: TypeAlias = tuple[Any, BaseException | None]
-_Job: TypeAlias = tuple[Callable[[], Any], Callable[[_Ending], object]]
+_Result: TypeAlias = tuple[Any, BaseException | None]
+_Job: TypeAlias = tuple[Callable[[], Any], Callable[[_Result], object]]
 
 _IDLE_SECONDS = 5.0
 
-# The mailboxes of the threads that have no job. Whoever removes one owes it a job.
+# The mailboxes of the threads that have no job. Whoever removes one must put a job in it, or its thread waits for ever.
 _idle: list[queue.SimpleQueue[_Job]] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
@@ -36,7 +36,7 @@ async def run_in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     """There is no limit on threads, since the driver limits the calls in flight."""
     if (task := asyncio_task()) is None:
         returned, error = await anyio.to_thread.run_sync(
-            _ending,
+            _capture,
             lambda: function(*arguments),
             abandon_on_cancel=True,
             limiter=anyio.CapacityLimiter(math.inf),
@@ -46,12 +46,12 @@ async def run_in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         if sniffio := sys.modules.get("sniffio"):
             # Or the function could not start an event loop of its own.
             context.run(sniffio.current_async_library_cvar.set, None)
-        ended: asyncio.Future[_Ending] = loop.create_future()
+        ended: asyncio.Future[_Result] = loop.create_future()
 
-        def report(ending: _Ending) -> None:
+        def report(result: _Result) -> None:
             # The loop may have closed by now.
             with contextlib.suppress(RuntimeError):
-                loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result(ending))
+                loop.call_soon_threadsafe(lambda: None if ended.done() else ended.set_result(result))
 
         _start((lambda: context.run(function, *arguments), report))
         returned, error = await ended
@@ -75,8 +75,8 @@ class DaemonExecutor(ThreadPoolExecutor):
         future: Future[_T] = Future()
         future.set_running_or_notify_cancel()
 
-        def report(ending: _Ending) -> None:
-            returned, error = ending
+        def report(result: _Result) -> None:
+            returned, error = result
             if error is None:
                 future.set_result(returned)
             else:
@@ -96,25 +96,25 @@ def _start(job: _Job) -> None:
 
 
 def _serve(mailbox: queue.SimpleQueue[_Job]) -> None:
-    _do(mailbox.get(), mailbox)
+    _run_job(mailbox.get(), mailbox)
     while True:
         try:
-            _do(mailbox.get(timeout=_IDLE_SECONDS), mailbox)
+            _run_job(mailbox.get(timeout=_IDLE_SECONDS), mailbox)
         except queue.Empty:
             with contextlib.suppress(ValueError):
                 _idle.remove(mailbox)
                 return
 
 
-def _do(job: _Job, mailbox: queue.SimpleQueue[_Job]) -> None:
+def _run_job(job: _Job, mailbox: queue.SimpleQueue[_Job]) -> None:
     function, report = job
-    ending = _ending(function)
+    result = _capture(function)
     # Before the report, so that the next call of a sequence finds this thread.
     _idle.append(mailbox)
-    report(ending)
+    report(result)
 
 
-def _ending(function: Callable[[], Any]) -> _Ending:
+def _capture(function: Callable[[], Any]) -> _Result:
     try:
         return function(), None
     except BaseException as error:

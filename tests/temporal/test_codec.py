@@ -4,8 +4,8 @@ import pytest
 
 from pacc import UsageError
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
-from pacc_runtime.drivers.temporal.messages import Logged
-from pacc_runtime.drivers.temporal.workflow import Log
+from pacc_runtime.drivers.temporal.messages import LogEntry
+from pacc_runtime.drivers.temporal.workflow import _Log
 
 NOISE = random.Random(0).randbytes(MAX_ENCODED).hex()
 
@@ -49,13 +49,13 @@ def test_each_fault_of_the_store_is_named(tmp_path):
     [(0, 0, ["a", "b"], "xy"), (3, 2, ["b"], "xy"), (5, 5, [], "xy"), (6, 6, [], "y"), (7, 7, [], "")],
 )
 def test_a_page_begins_at_its_entry_or_its_segment(since, first, segments, calls):
-    page = Log([(2, "a"), (3, "b")], [Logged(call, "", 0) for call in "xy"]).page(since)
+    page = _Log([(2, "a"), (3, "b")], [LogEntry(call, "", 0) for call in "xy"]).page(since)
 
     assert (page["first"], page["segments"], page["more"]) == (first, segments, False)
     assert "".join(entry.call for entry in page["entries"]) == calls
 
 
 def test_a_page_is_bounded():
-    page = Log([], [Logged("call", "x" * MAX_ENCODED, 0)] * 3).page(0)
+    page = _Log([], [LogEntry("call", "x" * MAX_ENCODED, 0)] * 3).page(0)
 
     assert (len(page["entries"]), page["more"]) == (1, True)

@@ -8,8 +8,8 @@ import pacc
 from pacc.engine.header import Header
 from pacc.engine.prepare import prepare_plan
 from pacc_runtime.drivers.temporal.codec import Codec
-from pacc_runtime.drivers.temporal.messages import Logged
-from pacc_runtime.drivers.temporal.turns import MAX_IN_FLIGHT, Turns
+from pacc_runtime.drivers.temporal.machines import MAX_IN_FLIGHT, MachineCache
+from pacc_runtime.drivers.temporal.messages import LogEntry
 
 
 @pacc.tool(effect="read", retries=1)
@@ -32,7 +32,9 @@ class Run:
             "segments": [],
             "max_in_flight": max_in_flight,
         }
-        self.turns = Turns(lambda run_id, header: Header.from_dict(run_id, header).machine(), Codec())
+        self.machines = MachineCache(
+            lambda run_id, header: Header.from_dict(run_id, header).machine(), Codec()
+        )
         self.moves = moves
         self.log, self.in_flight, self.ticket = [], [], None
 
@@ -43,18 +45,18 @@ class Run:
         ]
         request = {"run_id": "r", "ticket": self.ticket, "due": due, "may_start": may_start, "spent": spent}
         if self.moves or self.ticket is None:
-            turn = self.turns.take(
+            turn = self.machines.take_turn(
                 request | {"entries": self.log, "past": self.past | {"in_flight": self.in_flight}}
             )
         else:
-            turn = self.turns.take(request | {"entries": entries})
+            turn = self.machines.take_turn(request | {"entries": entries})
         self.ticket = turn["ticket"]
         self.in_flight += [call.id for call in turn["calls"]]
         return turn
 
 
 def outcome(call, kind="returned", value=1, **fields):
-    return Logged(call, json.dumps([kind, value, ""]), 0, **fields)
+    return LogEntry(call, json.dumps([kind, value, ""]), 0, **fields)
 
 
 @pytest.mark.parametrize("moves", [False, True])
@@ -81,7 +83,7 @@ def test_pending_activities_are_bounded_whatever_the_run_allows():
     assert len(run.in_flight) == MAX_IN_FLIGHT
 
 
-def test_a_ticket_is_good_once():
+def test_a_cache_key_works_once():
     run = Run("step a = look()\nstep b = look(n: a)")
     run.turn()
     request = {
@@ -93,8 +95,8 @@ def test_a_ticket_is_good_once():
         "spent": None,
     }
 
-    assert run.turns.take(request)["calls"][0].id == "b"
-    assert run.turns.take(request) is None
+    assert run.machines.take_turn(request)["calls"][0].id == "b"
+    assert run.machines.take_turn(request) is None
 
 
 def test_a_retry_waits_for_its_back_off_and_nothing_starts_during_a_renewal():
@@ -113,7 +115,7 @@ def test_once_time_is_up_only_cleanup_starts():
     run.turn()
 
     late = run.turn(outcome("a"), spent="Too late.")
-    cleaning = run.turn(Logged("b", late["outcomes"]["b"], 0), spent="Too late.")
+    cleaning = run.turn(LogEntry("b", late["outcomes"]["b"], 0), spent="Too late.")
 
     assert late["calls"] == []
     assert [(call.tool, call.cleanup) for call in cleaning["calls"]] == [("narrow", True)]
@@ -125,8 +127,8 @@ def test_once_time_is_up_only_cleanup_starts():
         outcome("other", "approved", is_decision=True),
         outcome("a:approval", "returned", is_decision=True),
         outcome("a:approval", "spent", is_decision=True),
-        Logged("a:approval", "not JSON", 0, is_decision=True),
-        Logged("a:approval", "#digest", 0, is_decision=True),
+        LogEntry("a:approval", "not JSON", 0, is_decision=True),
+        LogEntry("a:approval", "#digest", 0, is_decision=True),
     ],
 )
 def test_a_decision_counts_only_if_it_answers_an_open_question(decision):

@@ -27,21 +27,9 @@ import anyio.lowlevel
 import anyio.to_thread
 import attrs
 
+from pacc_runtime.drivers import policy
 from pacc_runtime.drivers.performer import Performer, ask_approver
-from pacc_runtime.drivers.policy import (
-    DEFAULT_GRACE,
-    DEFAULT_MAX_IN_FLIGHT,
-    Answer,
-    Approver,
-    Ask,
-    CallCommand,
-    Dispatcher,
-    RunClock,
-    Wait,
-    is_cleanup,
-    must_expire,
-    suits_approver,
-)
+from pacc_runtime.drivers.policy import Answer, Approver, Ask, CallCommand, Dispatcher, RunClock, Wait
 from pacc_runtime.drivers.reporter import Reporter
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
@@ -66,8 +54,8 @@ _T = TypeVar("_T")
 @attrs.frozen(kw_only=True)
 class LiveOptions:
     timeout: float | None = None
-    max_in_flight: int = DEFAULT_MAX_IN_FLIGHT
-    grace: float = DEFAULT_GRACE
+    max_in_flight: int = policy.DEFAULT_MAX_IN_FLIGHT
+    grace: float = policy.DEFAULT_GRACE
     approver: Approver | None = None
     observer: Observer | None = None
     # Nothing else runs on the event loop, so a commit may block it.
@@ -229,7 +217,7 @@ class LiveDriver:
         if (spent := self._clock.spent) is not None:
             # Only computing counts, so that slow clean-up calls do not use up the time to wind up.
             self._seconds_past_limit += time.monotonic() - began
-            if must_expire(self._seconds_past_limit) and self._machine.busy:
+            if policy.must_expire(self._seconds_past_limit) and self._machine.busy:
                 self._expire(spent)
 
     def _dispatch(self, command: Command) -> None:
@@ -322,7 +310,7 @@ class LiveDriver:
     def _check_time(self) -> None:
         if self._clock.check(anyio.current_time()):
             self._dispatcher.spent, self._is_overdue = self._clock.spent, True
-        if self._is_overdue and not any(map(is_cleanup, self._in_flight.values())):
+        if self._is_overdue and not any(map(policy.is_cleanup, self._in_flight.values())):
             self._is_overdue = False
             self._cancel_workers()
 
@@ -401,7 +389,9 @@ class _Questions:
 
     def is_for_approver(self, question: AskPerson) -> bool:
         return (
-            self._approver is not None and suits_approver(question) and question.id not in self._left_waiting
+            self._approver is not None
+            and policy.suits_approver(question)
+            and question.id not in self._left_waiting
         )
 
     async def ask_approver(self, question: AskPerson) -> Outcome | None:

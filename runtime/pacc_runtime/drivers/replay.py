@@ -1,9 +1,16 @@
-"""The replay driver: it feeds a machine a run's recorded outcomes, and calls nothing."""
+"""The replay driver: it feeds a machine a run's recorded outcomes, and calls nothing.
+
+`restore` and `recorded_calls` replay the program that was recorded, and match outcomes to calls by id.
+
+`first_difference` replays an edited plan. It matches a call by what it asks, and by its id only to choose among equal
+ones, so renaming a step changes nothing.
+"""
 
 import heapq
 import json
 from collections import defaultdict
 from collections.abc import Callable
+from typing import assert_never
 
 import attrs
 
@@ -14,12 +21,10 @@ from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckG
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json, preview
 
-_SHAPES: dict[type, dict[str, type]] = {
-    CallModel: {"text": str, "tool_calls": list, "cut_off": bool, "tokens": int},
-    CheckGuardrail: {"ok": bool, "error": str},
-}
+_REPLY_FIELDS = {"text": str, "tool_calls": list, "cut_off": bool, "tokens": int}
+_VERDICT_FIELDS = {"ok": bool, "error": str}
 
-_SHOWN = 200
+_PREVIEW_LENGTH = 200
 # The effects whose order matters to a call with this one.
 _CONFLICTS = {"pure": (), "read": ("write",), "write": ("read", "write")}
 
@@ -94,15 +99,23 @@ def _replay_entry(
 
 def _fits(command: Command, entry: Entry) -> bool:
     """The machine trusts what it is given, and a recording may have been edited."""
-    if isinstance(command, AskPerson):
-        if entry.kind == "question":
+    fields: dict[str, type]
+    match command:
+        case AskPerson() if entry.kind == "question":
             return bool(command.subject() == entry.value)
-        return is_answer(entry.kind, command.reason)
-    if entry.kind == "returned" and (shape := _SHAPES.get(type(command))):
-        value = entry.value
-        return isinstance(value, dict) and all(
-            isinstance(value.get(key), kind) for key, kind in shape.items()
-        )
+        case AskPerson():
+            return is_answer(entry.kind, command.reason)
+        case CallTool():
+            fields = {}
+        case CallModel():
+            fields = _REPLY_FIELDS
+        case CheckGuardrail():
+            fields = _VERDICT_FIELDS
+        case _:
+            assert_never(command)
+    if entry.kind == "returned":
+        value = entry.value if isinstance(entry.value, dict) else {}
+        return all(isinstance(value.get(key), kind) for key, kind in fields.items())
     return entry.kind not in ("question", "approved", "denied")
 
 
@@ -124,7 +137,7 @@ class _Comparison:
         self._by_request: defaultdict[str, dict[str, RecordedCall]] = defaultdict(dict)
         for call in recorded:
             self._by_request[_request(call.command)][call.command.id] = call
-        # Outcomes are delivered in their recorded order.
+        # A heap, so that outcomes are delivered in their recorded order.
         self._answerable: list[tuple[int, str, RecordedCall]] = []
         # Of the calls that have been answered, the read and the write that the recording issued last.
         self._latest: dict[str, RecordedCall] = {}
@@ -183,9 +196,10 @@ def _first_change(new: Json, old: Json, path: str = "") -> tuple[str, str, str]:
         for key in new | old:
             inner = f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}".lstrip(".")
             if key not in new or key not in old:
-                return inner, *(
-                    preview(side[key], _SHOWN) if key in side else "absent" for side in (new, old)
-                )  # type: ignore[return-value]
+                now, before = (
+                    preview(side[key], _PREVIEW_LENGTH) if key in side else "absent" for side in (new, old)
+                )
+                return inner, now, before
             if _canonical(new[key]) != _canonical(old[key]):
                 return _first_change(new[key], old[key], inner)
     if isinstance(new, str) and isinstance(old, str):
@@ -193,25 +207,35 @@ def _first_change(new: Json, old: Json, path: str = "") -> tuple[str, str, str]:
         start = next(
             (i for i, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), min(len(new), len(old))
         )
-        if start > _SHOWN // 2:
+        if start > _PREVIEW_LENGTH // 2:
             new, old = "..." + new[start - 20 :], "..." + old[start - 20 :]
-    return path, preview(new, _SHOWN), preview(old, _SHOWN)
+    return path, preview(new, _PREVIEW_LENGTH), preview(old, _PREVIEW_LENGTH)
 
 
 def _target(command: Command) -> str:
-    if isinstance(command, CallTool):
-        return f"`{command.tool.name}`"
-    if isinstance(command, CallModel):
-        return "the model"
-    if isinstance(command, AskPerson):
-        return f"a person ({command.reason} of `{command.tool}`)"
-    return f"the guardrail `{command.guardrail}` of `{command.tool}`"
+    match command:
+        case CallTool():
+            return f"`{command.tool.name}`"
+        case CallModel():
+            return "the model"
+        case CheckGuardrail():
+            return f"the guardrail `{command.guardrail}` of `{command.tool}`"
+        case AskPerson():
+            return f"a person ({command.reason} of `{command.tool}`)"
+        case _:
+            assert_never(command)
 
 
 def _payload(command: Command) -> Json:
-    if isinstance(command, CallTool | AskPerson):
-        return command.arguments
-    return attrs.asdict(command.request, recurse=False) if isinstance(command, CallModel) else command.subject
+    match command:
+        case CallTool() | AskPerson():
+            return command.arguments
+        case CallModel():
+            return attrs.asdict(command.request, recurse=False)
+        case CheckGuardrail():
+            return command.subject
+        case _:
+            assert_never(command)
 
 
 def _request(command: Command) -> str:
@@ -223,7 +247,7 @@ def _canonical(value: Json) -> str:
 
 
 def _shown(command: Command) -> str:
-    return f"`{command.id}`, to {_target(command)} with {preview(_payload(command), _SHOWN)}"
+    return f"`{command.id}`, to {_target(command)} with {preview(_payload(command), _PREVIEW_LENGTH)}"
 
 
 def _effect(command: Command) -> str:

@@ -1,10 +1,11 @@
 """Tells an observer what a live run is doing."""
 
 import logging
+from typing import assert_never
 
 from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.events import CallEnded, CallKind, CallStarted, Event, Observer
-from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
+from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json
 
@@ -35,22 +36,26 @@ class Reporter:
             self.emit(event)
         self._events.clear()
 
-    def call_started(self, work: CallCommand) -> None:
-        kind, name, arguments = describe(work)
-        attempt = work.attempt if isinstance(work, CallTool) else 1
-        self.emit(CallStarted(work.id, self._machine.step_of(work.id), kind, name, attempt, arguments))
+    def call_started(self, call: CallCommand) -> None:
+        kind, name, arguments = describe(call)
+        attempt = call.attempt if isinstance(call, CallTool) else 1
+        self.emit(CallStarted(call.id, self._machine.step_of(call.id), kind, name, attempt, arguments))
 
-    def call_ended(self, work: CallCommand, outcome: Outcome, seconds: float) -> None:
-        kind, name, _ = describe(work)
+    def call_ended(self, call: CallCommand, outcome: Outcome, seconds: float) -> None:
+        kind, name, _ = describe(call)
         returned = outcome.kind == "returned"
         tokens = outcome.value["tokens"] if returned and kind == "model" else 0
         error = None if returned else outcome.message
-        self.emit(CallEnded(work.id, self._machine.step_of(work.id), kind, name, seconds, error, tokens))
+        self.emit(CallEnded(call.id, self._machine.step_of(call.id), kind, name, seconds, error, tokens))
 
 
-def describe(work: CallCommand) -> tuple[CallKind, str | None, Json]:
-    if isinstance(work, CallTool):
-        return "tool", work.tool.name, work.arguments
-    if isinstance(work, CallModel):
-        return "model", work.request.model, work.request.messages
-    return "guardrail", work.guardrail, work.subject
+def describe(call: CallCommand) -> tuple[CallKind, str | None, Json]:
+    match call:
+        case CallTool():
+            return "tool", call.tool.name, call.arguments
+        case CallModel():
+            return "model", call.request.model, call.request.messages
+        case CheckGuardrail():
+            return "guardrail", call.guardrail, call.subject
+        case _:
+            assert_never(call)

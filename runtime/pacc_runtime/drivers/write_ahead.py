@@ -6,6 +6,7 @@ all that a call depends on is stored with them. Whatever is waiting shares one c
 
 import time
 from collections import deque
+from typing import assert_never
 
 import anyio
 import anyio.to_thread
@@ -13,7 +14,7 @@ import anyio.to_thread
 from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
-from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
 
 
 class WriteAhead:
@@ -27,15 +28,15 @@ class WriteAhead:
         self._needed = 0
         self._committing = False
 
-    def add(self, work: CallCommand) -> None:
+    def add(self, call: CallCommand) -> None:
         log = self.log
-        if log is not None and is_write(work):
-            log.append(Entry("intent", time.time(), work.id))
+        if log is not None and is_write(call):
+            log.append(Entry("intent", time.time(), call.id))
             self._needed = log.appended
         if log is None or log.stored >= self._needed:
-            self.ready.append(work)
+            self.ready.append(call)
         else:
-            self._held.append((self._needed, work))
+            self._held.append((self._needed, call))
 
     def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
         if (log := self.log) is not None:
@@ -45,9 +46,9 @@ class WriteAhead:
 
     def withdraw(self) -> None:
         """Give up the calls that have not started, so that a resume does not take them for lost."""
-        for work in (*self.ready, *(work for _, work in self._held)):
-            if self.log is not None and is_write(work):
-                self.log.append(Entry("withdrawn", time.time(), work.id))
+        for call in (*self.ready, *(call for _, call in self._held)):
+            if self.log is not None and is_write(call):
+                self.log.append(Entry("withdrawn", time.time(), call.id))
         self.ready.clear()
         self._held.clear()
 
@@ -77,4 +78,8 @@ class WriteAhead:
 
 
 def is_write(command: Command) -> bool:
-    return type(command) is CallTool and command.tool.effect == "write"
+    if isinstance(command, CallTool):
+        return command.tool.effect == "write"
+    if isinstance(command, CallModel | CheckGuardrail | AskPerson):
+        return False
+    assert_never(command)

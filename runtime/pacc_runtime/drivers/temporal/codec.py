@@ -1,6 +1,6 @@
 """Values on their way through Temporal, which limits the size of a message and sorts the keys of JSON objects.
 
-A encoded is ASCII text: JSON, compressed JSON, or the digest of compressed JSON in a shared store.
+An encoded value is ASCII text: JSON, compressed JSON, or the digest of compressed JSON in a shared store.
 """
 
 import base64
@@ -30,7 +30,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 class TooLarge(Exception):
-    """Its text continues a sentence whose subject is the value."""
+    """Its message has no subject: the caller puts "Its result", or the like, before it."""
 
 
 class StoreError(JournalError):
@@ -114,7 +114,7 @@ class Codec:
 
 
 def plain(value: Json) -> Encoded | None:
-    """The encoded of a value that is small enough to stay readable in Temporal's own views."""
+    """A value as plain JSON, if it is small enough to stay readable in Temporal's own views."""
     text = _encode(value)
     return text if len(text) <= _LONGEST_PLAIN else None
 
@@ -123,12 +123,12 @@ def is_stored(encoded: Encoded) -> bool:
     return encoded.startswith(_STORED)
 
 
-def spell_outcome(outcome: Outcome) -> list[Json]:
+def outcome_to_json(outcome: Outcome) -> list[Json]:
     return [outcome.kind, outcome.value, outcome.message]
 
 
 def without_value(kind: str, message: str) -> Encoded:
-    """The encoded of an outcome that the driver gives, and not a call."""
+    """An encoded outcome that comes from the driver, and not from a call."""
     return _encode([kind, None, message])
 
 

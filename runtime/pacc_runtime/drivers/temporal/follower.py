@@ -1,6 +1,6 @@
-"""Follows a run until it ends or waits for people. The run does not depend on being followed.
+"""Follows a run from a client, until it ends or waits for people. The run does not depend on being followed.
 
-A client's own machine, fed with a run's log. It gives the run's events, its result and its record.
+The client polls the workflow for its log, and feeds that to a machine of its own: the mirror.
 """
 
 import asyncio
@@ -14,9 +14,9 @@ import attrs
 from pacc_runtime.drivers.performer import ask_approver
 from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.drivers.reporter import Reporter
-from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, spell_outcome
-from pacc_runtime.drivers.temporal.feeding import Feeder
-from pacc_runtime.drivers.temporal.messages import Ending, Logged, Page
+from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, outcome_to_json
+from pacc_runtime.drivers.temporal.machines import LogReader
+from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd
 from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting, Observer
@@ -35,9 +35,11 @@ _log = logging.getLogger("pacc")
 
 
 class Mirror:
+    """It gives the run's events, its result and its record."""
+
     def __init__(self, machine: Machine, codec: Codec) -> None:
         self.machine = machine
-        self.feeder = Feeder(machine, codec, self._on_issue, self._on_outcome)
+        self.reader = LogReader(machine, codec, self._on_issue, self._on_outcome)
         # How many entries of the log it has been given.
         self.length = 0
         # By call. The first one counts.
@@ -57,13 +59,13 @@ class Mirror:
             self._on_issue(command)
 
     def add(self, page: Page) -> None:
-        entries = [*self.feeder.unseal(page["segments"]), *map(Logged._make, page["entries"])]
+        entries = [*self.reader.unseal(page["segments"]), *map(LogEntry._make, page["entries"])]
         new = entries[self.length - page["first"] :]
-        self.feeder.backlog += new
+        self.reader.backlog += new
         self.length += len(new)
 
     def feed(self, seconds: float) -> bool:
-        is_at_rest = self.feeder.feed(seconds)
+        is_at_rest = self.reader.feed(seconds)
         if self._reporter is not None:
             self._reporter.pass_on_machine_events()
         return is_at_rest
@@ -74,7 +76,7 @@ class Mirror:
     def journal_entries(self) -> list[Entry]:
         """What a journal would hold of the run."""
         at = self._entries[-1].at if self._entries else 0.0
-        if (expiry := self.feeder.expiry) is not None:
+        if (expiry := self.reader.expiry) is not None:
             expired = Entry("expired", at, value=expiry[0], message=expiry[1])
             return [*self._entries[: self._before_expiry], expired, *self._entries[self._before_expiry :]]
         questions = self.questions().values()
@@ -88,7 +90,7 @@ class Mirror:
             else:
                 reporter.call_started(command)
 
-    def _on_outcome(self, command: Command, outcome: Outcome, logged: Logged) -> None:
+    def _on_outcome(self, command: Command, outcome: Outcome, logged: LogEntry) -> None:
         self._before_expiry += not self.machine.finished
         self._entries.append(
             Entry(outcome.kind, logged.at, command.id, outcome.value, outcome.message, logged.started)
@@ -104,7 +106,7 @@ class Follower:
     def __init__(self, remote: RemoteRun, mirror: Mirror) -> None:
         self.remote = remote
         self.mirror = mirror
-        self.ending: Ending | None = None
+        self.ending: RunEnd | None = None
         self._warned: set[str] = set()
 
     async def catch_up(self) -> None:
@@ -132,7 +134,7 @@ class Follower:
 
     async def decide(self, call: str, decision: Outcome) -> None:
         try:
-            encoded = Codec().pack(spell_outcome(decision))
+            encoded = Codec().pack(outcome_to_json(decision))
         except TooLarge:
             raise UsageError(
                 "That is too large for a decision, which may take 1 MiB when compressed."
@@ -163,7 +165,7 @@ class Follower:
                     if decision := await ask_approver(approver, question):
                         await self.patiently(lambda: self.decide(question.id, decision))  # noqa: B023
                         has_answered = True
-            if not has_answered and mirror.feeder.waits_for_people() and not mirror.machine.busy:
+            if not has_answered and mirror.reader.waits_for_people() and not mirror.machine.busy:
                 return
             has_moved = mirror.length > length
             pause = min(
@@ -180,9 +182,9 @@ class Follower:
                 if not await self.remote.has_workers(task_queue):
                     self._warn(no_worker(task_queue))
 
-    async def _end(self, ending: Ending) -> None:
+    async def _end(self, ending: RunEnd) -> None:
         self.ending = ending
-        self.mirror.feeder.expiry = ending.get("expiry")
+        self.mirror.reader.expiry = ending.get("expiry")
         if ending["status"] == "rejected" and ending["fault"]:
             raise UsageError(f"{ending['fault'][1]} Nothing has run.")
         if (page := ending["log"]) is not None:
@@ -207,11 +209,12 @@ class Follower:
                 return
 
     async def _feed(self, *, to_the_end: bool = False) -> None:
-        """Short of the end, a machine that has had every outcome may be left computing: it might never stop."""
-        while not self.mirror.feed(_SECONDS_PER_SLICE) and (to_the_end or self.mirror.feeder.backlog):
+        """Unless `to_the_end`, a machine that has had every outcome is left computing, since it might never stop."""
+        while not self.mirror.feed(_SECONDS_PER_SLICE) and (to_the_end or self.mirror.reader.backlog):
             await asyncio.sleep(0)
 
     async def patiently(self, request: Callable[[], Awaitable[_T]]) -> _T:
+        """Repeat a request until it is answered."""
         while True:
             try:
                 return await request()

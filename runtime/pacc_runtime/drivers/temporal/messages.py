@@ -1,15 +1,17 @@
 """What the client, the workflow and its activities say to each other.
 
 It is all stored in workflow histories, so a change to it must keep old ones replaying. The workflow never looks
-inside a encoded (see `codec`).
+inside an encoded value (see `codec`).
 """
 
-from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, assert_never
 
 import attrs
 
 from pacc_runtime.drivers.policy import CallCommand
-from pacc_runtime.machine.commands import CallModel, CheckGuardrail
+from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail
+from pacc_runtime.models.protocol import ModelRequest
+from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
 WORKFLOW = "pacc.run"
@@ -28,7 +30,7 @@ Encoded: TypeAlias = str
 State: TypeAlias = Literal["running", "waiting", "more", "computing", "completed", "failed"]
 
 
-class Logged(NamedTuple):
+class LogEntry(NamedTuple):
     """An entry of the log. Times are seconds since the epoch."""
 
     call: str
@@ -49,7 +51,7 @@ class Segment(NamedTuple):
 class Needs(TypedDict):
     """What a worker must have. `tools` has the fingerprint of each."""
 
-    # The run's id and settings, as its host spells them.
+    # The run's id and settings, in the form that the worker's `Host` reads.
     context: Json
     tools: dict[str, str]
     models: list[str | None]
@@ -71,7 +73,7 @@ class Carried(TypedDict):
     """What continue-as-new hands on."""
 
     segments: list[Segment]
-    entries: list[Logged]
+    entries: list[LogEntry]
     seconds_used: float
     ticket: str | None
 
@@ -81,7 +83,7 @@ class Start(TypedDict):
     carried: NotRequired[Carried]
 
 
-class Call(NamedTuple):
+class CallStart(NamedTuple):
     id: str
     # None for a model.
     tool: str | None
@@ -90,7 +92,7 @@ class Call(NamedTuple):
     command: Encoded
 
 
-class Past(TypedDict):
+class Rebuild(TypedDict):
     """What a new machine needs, besides the entries of this execution."""
 
     header: Encoded
@@ -101,10 +103,10 @@ class Past(TypedDict):
 
 class TurnRequest(TypedDict):
     run_id: str
-    # Names the machine that the last turn left behind. Without one, there is `past`.
+    # The cache key of the machine that the last turn left on its worker. Without one, there is `past`.
     ticket: str | None
-    past: NotRequired[Past]
-    entries: list[Logged]
+    past: NotRequired[Rebuild]
+    entries: list[LogEntry]
     # Calls whose back-off is over.
     due: list[str]
     may_start: bool
@@ -113,9 +115,11 @@ class TurnRequest(TypedDict):
 
 
 class Turn(TypedDict):
+    """What the workflow is to do next."""
+
     ticket: str
     state: State
-    calls: list[Call]
+    calls: list[CallStart]
     # Seconds, by call.
     back_offs: dict[str, float]
     # Of calls that are not made.
@@ -129,13 +133,13 @@ class Page(TypedDict):
 
     first: int
     segments: list[Encoded]
-    entries: list[Logged]
+    entries: list[LogEntry]
     more: bool
     # Why the run cannot go on for now.
     trouble: str | None
 
 
-class Ending(TypedDict):
+class RunEnd(TypedDict):
     """`fault` is the code and message of an error that the machine does not know of."""
 
     status: Literal["completed", "failed", "rejected", "cancelled"]
@@ -145,14 +149,28 @@ class Ending(TypedDict):
     expiry: NotRequired[tuple[int, str]]
 
 
-def spell_command(work: CallCommand) -> dict[str, Json]:
-    if isinstance(work, CallModel):
-        return {"request": attrs.asdict(work.request, recurse=False)}
-    if isinstance(work, CheckGuardrail):
-        return {"guardrail": work.guardrail, "subject": work.subject}
-    return {
-        "arguments": work.arguments,
-        "call": work.identity,
-        "attempt": work.attempt,
-        "timeout": work.tool.timeout,
-    }
+def command_to_json(call: CallCommand) -> dict[str, Json]:
+    match call:
+        case CallTool(arguments=arguments, attempt=attempt):
+            return {
+                "arguments": arguments,
+                "call": call.identity,
+                "attempt": attempt,
+                "timeout": call.tool.timeout,
+            }
+        case CallModel():
+            return {"request": attrs.asdict(call.request, recurse=False)}
+        case CheckGuardrail():
+            return {"guardrail": call.guardrail, "subject": call.subject}
+        case _:
+            assert_never(call)
+
+
+def command_from_json(call_id: str, tool: str | None, data: dict[str, Json]) -> CallCommand:
+    if tool is None:
+        return CallModel(call_id, ModelRequest(**data["request"]))
+    if "guardrail" in data:
+        return CheckGuardrail(call_id, tool, data["guardrail"], data["subject"])
+    # Retries, approvals and the rest of a tool's spec are applied by the machine.
+    spec = ToolSpec(name=tool, timeout=data["timeout"])
+    return CallTool(call_id, data["call"], spec, data["arguments"], data["attempt"])

@@ -16,17 +16,17 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from pacc_runtime.drivers.temporal import messages
-from pacc_runtime.drivers.temporal.messages import Encoded, Ending, Page, Run, Start
+from pacc_runtime.drivers.temporal.messages import Encoded, Page, Run, RunEnd, Start
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.values import Json, shorten, well_formed
 
-WORKFLOW_ID_PREFIX = "pacc-"
+_WORKFLOW_ID_PREFIX = "pacc-"
 
-_PATIENCE = timedelta(seconds=15)
+_RPC_TIMEOUT = timedelta(seconds=15)
 _SECONDS_FOR_A_WORKER_TO_APPEAR = 5
-_SILENCE = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
-_PASSING = (*_SILENCE, RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.UNKNOWN)
+_NO_ANSWER = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED, RPCStatusCode.FAILED_PRECONDITION)
+_TRANSIENT = (*_NO_ANSWER, RPCStatusCode.UNAVAILABLE, RPCStatusCode.RESOURCE_EXHAUSTED, RPCStatusCode.UNKNOWN)
 _STATUSES: dict[WorkflowExecutionStatus | None, RunStatus] = {
     WorkflowExecutionStatus.RUNNING: "running",
     WorkflowExecutionStatus.COMPLETED: "completed",
@@ -43,7 +43,7 @@ class RemoteRun:
     def __init__(self, client: Client, run_id: str) -> None:
         self.id = run_id
         self._client = client
-        self._handle = client.get_workflow_handle(WORKFLOW_ID_PREFIX + well_formed(run_id))
+        self._handle = client.get_workflow_handle(_WORKFLOW_ID_PREFIX + well_formed(run_id))
 
     async def start(self, run: Run, task_queue: str, title: str | None) -> None:
         for queue in dict.fromkeys((task_queue, *run["routes"].values())):
@@ -65,13 +65,13 @@ class RemoteRun:
             task_queue=TaskQueue(name=task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
-        with explained(self._client):
-            reply = await self._client.workflow_service.describe_task_queue(request, timeout=_PATIENCE)
+        with _explained(self._client):
+            reply = await self._client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
         return bool(reply.pollers)
 
     async def definition(self) -> Run:
-        with explained(self._client, self.id):
-            async for event in self._handle.fetch_history_events(page_size=1, rpc_timeout=_PATIENCE):
+        with _explained(self._client, self.id):
+            async for event in self._handle.fetch_history_events(page_size=1, rpc_timeout=_RPC_TIMEOUT):
                 started = event.workflow_execution_started_event_attributes
                 if started.workflow_type.name == messages.WORKFLOW:
                     start: Start = (await self._client.data_converter.decode(started.input.payloads))[0]
@@ -81,49 +81,49 @@ class RemoteRun:
 
     async def describe(self) -> tuple[datetime, bool]:
         """When the run began, and whether it has ended."""
-        with explained(self._client, self.id):
-            found = await self._handle.describe(rpc_timeout=_PATIENCE)
+        with _explained(self._client, self.id):
+            found = await self._handle.describe(rpc_timeout=_RPC_TIMEOUT)
             memo = await found.memo()
         still_open = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
         return _began(memo, found.start_time), found.status not in still_open
 
-    async def ending(self) -> Ending:
+    async def ending(self) -> RunEnd:
         """Waits for it."""
         try:
-            with explained(self._client, self.id):
-                ending: Ending = await self._handle.result()
+            with _explained(self._client, self.id):
+                ending: RunEnd = await self._handle.result()
                 return ending
         except WorkflowFailureError as error:
             cause = error.cause
         if isinstance(cause, exceptions.ApplicationError) and cause.details:
-            return cast(Ending, cause.details[0])
+            return cast(RunEnd, cause.details[0])
         if isinstance(cause, exceptions.CancelledError):
-            return Ending(status="cancelled", fault=None, log=None)
+            return RunEnd(status="cancelled", fault=None, log=None)
         message = f"Temporal ended the run: {shorten(str(cause), 300).rstrip('.')}."
         if "exceeds limit" in message:
             message += " Give the client and every worker the same `--temporal-store`."
-        return Ending(status="failed", fault=("terminated", message), log=None)
+        return RunEnd(status="failed", fault=("terminated", message), log=None)
 
     async def read_log(self, since: int) -> Page:
-        with explained(self._client, self.id):
+        with _explained(self._client, self.id):
             try:
-                page: Page = await self._handle.query(messages.READ_LOG, since, rpc_timeout=_PATIENCE)
+                page: Page = await self._handle.query(messages.READ_LOG, since, rpc_timeout=_RPC_TIMEOUT)
                 return page
             except WorkflowQueryFailedError as error:
                 raise Unanswered(f"The worker cannot read the run `{self.id}`: {error.message}") from None
             except RPCError as error:
-                if error.status not in _SILENCE:
+                if error.status not in _NO_ANSWER:
                     raise
-            task_queue = (await self._handle.describe(rpc_timeout=_PATIENCE)).task_queue
+            task_queue = (await self._handle.describe(rpc_timeout=_RPC_TIMEOUT)).task_queue
         raise Unanswered(no_worker(task_queue))
 
     async def decide(self, call: str, outcome: Encoded) -> None:
-        with explained(self._client), self._while_open():
-            await self._handle.signal(messages.DECIDE, args=[call, outcome], rpc_timeout=_PATIENCE)
+        with _explained(self._client), self._while_open():
+            await self._handle.signal(messages.DECIDE, args=[call, outcome], rpc_timeout=_RPC_TIMEOUT)
 
     async def cancel(self) -> None:
-        with explained(self._client), self._while_open():
-            await self._handle.cancel(rpc_timeout=_PATIENCE)
+        with _explained(self._client), self._while_open():
+            await self._handle.cancel(rpc_timeout=_RPC_TIMEOUT)
 
     async def _need_workers(self, task_queue: str) -> None:
         deadline = time.monotonic() + _SECONDS_FOR_A_WORKER_TO_APPEAR
@@ -136,7 +136,7 @@ class RemoteRun:
         self, run: Run, task_queue: str, title: str | None, reuse: WorkflowIDReusePolicy
     ) -> bool:
         try:
-            with explained(self._client):
+            with _explained(self._client):
                 await self._client.start_workflow(
                     messages.WORKFLOW,
                     Start(run=run),
@@ -145,7 +145,7 @@ class RemoteRun:
                     id_reuse_policy=reuse,
                     # It outlives continue-as-new, as a workflow's start time does not.
                     memo={"title": title and shorten(title, 200), "began": datetime.now(UTC).isoformat()},
-                    rpc_timeout=_PATIENCE,
+                    rpc_timeout=_RPC_TIMEOUT,
                 )
         except exceptions.WorkflowAlreadyStartedError:
             return False
@@ -167,9 +167,9 @@ async def list_runs(client: Client) -> list[RunSummary]:
     """Newest first. Temporal does not list what a run waits for, so one that waits is `running`."""
     found: dict[str, RunSummary] = {}
     query = f"WorkflowType = '{messages.WORKFLOW}' AND ExecutionStatus != 'ContinuedAsNew'"
-    with explained(client):
-        async for each in client.list_workflows(query, rpc_timeout=_PATIENCE):
-            memo, run_id = await each.memo(), each.id.removeprefix(WORKFLOW_ID_PREFIX)
+    with _explained(client):
+        async for each in client.list_workflows(query, rpc_timeout=_RPC_TIMEOUT):
+            memo, run_id = await each.memo(), each.id.removeprefix(_WORKFLOW_ID_PREFIX)
             status = _STATUSES.get(each.status, "interrupted")
             found.setdefault(
                 run_id, RunSummary(run_id, status, _began(memo, each.start_time), memo.get("title"))
@@ -186,7 +186,7 @@ def no_worker(task_queue: str) -> str:
 
 
 @contextlib.contextmanager
-def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
+def _explained(client: Client, run_id: str | None = None) -> Iterator[None]:
     try:
         yield
     except RPCError as error:
@@ -195,6 +195,6 @@ def explained(client: Client, run_id: str | None = None) -> Iterator[None]:
             raise UsageError(
                 f"There is no run `{run_id}` in the namespace `{client.namespace}` of Temporal at {server}."
             ) from None
-        if error.status in _PASSING:
+        if error.status in _TRANSIENT:
             raise Unanswered(f"The Temporal server at {server} does not answer: {reason}.") from None
         raise UsageError(f"The Temporal server at {server} refused a request: {reason}.") from None

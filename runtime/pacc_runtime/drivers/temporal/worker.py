@@ -1,9 +1,7 @@
 """A worker: it serves the workflow and its activities on one task queue.
 
-A call as an activity.
-
-The activity fails in one of two ways. `UNFIT` says that the call has not begun. Any other failure, like the death
-of the worker, leaves it open whether it has. Whatever the tool or model itself does is an outcome, and no failure.
+Whatever a tool or model does, even raising, is an outcome, and its activity succeeds. An activity fails in one of two
+ways. `UNFIT` says that the call has not begun. Any other failure, like the death of the worker, leaves that unknown.
 """
 
 import asyncio
@@ -19,36 +17,33 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from pacc_runtime.drivers.performer import Performer
-from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.codec import (
     Codec,
     StoreError,
     TooLarge,
     is_stored,
+    outcome_to_json,
     plain,
-    spell_outcome,
     without_value,
 )
-from pacc_runtime.drivers.temporal.messages import UNFIT, Encoded, Needs
-from pacc_runtime.drivers.temporal.turns import Turns
+from pacc_runtime.drivers.temporal.machines import MachineCache
+from pacc_runtime.drivers.temporal.messages import UNFIT, Encoded, Needs, command_from_json
 from pacc_runtime.drivers.temporal.workflow import RunWorkflow
 from pacc_runtime.errors import PaccError
-from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
+from pacc_runtime.machine.commands import CallModel, Outcome
 from pacc_runtime.machine.machine import Machine
-from pacc_runtime.models.protocol import ModelRequest
-from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
-SECONDS_BETWEEN_HEARTBEATS = 1.0
+_SECONDS_BETWEEN_HEARTBEATS = 1.0
 _STORE_BACK_OFFS = (0.5, 2.0, 8.0)
 
 # How long a run waits for the worker that has it in memory, before any other may take it.
-_STICKINESS = timedelta(seconds=3)
+_STICKY_TIMEOUT = timedelta(seconds=3)
 
 
 class Host(Protocol):
-    """What a worker has, and what it knows of runs."""
+    """Gives a worker its machines, tools and models, which the runtime cannot load by itself."""
 
     def machine(self, run_id: str, header: Json) -> Machine: ...
 
@@ -56,17 +51,9 @@ class Host(Protocol):
         """Raises PaccError, with the reason, if this worker lacks something."""
 
 
-def _read_command(call_id: str, tool: str | None, data: dict[str, Json]) -> CallCommand:
-    if tool is None:
-        return CallModel(call_id, ModelRequest(**data["request"]))
-    if "guardrail" in data:
-        return CheckGuardrail(call_id, tool, data["guardrail"], data["subject"])
-    # The rest of a tool's policy is the machine's business.
-    spec = ToolSpec(name=tool, timeout=data["timeout"])
-    return CallTool(call_id, data["call"], spec, data["arguments"], data["attempt"])
+class _Calls:
+    """Performs the calls of every run on this worker."""
 
-
-class Calls:
     def __init__(self, host: Host, codec: Codec) -> None:
         self._host = host
         self._codec = codec
@@ -83,11 +70,11 @@ class Calls:
         """The outcome, and when the call began."""
         self._running[id(request)] = contextvars.copy_context()
         try:
-            work = _read_command(request["id"], request["tool"], await self._unpack(request["command"]))
-            models = [work.request.model] if isinstance(work, CallModel) else []
+            call = command_from_json(request["id"], request["tool"], await self._unpack(request["command"]))
+            models = [call.request.model] if isinstance(call, CallModel) else []
             performer = self.check(Needs(context=request["context"], tools=request["tools"], models=models))
             started = time.time()
-            outcome = await performer.perform(work)
+            outcome = await performer.perform(call)
             # A tool that is cut short may raise anything, which does not say whether its write happened.
             if outcome.kind == "raised" and activity.is_cancelled():
                 raise asyncio.CancelledError
@@ -100,10 +87,10 @@ class Calls:
         finally:
             del self._running[id(request)]
 
-    async def keep_beating(self) -> None:
-        """One task beats for all calls, so that a short call costs no heartbeat."""
+    async def send_heartbeats(self) -> None:
+        """One task serves all calls, so that a short call costs no heartbeat."""
         while True:
-            await asyncio.sleep(SECONDS_BETWEEN_HEARTBEATS)
+            await asyncio.sleep(_SECONDS_BETWEEN_HEARTBEATS)
             for context in self._running.values():
                 context.run(activity.heartbeat)
 
@@ -116,13 +103,13 @@ class Calls:
             raise _unfit(error) from None
 
     async def _pack(self, outcome: Outcome) -> Encoded:
-        spelled = spell_outcome(outcome)
-        if encoded := plain(spelled):
+        data = outcome_to_json(outcome)
+        if encoded := plain(data):
             return encoded
         back_offs = iter(_STORE_BACK_OFFS)
         while True:
             try:
-                return await asyncio.to_thread(self._codec.compress, spelled)
+                return await asyncio.to_thread(self._codec.compress, data)
             except TooLarge as error:
                 return without_value("raised", f"Its result {error}")
             except StoreError as error:
@@ -148,19 +135,19 @@ async def serve(
     on_ready: Callable[[], object],
 ) -> None:
     """Work until cancelled. Calls in flight then get `grace` seconds to finish."""
-    calls = Calls(host, codec)
+    calls = _Calls(host, codec)
     worker = Worker(
         client,
         task_queue=task_queue,
         workflows=[RunWorkflow],
-        activities=_activities(calls, Turns(host.machine, codec)),
+        activities=_activities(calls, MachineCache(host.machine, codec)),
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=max_in_flight,
-        max_heartbeat_throttle_interval=timedelta(seconds=SECONDS_BETWEEN_HEARTBEATS),
-        sticky_queue_schedule_to_start_timeout=_STICKINESS,
+        max_heartbeat_throttle_interval=timedelta(seconds=_SECONDS_BETWEEN_HEARTBEATS),
+        sticky_queue_schedule_to_start_timeout=_STICKY_TIMEOUT,
         graceful_shutdown_timeout=timedelta(seconds=grace),
     )
-    beating, working = asyncio.create_task(calls.keep_beating()), asyncio.create_task(worker.run())
+    beating, working = asyncio.create_task(calls.send_heartbeats()), asyncio.create_task(worker.run())
     try:
         while not (worker.is_running or working.done()):
             await asyncio.sleep(0.01)
@@ -174,18 +161,18 @@ async def serve(
         beating.cancel()
 
 
-def _activities(calls: Calls, turns: Turns) -> list[Callable[[Json], Awaitable[Json]]]:
+def _activities(calls: _Calls, machines: MachineCache) -> list[Callable[[Json], Awaitable[Json]]]:
     @activity.defn(name=messages.CHECK)
     async def check(needs: Json) -> Json:
         calls.check(needs)
 
     @activity.defn(name=messages.TURN)
     async def turn(request: Json) -> Json:
-        return await _in_thread(turns.take, request)
+        return await _in_thread(machines.take_turn, request)
 
     @activity.defn(name=messages.SEAL)
     async def seal(entries: Json) -> Json:
-        return await _in_thread(turns.seal, entries)
+        return await _in_thread(machines.seal, entries)
 
     @activity.defn(name=messages.CALL)
     async def call(request: Json) -> Json:

@@ -1,21 +1,27 @@
-"""The workflow. It logs outcomes, asks for a turn, and starts what the turn says.
+"""The workflow of a run. It logs outcomes, asks for a turn, starts what the turn says, and waits for news.
 
-This is workflow code: it must be deterministic, and may not use anyio. Runs outlive workers, so a change to the
-activities or timers that it starts needs `workflow.patched`.
+A turn is one local activity, which gives the machine the log's new entries and returns the calls to start (see
+`machines`). The workflow never runs the machine, and never decodes a value. The rules, with their reasons:
 
-A run's time limit, in the workflow's own time. It stands still while the run waits for people alone.
-
-A run's log as its workflow holds it: a sealed segment for each earlier execution, then this one's entries.
-
-The workflow's calls in flight. This is workflow code: it must be deterministic, and may not use anyio.
-
-Temporal itself never retries a call. One whose worker was lost starts again only if it is repeatable.
+- This is workflow code: it must be deterministic, and may not use anyio. Runs outlive workers, so a change to the
+  activities or timers that it starts, or to their order, needs `workflow.patched`. So does one to what it uses of
+  `policy`.
+- Temporal never retries a call, since it cannot know whether a write happened. A call whose worker was lost starts
+  again only if it is repeatable or never began. Otherwise its outcome is unknown.
+- Every call that starts gets one outcome in the log, even if it is given up: that of a write says whether it may have
+  happened.
+- A decision is logged as it arrives. The machine's reader ignores one whose question is not open, so the first stands.
+- The clock stands still while the run waits for people alone.
+- A history is limited, so a long run continues as new. It first lets its calls end, since activities do not outlive
+  their execution, and seals its log into one encoded segment to carry over.
+- A turn that fails rejects a new run. Later, calls have been made, so the run waits for a working worker or store.
 """
 
 import asyncio
 import contextlib
 from collections.abc import Callable
 from datetime import timedelta
+from typing import Literal
 
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
@@ -27,14 +33,14 @@ from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, without_value
 from pacc_runtime.drivers.temporal.messages import (
     CALL,
     UNFIT,
-    Call,
+    CallStart,
     Carried,
     Encoded,
-    Ending,
-    Logged,
+    LogEntry,
     Page,
-    Past,
+    Rebuild,
     Run,
+    RunEnd,
     Segment,
     Start,
     Turn,
@@ -46,28 +52,28 @@ from pacc_runtime.values import Json
 _MAX_EVENTS, _MAX_HISTORY_BYTES, _MAX_CARRIED_BYTES = 40_000, 32 << 20, 1700 << 10
 _EVENTS_BETWEEN_RENEWALS = 4_000
 _WAIT_FOR_WORKER = timedelta(seconds=3)
-_SECONDS_AFTER_TROUBLE = 5.0
-_OUTGROWN = (
+_SECONDS_AFTER_FAILED_TURN = 5.0
+_TOO_LARGE = (
     "The run's results have outgrown what Temporal can hold without a shared store. "
     "Give the client and every worker the same `--temporal-store`."
 )
 
 _LocalFailure = (ActivityError, ApplicationError)
 
-# Any timer ends a workflow task, and so the message that holds its commands.
-MOMENT = 0.001
+# The shortest timer. Waiting for one ends the workflow task, which keeps its message of commands small.
+_MOMENT = 0.001
 
-# A page may pass this by one encoded.
+# A page may pass this by one value.
 _BYTES_PER_PAGE = MAX_ENCODED // 3
 _BYTES_PER_ENTRY = 64
 
-ONE_ATTEMPT = RetryPolicy(maximum_attempts=1)
+_ONE_ATTEMPT = RetryPolicy(maximum_attempts=1)
 # Temporal insists on a limit. A tool's own is kept by the worker.
-NO_TIME_LIMIT = timedelta(days=3650)
+_NO_TIME_LIMIT = timedelta(days=3650)
 
 _HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 # The server takes one workflow's heartbeats and results one at a time, so each waits behind the others.
-_PATIENCE_PER_CALL = timedelta(seconds=0.1)
+_HEARTBEAT_SLACK_PER_CALL = timedelta(seconds=0.1)
 # A call that kills its worker would otherwise go on to kill them all, for ever.
 _MAX_WORKERS_TRIED = 4
 _SECONDS_BEFORE_ANOTHER_WORKER = 1.0
@@ -78,21 +84,23 @@ class RunWorkflow:
     # Arguments are hinted as Json, since Temporal would convert them field by field to any finer type.
     @workflow.init
     def __init__(self, start: Json) -> None:
-        self._run: messages.Run = start["run"]
+        self._run: Run = start["run"]
         self._is_new = "carried" not in start
         carried: Carried = start.get("carried") or Carried(
             segments=[], entries=[], seconds_used=0, ticket=None
         )
-        self._log = Log(carried["segments"], carried["entries"])
-        self._flights = Flights(self._run, self._log.entries.append)
-        self._ticket = carried["ticket"]
-        # How many of the log's entries the ticket's machine has been given.
+        self._log = _Log(carried["segments"], carried["entries"])
+        self._in_flight = _CallsInFlight(self._run, self._log.entries.append)
+        self._cache_key = carried["ticket"]
+        # How many of the log's entries the cached machine has been given.
         self._fed = 0
         self._back_offs: dict[str, asyncio.Task[None]] = {}
+        # Calls whose back-off has ended since the last turn.
         self._due: list[str] = []
         self._clock = RunClock(self._run["timeout"], carried["seconds_used"])
         self._is_cancelled = False
         self._trouble: str | None = None
+        # The length of history before which no attempt is made to continue as new, after one that failed.
         self._renewable_from = 0
 
     @workflow.run
@@ -115,25 +123,24 @@ class RunWorkflow:
 
     @workflow.signal(name=messages.DECIDE)
     def decide(self, call: str, outcome: str) -> None:
-        self._log.entries.append(Logged(call, outcome, round(workflow.time(), 3), is_decision=True))
+        self._log.entries.append(LogEntry(call, outcome, round(workflow.time(), 3), is_decision=True))
 
     @workflow.query(name=messages.READ_LOG)
     def read_log(self, since: int) -> Json:
         return self._log.page(since, self._trouble)
 
-    async def _drive(self) -> Ending | None:
+    async def _drive(self) -> RunEnd | None:
         """None to continue as new."""
         if self._is_new and (refusal := await self._check_workers()):
-            return Ending(status="rejected", fault=("usage", refusal), log=None)
+            return RunEnd(status="rejected", fault=("usage", refusal), log=None)
         self._clock.set_running(True, workflow.time())
         if self._run["timeout"] is not None:
             self._clock.check(workflow.time())
             self._time_keeper = asyncio.create_task(self._keep_time())
         while not self._is_cancelled:
             if self._has_outgrown_history():
-                return await self._abort("failed", ("limit", _OUTGROWN))
-            # Activities do not outlive their execution, so a renewal starts none, and waits for the others.
-            is_renewing, was_idle, spent = self._should_renew(), not self._flights.calls, self._clock.spent
+                return await self._abort("failed", ("limit", _TOO_LARGE))
+            is_renewing, was_idle, spent = self._should_renew(), not self._in_flight.calls, self._clock.spent
             try:
                 turn = await self._take_turn(may_start=not is_renewing)
                 if ending := await self._ending_after(turn, spent):
@@ -145,10 +152,9 @@ class RunWorkflow:
                     return None
             except _LocalFailure as error:
                 if self._is_new:
-                    return Ending(status="rejected", fault=("usage", reason_of(error)), log=None)
-                # Calls have been made, so the run is kept until the worker or the store is mended.
-                self._trouble = reason_of(error)
-                await wait_until(lambda: self._is_cancelled, _SECONDS_AFTER_TROUBLE)
+                    return RunEnd(status="rejected", fault=("usage", _reason_of(error)), log=None)
+                self._trouble = _reason_of(error)
+                await _wait_until(lambda: self._is_cancelled, _SECONDS_AFTER_FAILED_TURN)
         return await self._abort("cancelled", None)
 
     async def _check_workers(self) -> str | None:
@@ -169,7 +175,7 @@ class RunWorkflow:
             except _LocalFailure as error:
                 # Workers that are too busy to be asked still check each call.
                 if not isinstance(error.cause, exceptions.TimeoutError):
-                    return reason_of(error)
+                    return _reason_of(error)
         return None
 
     async def _take_turn(self, *, may_start: bool) -> Turn:
@@ -178,28 +184,28 @@ class RunWorkflow:
         while turn is None:
             request = TurnRequest(
                 run_id=self._run["id"],
-                ticket=self._ticket,
-                entries=entries[self._fed if self._ticket else 0 :],
+                ticket=self._cache_key,
+                entries=entries[self._fed if self._cache_key else 0 :],
                 due=self._due,
                 may_start=may_start,
                 spent=self._clock.spent,
             )
-            if self._ticket is None:
-                request["past"] = Past(
+            if self._cache_key is None:
+                request["past"] = Rebuild(
                     header=self._run["header"],
                     segments=self._log.segments,
-                    in_flight=list(self._flights.calls),
+                    in_flight=list(self._in_flight.calls),
                     max_in_flight=self._run["max_in_flight"],
                 )
-            self._ticket, self._fed, self._due = None, len(entries), []
+            self._cache_key, self._fed, self._due = None, len(entries), []
             turn = await _local(messages.TURN, request)
-        self._is_new, self._ticket, self._trouble = False, turn["ticket"], None
+        self._is_new, self._cache_key, self._trouble = False, turn["ticket"], None
         return turn
 
-    async def _ending_after(self, turn: Turn, spent: str | None) -> Ending | None:
+    async def _ending_after(self, turn: Turn, spent: str | None) -> RunEnd | None:
         state = turn["state"]
         if state == "completed" or state == "failed":
-            return Ending(status=state, fault=None, log=self._log.page(0))
+            return RunEnd(status=state, fault=None, log=self._log.page(0))
         if self._is_cancelled:
             return await self._abort("cancelled", None)
         if state == "computing" and spent and must_expire(-self._clock.seconds_left(workflow.time())):
@@ -210,30 +216,32 @@ class RunWorkflow:
 
     def _follow(self, turn: Turn) -> None:
         for call in turn["calls"]:
-            self._flights.start(Call._make(call))
+            self._in_flight.start(CallStart._make(call))
         for call_id, seconds in turn["back_offs"].items():
             if call_id not in self._back_offs:
                 self._back_offs[call_id] = asyncio.create_task(self._back_off(call_id, seconds))
         now = round(workflow.time(), 3)
-        self._log.entries += (Logged(call_id, outcome, now) for call_id, outcome in turn["outcomes"].items())
+        self._log.entries += (
+            LogEntry(call_id, outcome, now) for call_id, outcome in turn["outcomes"].items()
+        )
         if (spent := self._clock.spent) is not None:
-            self._flights.give_up(spent, even_cleanup=False)
+            self._in_flight.give_up(spent, even_cleanup=False)
 
     async def _wait_for_news(self, turn: Turn, spent: str | None) -> None:
         entries, clock = self._log.entries, self._clock
         known = len(entries) if turn["outcomes"] else self._fed
         clock.set_running(turn["state"] != "waiting", workflow.time())
-        await wait_until(
+        await _wait_until(
             lambda: len(entries) > known or bool(self._due) or clock.spent != spent or self._is_cancelled,
-            MOMENT if turn["state"] in ("more", "computing") else None,
+            _MOMENT if turn["state"] in ("more", "computing") else None,
         )
         clock.set_running(True, workflow.time())
 
     async def _keep_time(self) -> None:
         clock = self._clock
         while clock.spent is None:
-            await wait_until(lambda: not clock.is_running, max(clock.seconds_left(workflow.time()), MOMENT))
-            await wait_until(lambda: clock.is_running, None)
+            await _wait_until(lambda: not clock.is_running, max(clock.seconds_left(workflow.time()), _MOMENT))
+            await _wait_until(lambda: clock.is_running, None)
             clock.check(workflow.time())
 
     async def _back_off(self, call_id: str, seconds: float) -> None:
@@ -241,12 +249,12 @@ class RunWorkflow:
         del self._back_offs[call_id]
         self._due.append(call_id)
 
-    async def _abort(self, status: Json, fault: tuple[str, str] | None) -> Ending:
-        calls = self._flights.calls
-        await wait_until(lambda: not calls, self._run["grace"] or MOMENT)
-        self._flights.give_up("The run was cancelled.", even_cleanup=True)
-        await wait_until(lambda: not calls, None)
-        return Ending(status=status, fault=fault, log=self._log.page(0))
+    async def _abort(self, status: Literal["failed", "cancelled"], fault: tuple[str, str] | None) -> RunEnd:
+        calls = self._in_flight.calls
+        await _wait_until(lambda: not calls, self._run["grace"] or _MOMENT)
+        self._in_flight.give_up("The run was cancelled.", even_cleanup=True)
+        await _wait_until(lambda: not calls, None)
+        return RunEnd(status=status, fault=fault, log=self._log.page(0))
 
     # The size of the history.
 
@@ -282,29 +290,31 @@ class RunWorkflow:
             entries=self._log.entries,
             seconds_used=self._clock.seconds_used(workflow.time()),
             # A machine that has not heard of the end of a back-off would wait for it for ever.
-            ticket=None if self._due else self._ticket,
+            ticket=None if self._due else self._cache_key,
         )
 
 
 async def _local(name: str, argument: Json) -> Json:
     return await workflow.execute_local_activity(
-        name, argument, start_to_close_timeout=NO_TIME_LIMIT, retry_policy=ONE_ATTEMPT
+        name, argument, start_to_close_timeout=_NO_TIME_LIMIT, retry_policy=_ONE_ATTEMPT
     )
 
 
-async def wait_until(condition: Callable[[], bool], seconds: float | None) -> None:
+async def _wait_until(condition: Callable[[], bool], seconds: float | None) -> None:
     if not condition():
         with contextlib.suppress(TimeoutError):
             await workflow.wait_condition(condition, timeout=seconds)
 
 
-class Log:
-    def __init__(self, segments: list[Segment], entries: list[Logged]) -> None:
+class _Log:
+    """A sealed segment for each earlier execution of the workflow, then the entries of this one."""
+
+    def __init__(self, segments: list[Segment], entries: list[LogEntry]) -> None:
         self.segments = list(map(Segment._make, segments))
-        self.entries = list(map(Logged._make, entries))
+        self.entries = list(map(LogEntry._make, entries))
 
     def seal(self, length: int, encoded: Encoded) -> None:
-        """Replace the first entries with their encoded."""
+        """Replace the first entries with one segment."""
         self.segments.append(Segment(length, encoded))
         del self.entries[:length]
 
@@ -335,20 +345,21 @@ class Log:
         return page
 
 
-class Flights:
-    def __init__(self, run: Run, on_outcome: Callable[[Logged], None]) -> None:
-        self.calls: dict[str, tuple[Call, asyncio.Task[None]]] = {}
+class _CallsInFlight:
+    """Runs each call as an activity, and reports its outcome."""
+
+    def __init__(self, run: Run, on_outcome: Callable[[LogEntry], None]) -> None:
+        self.calls: dict[str, tuple[CallStart, asyncio.Task[None]]] = {}
         self._run = run
         self._on_outcome = on_outcome
         # Why calls were given up.
         self._reason = ""
         self._given_up: set[str] = set()
 
-    def start(self, call: Call) -> None:
-        self.calls[call.id] = call, asyncio.create_task(self._fly(call))
+    def start(self, call: CallStart) -> None:
+        self.calls[call.id] = call, asyncio.create_task(self._run_call(call))
 
     def give_up(self, reason: str, *, even_cleanup: bool) -> None:
-        """Each still gets an outcome, which for a write tells whether it may have happened."""
         self._reason = reason
         for call, task in self.calls.values():
             if (even_cleanup or not call.cleanup) and call.id not in self._given_up:
@@ -356,7 +367,7 @@ class Flights:
                 # Later, since a task that is cancelled before its first step never runs.
                 asyncio.get_running_loop().call_soon(task.cancel)
 
-    async def _fly(self, call: Call) -> None:
+    async def _run_call(self, call: CallStart) -> None:
         try:
             outcome, started = await self._outcome(call)
         except asyncio.CancelledError:
@@ -364,9 +375,9 @@ class Flights:
                 raise
             outcome, started = without_value("spent", self._reason), None
         del self.calls[call.id]
-        self._on_outcome(Logged(call.id, outcome, round(workflow.time(), 3), started))
+        self._on_outcome(LogEntry(call.id, outcome, round(workflow.time(), 3), started))
 
-    async def _outcome(self, call: Call) -> tuple[Encoded, float | None]:
+    async def _outcome(self, call: CallStart) -> tuple[Encoded, float | None]:
         tried = 0
         while True:
             try:
@@ -374,11 +385,15 @@ class Flights:
                 return outcome, started
             except ActivityError as error:
                 tried += 1
-                if (verdict := self._verdict(call, error, may_retry=tried < _MAX_WORKERS_TRIED)) is not None:
-                    return verdict, None
+                if (
+                    failure := self._outcome_of_failure(call, error, may_retry=tried < _MAX_WORKERS_TRIED)
+                ) is not None:
+                    return failure, None
             await workflow.sleep(_SECONDS_BEFORE_ANOTHER_WORKER)
 
-    def _verdict(self, call: Call, error: ActivityError, *, may_retry: bool) -> Encoded | None:
+    def _outcome_of_failure(
+        self, call: CallStart, error: ActivityError, *, may_retry: bool
+    ) -> Encoded | None:
         """The outcome of a call whose activity failed, or None to start it again."""
         cause = error.cause
         is_unfit = isinstance(cause, ApplicationError) and cause.type == UNFIT
@@ -392,10 +407,10 @@ class Flights:
         if isinstance(cause, exceptions.TimeoutError):
             return without_value("unknown", "Its worker stopped answering while the call was in flight.")
         if is_unfit:
-            return without_value("refused", reason_of(error))
+            return without_value("refused", _reason_of(error))
         return without_value("unknown", "Its worker was stopped while the call was in flight.")
 
-    def _activity(self, call: Call) -> workflow.ActivityHandle[tuple[Encoded, float]]:
+    def _activity(self, call: CallStart) -> workflow.ActivityHandle[tuple[Encoded, float]]:
         needs, cancellation = self._run["needs"], workflow.ActivityCancellationType
         tools = {} if call.tool is None else {call.tool: needs["tools"][call.tool]}
         return workflow.start_activity(
@@ -408,15 +423,15 @@ class Flights:
                 "context": needs["context"],
             },
             task_queue=None if call.tool is None else self._run["routes"].get(call.tool),
-            start_to_close_timeout=NO_TIME_LIMIT,
-            heartbeat_timeout=_HEARTBEAT_TIMEOUT + _PATIENCE_PER_CALL * (len(self.calls) - 1),
-            retry_policy=ONE_ATTEMPT,
+            start_to_close_timeout=_NO_TIME_LIMIT,
+            heartbeat_timeout=_HEARTBEAT_TIMEOUT + _HEARTBEAT_SLACK_PER_CALL * (len(self.calls) - 1),
+            retry_policy=_ONE_ATTEMPT,
             cancellation_type=cancellation.TRY_CANCEL
             if call.repeatable
             else cancellation.WAIT_CANCELLATION_COMPLETED,
         )
 
 
-def reason_of(error: ActivityError | ApplicationError) -> str:
+def _reason_of(error: ActivityError | ApplicationError) -> str:
     cause = error.cause if isinstance(error, ActivityError) else error
     return cause.message if isinstance(cause, ApplicationError) else str(cause)

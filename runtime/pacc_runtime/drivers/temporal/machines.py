@@ -1,0 +1,252 @@
+"""Machines that are fed a run's log. Workers and clients read a log with the same code, and so agree.
+
+A worker does so in a turn: a local activity that delivers the newest outcomes, and tells the workflow what to start.
+It is not workflow code, because that has to yield every two seconds, while one expression may take longer; and because
+a history then replays without the machine, whatever has changed in it.
+
+A worker caches a run's machine between turns. Any other worker builds it again from the log.
+"""
+
+import os
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import assert_never
+
+from pacc_runtime.decisions import is_answer
+from pacc_runtime.drivers import policy
+from pacc_runtime.drivers.policy import Answer, Ask, CallCommand, Dispatcher, Wait
+from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, without_value
+from pacc_runtime.drivers.temporal.messages import (
+    CallStart,
+    Encoded,
+    LogEntry,
+    Rebuild,
+    State,
+    Turn,
+    TurnRequest,
+    command_to_json,
+)
+from pacc_runtime.errors import JournalError
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.machine import Machine
+from pacc_runtime.tools.results import ResultError, to_result
+from pacc_runtime.values import Json
+
+# Temporal allows a workflow 2,000 pending activities.
+MAX_IN_FLIGHT = 500
+# A turn may pass this by one command. All that a workflow does at once has to fit a message of 4 MiB.
+_BYTES_PER_TURN = 256 << 10
+_BYTES_PER_ITEM = 400
+_SECONDS_PER_TURN = 2.0
+_MAX_CACHED_MACHINES = 200
+
+
+class LogReader:
+    """Delivers log entries to a machine, for a limited time at once."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        codec: Codec,
+        on_issue: Callable[[Command], None],
+        on_outcome: Callable[[Command, Outcome, LogEntry], None] | None = None,
+    ) -> None:
+        self.machine = machine
+        self.backlog: deque[LogEntry] = deque()
+        # After how many advances the machine expires, and why.
+        self.expiry: tuple[int, str] | None = None
+        self._codec = codec
+        self._on_issue = on_issue
+        self._on_outcome = on_outcome
+
+    def unseal(self, segments: Iterable[Encoded]) -> list[LogEntry]:
+        return [LogEntry(*entry) for segment in segments for entry in self._codec.unpack(segment)]
+
+    def feed(self, seconds: float) -> bool:
+        """Returns whether the machine has had the whole backlog, and is at rest."""
+        machine, deadline = self.machine, time.monotonic() + seconds
+        while machine.busy or self.backlog:
+            if self.expiry is not None and machine.busy and machine.advances >= self.expiry[0]:
+                machine.expire(self.expiry[1])
+                continue
+            for command in machine.advance() if machine.busy else self._deliver(self.backlog.popleft()):
+                self._on_issue(command)
+            if time.monotonic() > deadline:
+                break
+        return not (machine.busy or self.backlog)
+
+    def waits_for_people(self) -> bool:
+        pending = self.machine.pending()
+        return bool(pending) and all(type(command) is AskPerson for command in pending)
+
+    def _deliver(self, entry: LogEntry) -> list[Command]:
+        command = self.machine.command(entry.call)
+        if entry.is_decision:
+            outcome = _decision(entry.outcome, command) if isinstance(command, AskPerson) else None
+            if command is None or outcome is None:
+                return []
+        elif command is None:
+            raise JournalError(
+                f"The record of the run does not fit its program at the call `{entry.call}`, so it cannot safely "
+                "go on. Use the version of pacc that the run began with."
+            )
+        else:
+            outcome = Outcome(*self._codec.unpack(entry.outcome))
+        if self._on_outcome is not None:
+            self._on_outcome(command, outcome, entry)
+        return self.machine.deliver(entry.call, outcome)
+
+
+def _decision(encoded: Encoded, question: AskPerson) -> Outcome | None:
+    """A signal can hold anything. It is never read from the store, so that it means the same everywhere."""
+    try:
+        kind, value, message = to_result(Codec().unpack(encoded))
+    except (ValueError, TypeError, RecursionError, zlib.error, JournalError, ResultError):
+        return None
+    fits = is_answer(kind, question.reason) and isinstance(message, str)
+    return Outcome(kind, value, message) if fits else None
+
+
+class MachineCache:
+    """One worker's machines. Turns of different runs may be taken on different threads."""
+
+    def __init__(self, open_machine: Callable[[str, Json], Machine], codec: Codec) -> None:
+        self._open_machine = open_machine
+        self._codec = codec
+        # By run, with its cache key, least recently used first.
+        self._cached: dict[str, tuple[str, _CachedRun]] = {}
+        self._lock = threading.Lock()
+
+    def take_turn(self, request: TurnRequest) -> Turn | None:
+        """None if the machine that the request names is not here.
+
+        A cache key works once. Temporal may discard a turn, and the machine is then ahead of the log.
+        """
+        run_id = request["run_id"]
+        with self._lock:
+            cache_key, cached = self._cached.pop(run_id, (None, None))
+        if past := request.get("past"):
+            machine = self._open_machine(run_id, self._codec.unpack(past["header"]))
+            cached = _CachedRun(machine, self._codec, past)
+        elif cached is None or cache_key != request["ticket"]:
+            return None
+        turn = cached.turn(request)
+        if turn["state"] not in ("completed", "failed"):
+            with self._lock:
+                self._cached[run_id] = turn["ticket"], cached
+                if len(self._cached) > _MAX_CACHED_MACHINES:
+                    del self._cached[next(iter(self._cached))]
+        return turn
+
+    def seal(self, entries: list[LogEntry]) -> Encoded | None:
+        """None if they need a store, and there is none."""
+        try:
+            return self._codec.compress(entries, store_above=0)
+        except TooLarge:
+            return None
+
+
+class _CachedRun:
+    """A machine, with the calls that it has issued and the workflow has yet to start or end."""
+
+    def __init__(self, machine: Machine, codec: Codec, past: Rebuild) -> None:
+        self._codec = codec
+        self._reader = LogReader(machine, codec, self._on_issue)
+        self._reader.backlog += self._reader.unseal(entries for _, entries in past["segments"])
+        self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
+        # By id. A command is None until a rebuilt machine has caught up with the log.
+        self._in_flight: dict[str, CallCommand | None] = dict.fromkeys(past["in_flight"])
+        self._dispatcher = Dispatcher(self._limit, None)
+        self._issued: deque[Command] = deque()
+        self._backing_off: dict[str, CallCommand] = {}
+        # Whether the fields above are to be derived afresh from what the machine waits for.
+        self._is_stale = True
+
+    def turn(self, request: TurnRequest) -> Turn:
+        for entry in map(LogEntry._make, request["entries"]):
+            self._reader.backlog.append(entry)
+            if not entry.is_decision and (call := self._in_flight.pop(entry.call, None)):
+                self._dispatcher.release(call)
+        for call_id in request["due"]:
+            if call := self._backing_off.pop(call_id, None):
+                self._dispatcher.enqueue(call)
+        self._is_stale |= request["spent"] != self._dispatcher.spent
+        self._dispatcher.spent = request["spent"]
+        turn = Turn(ticket=os.urandom(6).hex(), state="more", calls=[], back_offs={}, outcomes={})
+        if not self._reader.feed(_SECONDS_PER_TURN):
+            turn["state"] = "more" if self._reader.backlog else "computing"
+            turn["advances"] = self._reader.machine.advances
+        elif self._dispatch(turn, request["may_start"]) and not turn["outcomes"]:
+            turn["state"] = self._state()
+        return turn
+
+    def _on_issue(self, command: Command) -> None:
+        if not self._is_stale:
+            self._issued.append(command)
+
+    def _dispatch(self, turn: Turn, may_start: bool) -> bool:
+        """Returns whether the turn had room for everything."""
+        if self._is_stale:
+            self._refresh()
+        room = _BYTES_PER_TURN
+        while self._issued and room > 0:
+            match action := self._dispatcher.dispatch(self._issued.popleft()):
+                case None | Ask():
+                    # A client finds the questions with a machine of its own, and answers by a signal.
+                    continue
+                case Answer(call, outcome):
+                    turn["outcomes"][call.id] = without_value(outcome.kind, outcome.message)
+                case Wait(call, seconds):
+                    self._backing_off[call.id] = call
+                    turn["back_offs"][call.id] = seconds
+                case _:
+                    assert_never(action)
+            room -= _BYTES_PER_ITEM
+        while may_start and room > 0 and (admitted := self._dispatcher.take()) is not None:
+            room -= _BYTES_PER_ITEM + self._start(admitted, turn)
+        return room > 0
+
+    def _start(self, call: CallCommand, turn: Turn) -> int:
+        """Returns the bytes that it takes."""
+        self._in_flight[call.id] = call
+        try:
+            command = self._codec.pack(command_to_json(call))
+        except TooLarge as error:
+            turn["outcomes"][call.id] = without_value("refused", f"Its input {error}")
+            return 0
+        turn["calls"].append(
+            CallStart(call.id, _tool_of(call), policy.is_repeatable(call), policy.is_cleanup(call), command)
+        )
+        return len(command)
+
+    def _refresh(self) -> None:
+        self._dispatcher, self._is_stale = Dispatcher(self._limit, self._dispatcher.spent), False
+        self._issued.clear()
+        self._backing_off.clear()
+        for command in self._reader.machine.pending():
+            if command.id in self._in_flight and not isinstance(command, AskPerson):
+                self._dispatcher.enqueue(command)
+                self._in_flight[command.id] = self._dispatcher.take()
+            else:
+                self._issued.append(command)
+
+    def _state(self) -> State:
+        machine = self._reader.machine
+        if machine.finished:
+            return "completed" if machine.result().status == "completed" else "failed"
+        return "waiting" if not self._in_flight and self._reader.waits_for_people() else "running"
+
+
+def _tool_of(call: CallCommand) -> str | None:
+    match call:
+        case CallTool():
+            return call.tool.name
+        case CheckGuardrail():
+            return call.tool
+        case CallModel():
+            return None
+        case _:
+            assert_never(call)
