@@ -43,7 +43,7 @@ def compile_read(
     options = options or Options()
     checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
     if any(tool.guarded for tool in tools.values()):
-        from pacc.analysis.flow import Flow
+        from pacc.checker.flow import Flow
 
         flow = Flow(checked, untrusted)
         flow.check(report)

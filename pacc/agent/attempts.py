@@ -19,7 +19,7 @@ from pacc.agent.context import AgentContext
 from pacc.agent.prompt_files import render
 from pacc.agent.verifier import Verdict, Verifier
 from pacc.agent.versions import Version
-from pacc.analysis.flow import OUTPUT
+from pacc.checker.flow import OUTPUT
 from pacc.compiler import Compiled
 from pacc.lowering.steps import Options
 from pacc.model import Plan, Step, Validation

@@ -6,7 +6,6 @@ import attrs
 
 from pacc.agent.knowledge import Knowledge
 from pacc.agent.settings import Settings
-from pacc.agent.versions import JUDGE
 from pacc.checker.checked import CheckedStep
 from pacc.compiler import Compiled, compile_read
 from pacc.diagnostics import Diagnostic, PlanError, Report
@@ -18,6 +17,7 @@ from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.sources import read_plan
 from pacc_runtime.ir.nodes import Call
 from pacc_runtime.ir.operands import Read
+from pacc_runtime.ir.origins import JUDGE
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.spec import ToolSpec

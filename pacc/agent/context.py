@@ -14,7 +14,7 @@ from pacc.agent.knowledge import Knowledge, shown_writes
 from pacc.agent.prompt_files import abridged, render
 from pacc.agent.versions import Version
 from pacc.agent.write_ledger import WriteLedger
-from pacc.analysis.flow import OUTPUT
+from pacc.checker.flow import OUTPUT
 from pacc.compiler import Compiled
 from pacc.diagnostics import PlanError
 from pacc.lowering.calls import Guarded, lower_gate

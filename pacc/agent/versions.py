@@ -20,19 +20,17 @@ import attrs
 from pacc.agent.call_order import CallOrder, CallPosition
 from pacc.agent.knowledge import Kept
 from pacc.agent.write_ledger import Provenance, WriteLedger, approve_guarded, signature
-from pacc.analysis.flow import OUTPUT, Flow, OperationFlow, Reached
 from pacc.checker import checked
+from pacc.checker.flow import OUTPUT, Flow, OperationFlow, Reached
 from pacc.compiler import Compiled
 from pacc.runnable import Runnable, involves_models, nesting, with_defaults
 from pacc_runtime.ir.nodes import input_source
+from pacc_runtime.ir.origins import JUDGE
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
 from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json, dump
-
-# The tool that stands for the verifier under `--verify steps`.
-JUDGE = ":judge"
 
 # The `on_failure` calls that have been made, by signature: the version that made each, and its result.
 CleanedUp: TypeAlias = dict[str, tuple[int, Json]]

@@ -17,16 +17,13 @@ from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Approval, Block, Call, ForEach, Generate, Node, Repeat, blocks_of
 from pacc_runtime.ir.operands import Constant, ListOf, Operand
-from pacc_runtime.ir.origins import Origin
+from pacc_runtime.ir.origins import JUDGE, Origin
 from pacc_runtime.tools.spec import Effect
 
 # None stands for no bound but the run's budget.
 Count: TypeAlias = int | None
 _Key: TypeAlias = tuple[Literal["tool", "model", "tools", "models"], str | None]
 _Cost: TypeAlias = dict[_Key, Count]
-
-# An agent that verifies each step has it call this. It is no tool, and the verdict is the agent's call, not the plan's.
-VERDICT_HOOK = ":judge"
 
 _ALL_TOOLS: _Key = ("tools", None)
 _ALL_MODELS: _Key = ("models", None)
@@ -62,7 +59,7 @@ def bounds_of(runnable: Runnable) -> Bounds:
         tools={
             name: ToolBound(spec.effect, cost.get(("tool", name), 0))
             for name, spec in real_tools(runnable).items()
-            if name != VERDICT_HOOK
+            if name != JUDGE
         },
         models={name: cost.get(("model", name), 0) for name in models},
         max_tool_calls=cost.get(_ALL_TOOLS, 0),
@@ -106,7 +103,7 @@ class _Counter:
                 # It runs in place: once, whatever its `retries`, and as no call of the run's own.
                 return _both(({("tool", name): 1}, self._nested[name]))
             case Call(tool=name):
-                if name == VERDICT_HOOK:
+                if name == JUDGE:
                     return {}
                 attempts = 1 + self._runnable.specs[name].retries
                 return {("tool", name): attempts, _ALL_TOOLS: attempts}

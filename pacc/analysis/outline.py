@@ -12,13 +12,13 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 import attrs
 
-from pacc.analysis.bounds import VERDICT_HOOK, most_rounds
+from pacc.analysis.bounds import most_rounds
 from pacc.analysis.phrases import counted, spelled
 from pacc.model import Plan, Step, step_id, walk_steps
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of, walk
 from pacc_runtime.ir.operands import Operand, reads
-from pacc_runtime.ir.origins import Form
+from pacc_runtime.ir.origins import JUDGE, Form
 from pacc_runtime.tools.spec import EFFECTS, Effect
 
 Reason = Literal["reference", "depends_on", "require", "earlier-write", "earlier-step", "order"]
@@ -194,7 +194,7 @@ class _PartReader:
     def _callees(self, inside: list[Node]) -> str:
         names = []
         for node in inside:
-            if isinstance(node, nodes.Call) and node.tool != VERDICT_HOOK:
+            if isinstance(node, nodes.Call) and node.tool != JUDGE:
                 names.append(f"{node.tool}()")
             elif self._ir.origins.get(node.id) == "generate":
                 names.append("generate")

@@ -7,9 +7,8 @@ their usual course.
 import asyncio
 import logging
 import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import Unpack
 
 import anyio.lowlevel
@@ -21,7 +20,7 @@ from pacc.engine.temporal.settings import Temporal
 from pacc.program import PlanSource, Program, Tools, catalogue_of, compile
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
-from pacc_runtime.threads import DaemonExecutor
+from pacc_runtime.threads import DaemonExecutor, handling_signals
 
 _log = logging.getLogger("pacc")
 
@@ -146,7 +145,7 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
             if on_stop is not None and len(received) == 1:
                 loop.call_soon_threadsafe(on_stop)
 
-        with _handling_signals(on_signal):
+        with handling_signals(on_signal):
             results.append(await session.drive(owns_loop=True))
 
     asyncio.run(drive())
@@ -160,18 +159,3 @@ def run_blocking(session_manager: AbstractContextManager[Session]) -> Result:
     for number in received[:1]:
         signal.raise_signal(number)
     return result
-
-
-@contextmanager
-def _handling_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.getsignal(number) for number in numbers}
-    # One that is ignored, or handled outside Python, is left alone.
-    taken = {number: old for number, old in previous.items() if old not in (None, signal.SIG_IGN)}
-    for number in taken:
-        signal.signal(number, handler)
-    try:
-        yield
-    finally:
-        for number, old in taken.items():
-            signal.signal(number, old)

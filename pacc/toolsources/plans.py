@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from pacc.analysis.flow import Flow
+from pacc.checker.flow import Flow
 from pacc.compiler import Compiled, compile_read
 from pacc.config.tables import absolute
 from pacc.diagnostics import PlanError, Report

@@ -10,10 +10,12 @@ import contextvars
 import math
 import os
 import queue
+import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import anyio
@@ -119,3 +121,19 @@ def _capture(function: Callable[[], Any]) -> _Result:
         return function(), None
     except BaseException as error:
         return None, error
+
+
+@contextmanager
+def handling_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Give Ctrl-C and SIGTERM to the handler. Only the main thread can."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.getsignal(number) for number in numbers}
+    # One that is ignored, or handled outside Python, is left alone.
+    taken = {number: old for number, old in previous.items() if old not in (None, signal.SIG_IGN)}
+    for number in taken:
+        signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number, old in taken.items():
+            signal.signal(number, old)

@@ -14,7 +14,7 @@ from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from pacc_runtime import ToolError
-from pacc_tools._settings import listed, suggestion
+from pacc_runtime.suggest import listed, suggestion
 from pacc_tools._storage import MAX_FILE_BYTES
 
 # A spreadsheet takes an apostrophe to mean text. Text that has some already gets one more, so reading can undo it.
@@ -59,7 +59,7 @@ def convert_numbers(table: CsvTable, column: str, decimal: str | None, path: str
     if not table.columns:
         raise ToolError(f"`{path}` is empty, so it has no column `{column[:100]}`.")
     if column not in table.columns:
-        hint = suggestion(column, table.columns) or f" The columns are {listed(table.columns)}."
+        hint = suggestion(column, table.columns, "columns")
         raise ToolError(f"`{path}` has no column `{column[:100]}`.{hint}")
     cells = [row[column].strip() for row in table.rows]
 

@@ -1,12 +1,11 @@
 """Reads a pack's table of settings. A mistake is a ValueError that names the table and the key."""
 
-import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pacc_runtime.options import SECONDS, Kind, count
+from pacc_runtime.suggest import suggestion
 
-_MAX_LISTED = 12
 _TEXTS = Kind(
     "a list of strings, none of them empty",
     lambda value: isinstance(value, list | tuple) and all(isinstance(item, str) and item for item in value),
@@ -20,7 +19,7 @@ class PackSettings:
         self._pack, self._table = pack, table
         for key in table:
             if key not in keys:
-                hint = suggestion(str(key), keys) or f" The settings are {listed(keys)}."
+                hint = suggestion(str(key), keys, "settings")
                 raise ValueError(f"`{key}` is not a setting of `[{pack}]`.{hint}")
 
     def error(self, key: str, problem: str) -> ValueError:
@@ -57,16 +56,3 @@ class PackSettings:
 
 def _is_table_of_text(value: object) -> bool:
     return isinstance(value, Mapping) and all(isinstance(item, str) for item in value.values())
-
-
-def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing."""
-    by_folded = {candidate[:100].casefold(): candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)
-    return f" Did you mean `{by_folded[matches[0]]}`?" if matches else ""
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    shown = ", ".join(f"`{name[:100]}`" for name in names[:_MAX_LISTED])
-    return shown if len(names) <= _MAX_LISTED else f"{shown} and {len(names) - _MAX_LISTED} more"

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from pacc_runtime import OutcomeUnknown, Tool, ToolContext, ToolError, tool
-from pacc_tools._settings import PackSettings, listed, suggestion
+from pacc_runtime.suggest import listed, suggestion
+from pacc_tools._settings import PackSettings
 from pacc_tools._workspace import Workspace
 
 __all__ = ["tools"]

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 
 import pacc
-from pacc.agent.versions import JUDGE
-from pacc.analysis.bounds import VERDICT_HOOK, bounds_of
+from pacc.analysis.bounds import bounds_of
 from pacc.analysis.explanation import explain_text
 from pacc.analysis.policy import policy_faults
 from pacc.runnable import RunnablePlan
@@ -86,10 +85,6 @@ def test_an_agent_has_no_bound():
     assert "limited only by the run's budget" in explain_text(work)
     (fault,) = policy_faults(work, {"write": 10**9}, None)
     assert (fault.step, fault.message[:21]) == ("a", "`helper` is an agent,")
-
-
-def test_the_agents_hook_is_known():
-    assert VERDICT_HOOK == JUDGE
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,7 @@
 import asyncio
 import json
 import os
-import signal
 import socket
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,7 +25,7 @@ from pacc_runtime.models.endpoint import DEFAULT_URL
 from pacc_runtime.models.openai_model import OpenAIModel
 from pacc_runtime.models.protocol import Model
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.threads import DaemonExecutor
+from pacc_runtime.threads import DaemonExecutor, handling_signals
 from pacc_runtime.tools.spec import FIXED_AT_START
 from pacc_runtime.values import Json
 
@@ -79,15 +77,8 @@ def run_worker_blocking(
             loop.call_soon_threadsafe(notify, "Stopping once the calls in flight have ended.")
             loop.call_soon_threadsafe(working.cancel)
 
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        previous = {
-            each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM) if on_main_thread
-        }
-        try:
+        with handling_signals(stop):
             await asyncio.wait([working])
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
         if not working.cancelled():
             working.result()
 

@@ -26,3 +26,5 @@ Origins: TypeAlias = dict[str, Origin]
 ORIGINS = frozenset((*get_args(Form), *get_args(Sugar)))
 # The loops that are steps, and so report their progress.
 STEP_LOOPS: frozenset[Origin] = frozenset(("for", "repeat", "task"))
+# An agent that verifies each step has it call this. It is no tool, and the verdict is the agent's call, not the plan's.
+JUDGE = ":judge"

@@ -13,7 +13,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from pacc_runtime import ToolError
-from pacc_tools._settings import PackSettings, listed
+from pacc_runtime.suggest import listed
+from pacc_tools._settings import PackSettings
 
 Address: TypeAlias = IPv4Address | IPv6Address
 
