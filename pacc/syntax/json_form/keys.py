@@ -19,6 +19,8 @@ OPERATION = ("tool", "args", "generate")
 GENERATE = ("instructions", "context", "schema", "output_schema", "model", "temperature", "max_tokens")
 VALIDATION = ("tool", "args", "success_condition")
 ACTION = ("tool", "args")
+# An object with one of these is a reference, an expression, a template or a literal.
+VALUE_FORMS = frozenset({"$ref", "$expr", "$template", "$literal"})
 
 _ANY_STEP = ("id", "description", "depends_on", "try")
 
@@ -55,34 +57,16 @@ COMMENTARY = frozenset(
     {
         *("$comment", "$schema", "//", "_comment", "comment", "comments", "description", "label", "metadata"),
         *("analysis", "assumptions", "explanation", "goal", "justification", "note", "notes", "objective"),
-        *(
-            "purpose",
-            "rationale",
-            "reason",
-            "reasoning",
-            "summary",
-            "thinking",
-            "thought",
-            "thoughts",
-            "title",
-        ),
+        *("purpose", "rationale", "reason", "reasoning", "summary", "thinking", "thought", "thoughts"),
+        "title",
     }
 )
 PLAN_LABELS = ("id", "version", "status", "agent_id", "created_at", "updated_at", "parent_plan_id")
 STEP_LABELS = ("name",)
 # What xraph/ai-sdk records on a step of a saved plan, which always has the first two.
 SAVED_STEP = (
-    *(
-        "index",
-        "status",
-        "result",
-        "error",
-        "retries",
-        "max_retries",
-        "verification",
-        "start_time",
-        "end_time",
-    ),
+    *("index", "status", "result", "error", "retries", "max_retries"),
+    *("verification", "start_time", "end_time"),
 )
 
 # Other formats' words for our keys, which no spelling distance would find.

@@ -11,13 +11,13 @@ from collections.abc import Collection, Iterator
 from pacc.diagnostics import Report
 from pacc.model import Expr, Literal, Ref, Template, Value
 from pacc.syntax.json_form import keys
+from pacc.syntax.json_form.keys import VALUE_FORMS
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.places import Place
 from pacc_runtime.values import Json, Schema, kind_of, preview, shorten
 
 _TEXT_FORMS: dict[str, type[Ref | Expr | Template]] = {"$ref": Ref, "$expr": Expr, "$template": Template}
 _QUOTED_SCALAR = re.compile(r"true|false|(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,15})?")
-_VALUE_FORMS = frozenset({*_TEXT_FORMS, "$literal"})
 
 
 class Members:
@@ -155,8 +155,8 @@ class Members:
             ]
         if type(wire) is not dict:
             return wire
-        if not _VALUE_FORMS.isdisjoint(wire):
-            form = next(key for key in wire if key in _VALUE_FORMS)
+        if not VALUE_FORMS.isdisjoint(wire):
+            form = next(key for key in wire if key in VALUE_FORMS)
             if len(wire) == 1:
                 return self._value_form(form, wire[form], at.child(form))
             self.report.warning(

@@ -14,12 +14,12 @@ from pacc.expressions.literals import CONSTANTS, read_number, read_string
 from pacc.expressions.parser import build_expression, key_and_value, plain_key, ungrouped
 from pacc.expressions.references import BUILT_IN_NAMES, as_path, possible_names, spell_path
 from pacc.expressions.tree import ExpressionError, Node
+from pacc.syntax.json_form.keys import VALUE_FORMS
 from pacc_runtime.text.places import Place
 from pacc_runtime.values import Json, shorten
 
 Located: TypeAlias = tuple[Json, Place]
 
-_FORM_KEYS = frozenset({"$ref", "$expr", "$template", "$literal"})
 _TAG = re.compile(r"[a-z]+")
 _FORM_OF_TAG = {"t": "$template", "ref": "$ref", "expr": "$expr"}
 _NOT_A_LINE_BREAK = re.compile(r"[^\r\n]")
@@ -97,7 +97,7 @@ class ValueReader:
         if _is_plain_object(brackets):
             computed_before = self._computed_values
             wire, place = self._members(brackets, self.value)
-            if _FORM_KEYS.isdisjoint(wire):
+            if VALUE_FORMS.isdisjoint(wire):
                 return wire, place
             if self._computed_values == computed_before:
                 wire, place = self._members(brackets, self.constant)
