@@ -5,7 +5,6 @@ An unknown key is an error, since ignoring a misspelt limit or approval would li
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -13,7 +12,6 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from pacc.config.servers import ServerEntry, read_servers
 from pacc.config.sources import PACKS, PACKS_WITH_SETTINGS, is_module_name
 from pacc.config.tables import (
     FLAG,
@@ -33,6 +31,7 @@ from pacc_runtime.models.endpoint import is_http_url
 from pacc_runtime.options import LINE, MODEL_LIMITS, RUN_LIMITS, Kind, count, one_of
 
 if TYPE_CHECKING:
+    from pacc.config.servers import ServerEntry
     from pacc.engine.options import RunOptions
 
 _FILE_NAME = "pacc.toml"
@@ -108,7 +107,7 @@ class Config:
     path: Path | None = None
     # None if the file names neither tools nor servers.
     tools: tuple[str, ...] | None = None
-    servers: tuple[ServerEntry, ...] = ()
+    servers: "tuple[ServerEntry, ...]" = ()
     # Options of `@tool`, by tool.
     overrides: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
     # The settings of `http` and `shell`, by pack.
@@ -159,6 +158,9 @@ def _variable(name: str) -> str:
 
 
 def _read_config(path: Path) -> Config:
+    # Imported on first use, like `tomllib`: many runs have no configuration.
+    from pacc.config.servers import read_servers
+
     top = Table(_parse(path), path)
     _refuse_keys(top)
     _refuse_misplaced(top)
@@ -180,6 +182,8 @@ def _read_config(path: Path) -> Config:
 
 
 def _parse(path: Path) -> dict[str, Any]:
+    import tomllib
+
     text = read_text(path)
     try:
         return tomllib.loads(text)
