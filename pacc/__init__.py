@@ -28,7 +28,16 @@ if TYPE_CHECKING:
         ToolError,
         tool,
     )
-    from pacc_runtime.errors import JournalError, ModelError, PaccError, UsageError
+    from pacc_runtime.errors import (
+        AlreadyDecided,
+        JournalError,
+        ModelError,
+        PaccError,
+        RunExists,
+        RunOwned,
+        ToolChanged,
+        UsageError,
+    )
     from pacc_runtime.journal.journal import RunSummary
     from pacc_runtime.models.openai_model import OpenAIModel
     from pacc_runtime.models.protocol import Model, ModelReply, ModelRequest
@@ -38,6 +47,7 @@ __all__ = [
     "Action",
     "Agent",
     "AgentResult",
+    "AlreadyDecided",
     "Config",
     "Diagnostic",
     "Expr",
@@ -63,12 +73,15 @@ __all__ = [
     "Ref",
     "RegexGuardrail",
     "Result",
+    "RunExists",
+    "RunOwned",
     "RunSummary",
     "Step",
     "StepResult",
     "Template",
     "Temporal",
     "Tool",
+    "ToolChanged",
     "ToolContext",
     "ToolError",
     "Usage",
@@ -105,7 +118,8 @@ _HOMES = {
     "pacc.engine.api": "resume resume_async run run_async worker worker_async",
     "pacc.engine.runs": "approve cancel delete_runs deny export replay resolve runs",
     "pacc.engine.temporal.settings": "Temporal",
-    "pacc_runtime.errors": "JournalError ModelError PaccError UsageError",
+    "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunOwned ToolChanged "
+    "UsageError",
     "pacc_runtime.journal.journal": "RunSummary",
     "pacc_runtime.models.openai_model": "OpenAIModel",
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",

@@ -12,7 +12,7 @@ from pacc_runtime.errors import JournalError
 from pacc_runtime.events import RunStarted
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.execution import Embedding
-from pacc_runtime.machine.machine import Budget, Machine
+from pacc_runtime.machine.machine import FORMAT, Budget, Machine
 from pacc_runtime.result import Fault, Result, StepResult
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, detach
@@ -35,9 +35,10 @@ class Header:
     catalogue: tuple[ToolSpec, ...]
     # The models' settings, without their keys.
     models: dict[str, Json]
+    format: int = FORMAT
 
     def machine(self) -> Machine:
-        return Machine(self.runnable.job(self.inputs, Embedding()), self.budget)
+        return Machine(self.runnable.job(self.inputs, Embedding()), self.budget, self.format)
 
     def started(self, *, resumed: bool) -> RunStarted:
         steps = len(self.runnable.ir.steps) if isinstance(self.runnable, RunnablePlan) else None
@@ -57,6 +58,7 @@ class Header:
 
     def to_dict(self) -> dict[str, Json]:
         return {
+            "format": self.format,
             "nonce": self.nonce,
             "title": self.title,
             "work": dump_runnable(self.runnable),
@@ -73,7 +75,12 @@ class Header:
     @classmethod
     def from_dict(cls, run_id: str, data: dict[str, Json]) -> Self:
         try:
+            if (format := data.get("format", 1)) > FORMAT:
+                raise JournalError(
+                    f"The run `{run_id}` has format {format}, which is newer than this pacc's {FORMAT}. Upgrade pacc."
+                )
             return cls(
+                format=format,
                 run_id=run_id,
                 nonce=data["nonce"],
                 title=data["title"],

@@ -22,7 +22,7 @@ from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.decisions import APPROVABLE, RESOLVABLE
 from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
 from pacc_runtime.drivers.reporter import describe
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import RunOwned, UsageError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import RunSummary, journal_files
 from pacc_runtime.journal.recordings import read_recording, write_recording
@@ -173,7 +173,7 @@ def delete_runs(
     with open_store(journal) as store:
         named = [store.summary(run_id) for run_id in run_ids]
         if running := next((run for run in named if run.status == "running"), None):
-            raise UsageError(f"The run `{running.run_id}` is still running, so nothing was deleted.")
+            raise RunOwned(f"The run `{running.run_id}` is still running, so nothing was deleted.")
         deleted = dict.fromkeys(run_ids)
         if older_than is not None:
             now = datetime.now(UTC)

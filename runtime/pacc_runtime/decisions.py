@@ -10,7 +10,7 @@ The first decision stands.
 
 from collections.abc import Container, Mapping
 
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import AlreadyDecided, UsageError
 from pacc_runtime.result import Reason
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import well_formed
@@ -41,4 +41,4 @@ def check_decidable(
 
 
 def already_decided(run_id: str, call: str) -> UsageError:
-    return UsageError(f"`{call}` of the run `{run_id}` has been decided already.")
+    return AlreadyDecided(f"`{call}` of the run `{run_id}` has been decided already.")

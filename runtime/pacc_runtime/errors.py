@@ -9,6 +9,22 @@ class UsageError(PaccError):
     """The caller asked for something that cannot be done: a bad option, tool definition or run id."""
 
 
+class RunExists(UsageError):
+    """There is already a run of that id."""
+
+
+class RunOwned(UsageError):
+    """Another process is executing the run."""
+
+
+class AlreadyDecided(UsageError):
+    """The waiting call has had its answer."""
+
+
+class ToolChanged(UsageError):
+    """A tool that the run can still call is missing, or no longer fits the run's calls."""
+
+
 class OptionError(UsageError):
     """Refuses options by their Python names, which it keeps apart so that the command line can name its flags."""
 
@@ -35,7 +51,18 @@ class ModelError(PaccError):
 
 
 class ToolError(Exception):
-    """Raised by a tool to say that it refused, and changed nothing."""
+    """Raised by a tool to say that it refused, and changed nothing.
+
+    With `retry=False` the call is not tried again. `retry_after` is the pause before the next attempt, in seconds.
+    """
+
+    retry = True
+    retry_after: float | None = None
+
+    def __init__(self, *args: object, retry: bool = True, retry_after: float | None = None) -> None:
+        super().__init__(*args)
+        self.retry = retry
+        self.retry_after = retry_after
 
 
 class EvaluationError(Exception):

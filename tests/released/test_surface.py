@@ -10,7 +10,12 @@ from released.stored import load
 
 NAMES, SURFACE = load("names.json"), load("surface.json")
 # A public name is promised for ever, so each new one is listed here on purpose.
-ADDED = {"pacc": "Config Fault PlanVersion RunSummary StepResult Usage"}
+ADDED = {
+    "pacc": """
+        Config Fault PlanVersion RunSummary StepResult Usage
+        AlreadyDecided RunExists RunOwned ToolChanged
+    """,
+}
 
 
 def breaks(released, today):

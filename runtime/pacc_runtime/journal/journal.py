@@ -16,7 +16,7 @@ from typing import Literal, TypeAlias
 import attrs
 
 from pacc_runtime.decisions import check_decidable
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import RunExists, RunOwned, UsageError
 from pacc_runtime.journal.entries import Entry, History, StoredPlan
 from pacc_runtime.journal.sqlite import (
     Database,
@@ -106,7 +106,7 @@ class Journal:
         try:
             with self.database.transaction() as connection:
                 if connection.execute("SELECT 1 FROM runs WHERE id = ?", (run_id,)).fetchone():
-                    raise UsageError(f"There is already a run `{run_id}`. Resume it, or choose another id.")
+                    raise RunExists(f"There is already a run `{run_id}`. Resume it, or choose another id.")
                 insert = "INSERT INTO runs (id, created, title) VALUES (?, ?, ?)"
                 run = connection.execute(insert, (run_id, now, title)).lastrowid
                 assert run is not None
@@ -193,7 +193,7 @@ class Journal:
     def _lock(self, run: int, run_id: str) -> RunLock:
         lock = RunLock(self.database.path, run)
         if not lock.acquire():
-            raise UsageError(f"The run `{run_id}` is still running, in a process that owns it until it ends.")
+            raise RunOwned(f"The run `{run_id}` is still running, in a process that owns it until it ends.")
         return lock
 
     def _summary(self, run: int, run_id: str, created: float, title: str | None) -> RunSummary:

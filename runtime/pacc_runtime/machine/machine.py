@@ -24,6 +24,8 @@ from pacc_runtime.machine.commands import (
 )
 from pacc_runtime.result import Fault, Result, Usage
 
+# A stored run keeps the meaning that it had, so the machine decides by the format in which its run began.
+FORMAT = 2
 # A plan can compute for long without making a call. The machine then pauses, so that its driver stays responsive.
 # Journals count advances, so this number cannot change.
 _TASKS_PER_ADVANCE = 512
@@ -82,7 +84,8 @@ class Machine:
     # The machine is the Listener of its job's routine, which belongs to no step.
     step_id = None
 
-    def __init__(self, job: Job, budget: Budget | None = None) -> None:
+    def __init__(self, job: Job, budget: Budget | None = None, format: int = FORMAT) -> None:
+        self.format = format
         self.finished = False
         # A driver that wants events puts a list here, and empties it.
         self.events: list[Event] | None = None

@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.messages import Encoded, Page, Run, RunEnd, Start
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import RunExists, UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.values import Json, shorten, well_formed
 
@@ -56,7 +56,7 @@ class RemoteRun:
         if not (
             is_free and await self._try_to_start(run, task_queue, title, reuse.ALLOW_DUPLICATE_FAILED_ONLY)
         ):
-            raise UsageError(f"There is already a run `{self.id}`. Resume it, or choose another id.")
+            raise RunExists(f"There is already a run `{self.id}`. Resume it, or choose another id.")
 
     async def has_workers(self, task_queue: str) -> bool:
         """Temporal remembers a worker for some minutes after its death."""
