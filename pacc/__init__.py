@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from pacc.config import Config, load_config
     from pacc.diagnostics import Diagnostic, PlanError
     from pacc.engine.api import resume, resume_async, run, run_async, worker, worker_async
-    from pacc.engine.runs import approve, cancel, delete_runs, deny, export, replay, resolve, runs
+    from pacc.engine.decisions import approve, deny, resolve
+    from pacc.engine.runs import cancel, delete_runs, export, replay, runs
     from pacc.engine.temporal.settings import Temporal
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
@@ -116,7 +117,8 @@ _HOMES = {
     "pacc.model": "Action Expr Generate Literal Op Plan Ref Step Template Validation",
     "pacc.program": "Program compile",
     "pacc.engine.api": "resume resume_async run run_async worker worker_async",
-    "pacc.engine.runs": "approve cancel delete_runs deny export replay resolve runs",
+    "pacc.engine.decisions": "approve deny resolve",
+    "pacc.engine.runs": "cancel delete_runs export replay runs",
     "pacc.engine.temporal.settings": "Temporal",
     "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunOwned ToolChanged "
     "UsageError",

@@ -1,4 +1,4 @@
-"""The commands on stored runs: those that list, show, replay or delete them, and those that decide their calls."""
+"""The commands on stored runs: those that list, show, replay, cancel or delete them."""
 
 import os
 import re
@@ -15,20 +15,15 @@ from pacc.cli.options import engine_options, note_engine, take_engine
 from pacc.cli.output import Console, command_line, describe_waiting, show_faults, show_result, table
 from pacc.engine.runs import (
     CallRecord,
-    approve,
     cancel,
     delete_runs,
-    deny,
     export,
     load_record,
     replay,
-    resolve,
     runs,
 )
-from pacc.model import ABSENT
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunSummary
-from pacc_runtime.text.lenient import ReadError, read_json
 from pacc_runtime.values import Json, preview, shorten
 
 _AGE = re.compile(r"(\d{1,6})([smhdw])")
@@ -36,7 +31,6 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _MAX_ROWS = 200
 
 _store_options = options.together(options.journal_option, engine_options)
-_waiting_call = options.together(click.argument("run"), click.argument("call"), _store_options)
 
 
 @options.command("runs")
@@ -49,7 +43,7 @@ def runs_command(console: Console, journal: str, **given: Any) -> None:
         console.answer_json({"runs": list(map(_summary, found))})
     elif found:
         rows = [
-            (r.run_id, r.status, f"{r.created.astimezone():%Y-%m-%d %H:%M:%S}", shorten(r.title or ""))
+            (r.run_id, _status(r), f"{r.created.astimezone():%Y-%m-%d %H:%M:%S}", shorten(r.title or ""))
             for r in found
         ]
         console.answer(table([("RUN", "STATUS", "BEGAN", "TITLE"), *rows]))
@@ -78,10 +72,11 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         for name, step in result.steps.items()
     ]
     sections = [
-        f"Run {run}: {summary.status}, begun {summary.created.astimezone():%Y-%m-%d %H:%M:%S}",
+        f"Run {run}: {_status(summary)}, begun {summary.created.astimezone():%Y-%m-%d %H:%M:%S}",
         _section(("STEP", "STATUS", "VALUE"), steps),
         _section(("CALL", "OF", "OUTCOME", "SECONDS", "ARGUMENTS"), list(map(_call_row, record.calls))),
         *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
+        f"Continue it with: {command_line('resume', run, journal=journal)}" if summary.ready else "",
         f"Output: {preview(result.output, 1000)}" if result.status == "completed" else "",
     ]
     console.answer("\n\n".join(filter(None, sections)))
@@ -154,7 +149,12 @@ def _summary(run: RunSummary) -> dict[str, Json]:
         "status": run.status,
         "created": run.created.isoformat(),
         "title": run.title,
+        "ready": run.ready,
     }
+
+
+def _status(run: RunSummary) -> str:
+    return "ready" if run.ready and run.status == "waiting" else run.status
 
 
 def _call_row(call: CallRecord) -> tuple[str, ...]:
@@ -165,52 +165,6 @@ def _call_row(call: CallRecord) -> tuple[str, ...]:
 def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     more = f"\n... and {len(rows) - _MAX_ROWS:,} more, which `--json` lists." if len(rows) > _MAX_ROWS else ""
     return table([heading, *rows[:_MAX_ROWS]]) + more if rows else ""
-
-
-@options.command("approve")
-@_waiting_call
-def approve_command(console: Console, run: str, call: str, journal: str, **given: Any) -> None:
-    """Let a waiting call run."""
-    engine = take_engine(given)
-    approve(run, call, journal=journal, engine=engine)
-    _confirm(console, "approved", run, call, None if engine else journal)
-
-
-@options.command("deny")
-@_waiting_call
-@click.option("--reason", default="", metavar="TEXT", help="Becomes part of the step's error.")
-def deny_command(console: Console, run: str, call: str, journal: str, reason: str, **given: Any) -> None:
-    """Fail a waiting call without running it."""
-    engine = take_engine(given)
-    deny(run, call, reason=reason, journal=journal, engine=engine)
-    _confirm(console, "denied", run, call, None if engine else journal)
-
-
-@options.command("resolve")
-@_waiting_call
-@click.option("--result", metavar="JSON", help="It happened, and this was its result.")
-@click.option("--retry", is_flag=True, help="It did not happen: call it again.")
-@click.option("--fail", is_flag=True, help="Fail its step.")
-def resolve_command(
-    console: Console,
-    run: str,
-    call: str,
-    journal: str,
-    result: str | None,
-    retry: bool,
-    fail: bool,
-    **given: Any,
-) -> None:
-    """Settle a write whose outcome is unknown."""
-    if (result is not None) + retry + fail != 1:
-        raise UsageError("Give exactly one of `--result`, `--retry` and `--fail`.")
-    try:
-        value = ABSENT if result is None else read_json(result)
-    except ReadError as error:
-        raise UsageError(f"`--result` takes JSON, in which text has quotes: '\"done\"'. {error}") from None
-    engine = take_engine(given)
-    resolve(run, call, result=value, retry=retry, fail=fail, journal=journal, engine=engine)
-    _confirm(console, "resolved", run, call, None if engine else journal)
 
 
 @options.command("cancel")
@@ -228,18 +182,6 @@ def cancel_command(console: Console, run: str, **given: Any) -> None:
         console.answer_json({"run_id": run, "decision": "cancelled"})
     else:
         console.note(f"Cancelled {run}. It starts no more calls, and ends once those in flight have.")
-
-
-def _confirm(console: Console, decision: str, run: str, call: str, journal: str | None) -> None:
-    """`journal` is None for a run on Temporal."""
-    if console.wants_json:
-        console.answer_json({"run_id": run, "call": call, "decision": decision})
-    elif journal is None:
-        console.note(f"{decision.capitalize()} {call}. The run goes on, and `pacc resume` follows it.")
-    else:
-        console.note(
-            f"{decision.capitalize()} {call}. Continue with: {command_line('resume', run, journal=journal)}"
-        )
 
 
 @options.command("report", offers_json=False)

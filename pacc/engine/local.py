@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -98,8 +98,11 @@ class LocalStore:
     def snapshot(self, run_id: str) -> tuple[RunSummary, History, None]:
         return self.summary(run_id), self.history(run_id), None
 
-    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
-        self._open().decide(run_id, call, decision, reasons)
+    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
+        self._open().decide(run_id, decisions, reasons)
+
+    def decisions(self, run_id: str) -> dict[str, Outcome]:
+        return self._open().decisions(run_id)
 
     def cancel(self, run_id: str) -> None:
         raise UsageError(

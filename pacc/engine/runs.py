@@ -14,12 +14,10 @@ from pacc.engine.options import DEFAULT_JOURNAL, StrPath
 from pacc.engine.prepare import as_fault, check_inputs
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
-from pacc.model import ABSENT
 from pacc.program import PlanSource, Program, Tools, catalogue_of
-from pacc.runnable import RunnablePlan, real_tools
+from pacc.runnable import RunnablePlan
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import parts_of
-from pacc_runtime.decisions import APPROVABLE, RESOLVABLE
 from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
 from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.errors import RunOwned, UsageError
@@ -28,9 +26,7 @@ from pacc_runtime.journal.journal import RunSummary, journal_files
 from pacc_runtime.journal.recordings import read_recording, write_recording
 from pacc_runtime.machine.commands import AskPerson, Outcome, OutcomeKind
 from pacc_runtime.result import Fault, Result
-from pacc_runtime.schemas import schema_faults
-from pacc_runtime.tools.results import ResultError, to_result
-from pacc_runtime.values import Json, well_formed
+from pacc_runtime.values import Json
 
 
 @attrs.frozen(kw_only=True)
@@ -115,48 +111,6 @@ def export(
     write_recording(load_history(run_id, journal, engine), Path(path))
 
 
-def approve(
-    run_id: str, call: str, *, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None
-) -> None:
-    """Let a waiting call run. `resume` then continues a local run; one on Temporal goes on by itself."""
-    with open_store(journal, engine) as store:
-        store.decide(run_id, call, Outcome("approved"), APPROVABLE)
-
-
-def deny(
-    run_id: str,
-    call: str,
-    *,
-    reason: str = "",
-    journal: StrPath = DEFAULT_JOURNAL,
-    engine: Temporal | None = None,
-) -> None:
-    """Fail a waiting call without running it. `resume` then continues a local run."""
-    with open_store(journal, engine) as store:
-        store.decide(run_id, call, Outcome("denied", message=well_formed(reason)), APPROVABLE)
-
-
-def resolve(
-    run_id: str,
-    call: str,
-    *,
-    result: object = ABSENT,
-    retry: bool = False,
-    fail: bool = False,
-    journal: StrPath = DEFAULT_JOURNAL,
-    engine: Temporal | None = None,
-) -> None:
-    """Settle a write whose outcome is unknown: give the `result` that it had, `retry` it, or `fail` it."""
-    if (result is not ABSENT) + retry + fail != 1:
-        raise UsageError("Give exactly one of `result`, `retry` and `fail`.")
-    if result is ABSENT:
-        decision = Outcome("approved" if retry else "denied")
-    else:
-        decision = Outcome("returned", _checked_result(load_history(run_id, journal, engine), call, result))
-    with open_store(journal, engine) as store:
-        store.decide(run_id, call, decision, RESOLVABLE)
-
-
 def cancel(run_id: str, *, engine: Temporal) -> None:
     """End a run on Temporal for good. Calls in flight get its grace period, and `on_failure` does not run."""
     with open_store(None, engine) as store:
@@ -194,10 +148,13 @@ def load_history(run: str | os.PathLike[str], journal: StrPath, engine: Temporal
 def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -> RunRecord:
     with open_store(journal, engine) as store:
         summary, history, result = store.snapshot(run_id)
+        decisions = store.decisions(run_id)
     header = Header.of(history)
     machine = header.machine()
-    calls = list(map(_call_record, recorded_calls(machine, history)))
-    return RunRecord(summary, header, history, header.present(result or machine.result()), calls)
+    calls = [_call_record(call, decisions.get(call.command.id)) for call in recorded_calls(machine, history)]
+    result = header.present(result or machine.result())
+    undecided = tuple(waiting for waiting in result.waiting if waiting.call not in decisions)
+    return RunRecord(summary, header, history, attrs.evolve(result, waiting=undecided), calls)
 
 
 def check_output_path(path: StrPath, journal: StrPath) -> None:
@@ -205,8 +162,8 @@ def check_output_path(path: StrPath, journal: StrPath) -> None:
         raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
 
 
-def _call_record(call: RecordedCall) -> CallRecord:
-    command, entry, outcome = call.command, call.entry, call.outcome
+def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
+    command, entry, outcome = call.command, call.entry, call.outcome or decision
     kind, name, arguments = (
         ("person", command.tool, command.arguments) if isinstance(command, AskPerson) else describe(command)
     )
@@ -240,16 +197,3 @@ def _with_plan(header: Header, plan: PlanSource | Program, tools: Tools) -> Head
     return attrs.evolve(
         header, runnable=RunnablePlan(compiled.ir, header.runnable.nested), inputs=inputs, warnings=warnings
     )
-
-
-def _checked_result(history: History, call: str, result: object) -> Json:
-    """Later steps were checked against the tool's result type, so a person's stand-in has to fit it too."""
-    try:
-        value = to_result(result)
-    except ResultError as error:
-        raise UsageError(str(error)) from None
-    if (question := history.open_questions().get(call)) and question["reason"] in RESOLVABLE:
-        tool = real_tools(Header.of(history).runnable)[question["tool"]]
-        if faults := schema_faults(tool.output_schema, value):
-            raise UsageError(f"That is not a result that `{tool.name}` could have given. {' '.join(faults)}")
-    return value

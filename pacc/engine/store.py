@@ -4,7 +4,7 @@
 way. Whatever can be built from that is written once, above the store, in `runs.py`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Protocol
 
@@ -55,8 +55,11 @@ class RunStore(Protocol):
     def snapshot(self, run_id: str) -> tuple[RunSummary, History, Result | None]:
         """The result is None if replaying the history gives it. Temporal can end a run from outside its history."""
 
-    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
-        """Answer a call that waits for one of `reasons`. The first answer stands."""
+    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
+        """Answer calls that wait for one of `reasons`, once all are seen to. A call's first answer stands."""
+
+    def decisions(self, run_id: str) -> dict[str, Outcome]:
+        """The answers that the run's history may not have yet."""
 
     def cancel(self, run_id: str) -> None: ...
 

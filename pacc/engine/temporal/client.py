@@ -8,7 +8,7 @@ import asyncio
 import hashlib
 import json
 import os
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -257,8 +257,12 @@ class TemporalStore:
     def snapshot(self, run_id: str) -> tuple[RunSummary, History, Result]:
         return _blocking(_snapshot(self._engine, run_id))
 
-    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
-        _blocking(_decide(self._engine, run_id, call, decision, reasons))
+    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
+        _blocking(_decide(self._engine, run_id, decisions, reasons))
+
+    def decisions(self, run_id: str) -> dict[str, Outcome]:
+        # A decision is a signal, which is in the history from the moment that it arrives.
+        return {}
 
     def cancel(self, run_id: str) -> None:
         _blocking(_cancel(self._engine, run_id))
@@ -280,18 +284,21 @@ async def _snapshot(engine: Temporal, run_id: str) -> tuple[RunSummary, History,
 
 
 async def _decide(
-    engine: Temporal, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]
+    engine: Temporal, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]
 ) -> None:
     found = await _find(engine, run_id)
     follower, mirror = found.follower, found.follower.mirror
     waiting = {} if follower.ending else {each: q.reason for each, q in mirror.questions().items()}
-    check_decidable(run_id, call, reasons, waiting, mirror.decisions)
-    await follower.decide(call, decision)
+    for call in decisions:
+        check_decidable(run_id, call, reasons, waiting, mirror.decisions)
+    for call, decision in decisions.items():
+        await follower.decide(call, decision)
     await follower.patiently(follower.catch_up)
-    if call not in mirror.decisions:
-        raise UsageError(f"The run `{run_id}` ended before the decision reached it.")
-    if mirror.decisions[call] != decision:
-        raise already_decided(run_id, call)
+    for call, decision in decisions.items():
+        if call not in mirror.decisions:
+            raise UsageError(f"The run `{run_id}` ended before the decision on `{call}` reached it.")
+        if mirror.decisions[call] != decision:
+            raise already_decided(run_id, call)
 
 
 async def _cancel(engine: Temporal, run_id: str) -> None:

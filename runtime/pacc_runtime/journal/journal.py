@@ -9,6 +9,7 @@ import json
 import os
 import threading
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -16,7 +17,7 @@ from typing import Literal, TypeAlias
 import attrs
 
 from pacc_runtime.decisions import check_decidable
-from pacc_runtime.errors import RunExists, RunOwned, UsageError
+from pacc_runtime.errors import PaccError, RunExists, RunOwned, UsageError
 from pacc_runtime.journal.entries import Entry, History, StoredPlan
 from pacc_runtime.journal.sqlite import (
     Database,
@@ -84,12 +85,16 @@ class RunLog:
 
 @attrs.frozen
 class RunSummary:
-    """A run is `interrupted` when its process died, or was stopped, before its end."""
+    """A run is `interrupted` when its process died, or was stopped, before its end.
+
+    It is `ready` when a resume would make progress: it was interrupted, or a call that it waits for has been decided.
+    """
 
     run_id: str
     status: RunStatus
     created: datetime
     title: str | None
+    ready: bool = False
 
 
 class Journal:
@@ -136,19 +141,25 @@ class Journal:
             header, *entries = select_entries(self.database, self._find(run_id))
         return History(run_id, header.value, entries)
 
-    def decide(self, run_id: str, call: str, decision: Outcome, reasons: tuple[str, ...]) -> None:
-        """Record a person's answer to a call that waits for one of `reasons`. The first answer stands."""
+    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
+        """Record answers to calls that wait for one of `reasons`: all of them, or none."""
         # Read first, so that a long history does not hold up other runs. Only a decision can end a question.
         with self.database.explained():
             run = self._find(run_id)
-        call, questions = well_formed(call), self.history(run_id).open_questions()
+        questions = self.history(run_id).open_questions()
         with self.database.transaction() as connection:
             # The run may have been deleted meanwhile, and its id taken by another.
             waiting = (
                 {each: q["reason"] for each, q in questions.items()} if self._find(run_id) == run else {}
             )
-            check_decidable(run_id, call, reasons, waiting, select_decisions(self.database, run))
-            insert_decision(connection, run, call, decision)
+            decided = select_decisions(self.database, run)
+            for call, decision in decisions.items():
+                check_decidable(run_id, call, reasons, waiting, decided)
+                insert_decision(connection, run, call, decision)
+
+    def decisions(self, run_id: str) -> dict[str, Outcome]:
+        with self.database.transaction(write=False):
+            return select_decisions(self.database, self._find(run_id))
 
     def runs(self) -> list[RunSummary]:
         """Newest first."""
@@ -204,7 +215,16 @@ class Journal:
         status = self._recorded_status(run)
         if status not in ("completed", "failed"):
             status = "running" if RunLock(self.database.path, run).is_held() else self._recorded_status(run)
-        return RunSummary(run_id, status, datetime.fromtimestamp(created, UTC), title)
+        ready = status == "interrupted" or (status == "waiting" and self._has_new_decision(run, run_id))
+        return RunSummary(run_id, status, datetime.fromtimestamp(created, UTC), title, ready)
+
+    def _has_new_decision(self, run: int, run_id: str) -> bool:
+        # One run that is damaged, or was deleted meanwhile, must not keep the others from being listed.
+        try:
+            decided = select_decisions(self.database, run).keys()
+            return bool(decided) and not decided.isdisjoint(self.history(run_id).open_questions())
+        except PaccError:
+            return False
 
     def _recorded_status(self, run: int) -> RunStatus:
         last = "SELECT kind, value FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
