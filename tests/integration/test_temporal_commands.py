@@ -58,6 +58,19 @@ def test_approving_and_denying(cli, flags):
     )
 
 
+def test_all_waiting_calls_are_decided_at_once(cli, flags):
+    plan = cli.write(
+        "p.plan", 'step all = for n in ["a", "b", "c"] concurrency 3 { step p = publish(name: n) }'
+    )
+    first = cli.json("run", plan, "--tools", TOOLS, "--run-id", "bulk", *flags)["waiting"][0]["call"]
+
+    assert cli("deny", "bulk", first, *flags).status == 0
+    assert len(cli.json("approve", "bulk", "--all", "--tool", "publish", *flags)["calls"]) == 2
+
+    assert [error["code"] for error in cli.json("resume", "bulk", *flags)["errors"]] == ["denied"]
+    assert sorted(call.what for call in noted(cli.folder)) == ["publish:b", "publish:c"]
+
+
 def test_an_approver_answers_in_place(engine, tmp_path):
     plan = 'step a = publish(name: "a")\nstep b = try publish(name: "b")\nstep c = publish(name: "c")'
     answers = {"a": True, "b": False, "c": None}
