@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack, cast
 
-import anyio.to_thread
 import attrs
 
 from pacc.agent.compiler import Compiler
@@ -16,7 +15,7 @@ from pacc.agent.results import AgentResult
 from pacc.agent.settings import Settings
 from pacc.diagnostics import PlanError, Report
 from pacc.engine import api
-from pacc.engine.api import refuse_running_loop, run_blocking
+from pacc.engine.api import refuse_running_loop, run_blocking, run_on_hosts_loop
 from pacc.engine.models import Models, ModelSource
 from pacc.engine.options import ResumeOptions, RunOptions, check_options
 from pacc.engine.prepare import Launch, check_inputs, models_of, prepare, unmet_needs
@@ -27,6 +26,7 @@ from pacc.toolsources.catalogue import nested_in, runnable_tool
 from pacc.toolsources.loader import ToolSource
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
+from pacc_runtime.threads import run_in_thread
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Json, shorten, well_formed
 
@@ -79,9 +79,8 @@ class Agent:
         """`run`, on asyncio or trio."""
         check_options(options, RunOptions.__annotations__)
         # It may fetch context and search the plan store.
-        launch = await anyio.to_thread.run_sync(prepare_agent, self._definition, goal, inputs, options)
-        with begin(launch, options) as session:
-            return cast(AgentResult, await session.drive())
+        launch = await run_in_thread(prepare_agent, self._definition, goal, inputs, options)
+        return cast(AgentResult, await run_on_hosts_loop(begin(launch, options)))
 
     def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> AgentResult:
         """`pacc.resume`, with this agent's tools, guardrails and models."""

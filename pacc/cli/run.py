@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+import attrs
 import click
 
 from pacc.cli import options
@@ -20,7 +21,7 @@ from pacc.engine.store import Session, begin, take_over
 from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
-from pacc_runtime.result import Fault, Result
+from pacc_runtime.result import Result, cut_short
 from pacc_runtime.schemas import describe_type
 from pacc_runtime.schemas.structure import spell_path
 from pacc_runtime.schemas.validate import find_faults
@@ -98,10 +99,20 @@ def finish(
             result, signals = drive_blocking(session, watcher.on_signal if is_local else None)
     except JournalError as error:
         # Something may have run, so this is no rejection.
-        result = Result(run_id=session.run_id, status="failed", errors=(Fault("journal", str(error)),))
+        result = error.result or cut_short(Result(run_id=session.run_id, status="failed"), error)
+        if is_local:
+            result = _with_way_on(result, str(session.options["journal"]))
     if is_local:
         return show_result(console, result, str(session.options["journal"]), source), result
     return _show_remote_result(console, result, source, is_detached=bool(signals)), result
+
+
+def _with_way_on(result: Result, journal: str) -> Result:
+    """The command goes into the journal's error, so that `--json` has it too."""
+    cause, *others = result.errors
+    command = command_line("resume", result.run_id or "", journal=journal)
+    cause = attrs.evolve(cause, message=f"{cause.message} Continue the run with: {command}")
+    return attrs.evolve(result, errors=(cause, *others))
 
 
 def _show_remote_result(console: Console, result: Result, source: Source | None, *, is_detached: bool) -> int:

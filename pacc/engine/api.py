@@ -8,7 +8,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Unpack
 
 import anyio.lowlevel
@@ -18,9 +18,10 @@ from pacc.engine.prepare import prepare_plan
 from pacc.engine.store import Session, begin, take_over
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import PlanSource, Program, Tools, catalogue_of, compile
+from pacc_runtime.drivers.reporter import EventQueue
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
-from pacc_runtime.threads import DaemonExecutor, handling_signals
+from pacc_runtime.threads import DaemonExecutor, finish_in_thread, handling_signals
 
 _log = logging.getLogger("pacc")
 
@@ -45,7 +46,7 @@ def run(
         run_id: By default, a new one. One that the journal already has is refused.
         workdir: The folder that file tools are confined to. By default, the current one.
         approver: Called with each call that waits for approval. True approves, False denies, None leaves it waiting.
-        on_event: Called with each event of `pacc.events`.
+        on_event: Called with each event of `pacc.events`. An async one is awaited, in order.
         timeout: Seconds for the whole run, not counting waits for a person.
         max_tool_calls: With `max_model_calls` and `max_tokens`, the run's budget.
         max_in_flight: The most calls at once. By default, 256.
@@ -65,8 +66,8 @@ async def run_async(
 ) -> Result:
     """`run`, on asyncio or trio. Cancelling it cancels the calls in flight, and leaves a journaled run resumable."""
     check_options(options, RunOptions.__annotations__)
-    with begin(prepare_plan(compile(plan, tools=tools), inputs, options), options) as session:
-        return await session.drive()
+    launch = prepare_plan(compile(plan, tools=tools), inputs, options)
+    return await run_on_hosts_loop(begin(launch, options), may_block=options.get("journal") is not None)
 
 
 def resume(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]) -> Result:
@@ -85,8 +86,7 @@ def resume(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]
 async def resume_async(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]) -> Result:
     """`resume`, on asyncio or trio."""
     check_options(options, ResumeOptions.__annotations__)
-    with take_over(run_id, tools, options) as session:
-        return await session.drive()
+    return await run_on_hosts_loop(take_over(run_id, tools, options))
 
 
 def worker(engine: Temporal, *, tools: Tools = None, **options: Unpack[WorkerOptions]) -> None:
@@ -125,6 +125,32 @@ def refuse_running_loop(name: str) -> None:
             )
 
 
+async def run_on_hosts_loop(
+    session_manager: AbstractContextManager[Session], *, may_block: bool = True
+) -> Result:
+    """Opening and closing a session can wait for a busy journal, so a thread does both."""
+    with ExitStack() as stack:
+        try:
+            if may_block:
+                session = await finish_in_thread(stack.enter_context, session_manager)
+            else:
+                session = stack.enter_context(session_manager)
+            return await _drive(session, _event_queue(session), owns_loop=False)
+        finally:
+            if may_block:
+                await finish_in_thread(stack.close)
+
+
+def _event_queue(session: Session) -> EventQueue | None:
+    observer = session.options.get("on_event")
+    return None if observer is None else EventQueue(observer, session.run_id)
+
+
+async def _drive(session: Session, events: EventQueue | None, *, owns_loop: bool) -> Result:
+    async with nullcontext() if events is None else events.delivering():
+        return await session.drive(events, owns_loop=owns_loop)
+
+
 def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) -> tuple[Result, list[int]]:
     """The result, and the signals that stopped the run: Ctrl-C and SIGTERM give calls in flight a grace period."""
     received: list[int] = []
@@ -135,6 +161,7 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
     async def drive() -> None:
         loop = asyncio.get_running_loop()
         loop.set_default_executor(DaemonExecutor())
+        events = _event_queue(session)
 
         def on_signal(number: int, frame: object) -> None:
             received.append(number)
@@ -142,11 +169,13 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
                 # The second signal ends the run, unless an async tool blocks the loop. The third always does.
                 raise KeyboardInterrupt
             loop.call_soon_threadsafe(session.stop)
+            if events is not None:
+                loop.call_soon_threadsafe(events.stop)
             if on_stop is not None and len(received) == 1:
                 loop.call_soon_threadsafe(on_stop)
 
         with handling_signals(on_signal):
-            results.append(await session.drive(owns_loop=True))
+            results.append(await _drive(session, events, owns_loop=True))
 
     asyncio.run(drive())
     return results[0], received

@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 import attrs
 
+from pacc.analysis.phrases import counted
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc.engine.header import Header
 from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, StrPath
@@ -21,14 +22,15 @@ from pacc.toolsources.loader import load_tools
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
-from pacc_runtime.drivers.reporter import notify
+from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary, journal_files
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.machine.machine import Machine
-from pacc_runtime.result import Result
+from pacc_runtime.result import Result, cut_short
+from pacc_runtime.threads import finish_in_thread
 from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
 
 _log = logging.getLogger("pacc")
@@ -115,11 +117,11 @@ class LocalStore:
     def plan_store(self) -> PlanStore:
         return self._open().plans
 
-    def save_plans(self, header: Header, result: Result) -> None:
+    async def save_plans(self, header: Header, result: Result) -> None:
         """A failure is only logged: the run is safely recorded, and its result must not be lost over this."""
         if (self._path or self._journal) and (plans := header.runnable.plans_to_store(result)):
             try:
-                self._open(create=True).plans.save(plans)
+                await finish_in_thread(lambda: self._open(create=True).plans.save(plans))
             except JournalError as error:
                 _log.warning("The run's plans were not stored. %s", error)
 
@@ -146,7 +148,7 @@ class LocalSession:
     def run_id(self) -> str:
         return self.header.run_id
 
-    async def drive(self, *, owns_loop: bool = False) -> Result:
+    async def drive(self, observer: EventQueue | None = None, *, owns_loop: bool = False) -> Result:
         if (launch := self.launch) is None:
             return self.header.present(self.machine.result())
         header, options, available = self.header, self.options, resources_of(launch.catalogue)
@@ -158,7 +160,7 @@ class LocalSession:
             timeout=header.budget.timeout,
             max_in_flight=options.get("max_in_flight") or header.max_in_flight,
             approver=options.get("approver"),
-            observer=options.get("on_event"),
+            observer=observer,
             owns_loop=owns_loop,
         )
         if (grace := options.get("grace")) is not None:
@@ -168,14 +170,26 @@ class LocalSession:
         notify(live.observer, header.started(resumed=self.history is not None))
         try:
             result = header.present(await self._driver.run())
+        except JournalError as error:
+            so_far = header.present(self.machine.result())
+            error.result = cut_short(so_far, error)
+            journal, calls = os.fspath(options.get("journal") or DEFAULT_JOURNAL), so_far.usage.tool_calls
+            error.args = (
+                f"{error} The run stopped after {counted(calls, 'tool call')}. "
+                f"Continue it with `pacc.resume({header.run_id!r}, journal={journal!r})`.",
+            )
+            notify(live.observer, RunEnded(attrs.evolve(so_far, status="cancelled", output=None)))
+            raise
         except BaseException:
             notify(live.observer, RunEnded(Result(run_id=header.run_id, status="cancelled")))
             raise
         finally:
             with anyio.CancelScope(shield=True):
                 await launch.models.aclose()
-        self.store.save_plans(header, result)
-        notify(live.observer, RunEnded(result))
+        try:
+            await self.store.save_plans(header, result)
+        finally:
+            notify(live.observer, RunEnded(result))
         return result
 
     def stop(self) -> None:

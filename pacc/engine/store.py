@@ -13,6 +13,7 @@ from pacc.engine.options import ResumeOptions, StrPath
 from pacc.engine.prepare import Launch
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import Tools
+from pacc_runtime.drivers.reporter import EventQueue
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import PlanStore, RunSummary
@@ -29,7 +30,7 @@ class Session(Protocol):
     @property
     def options(self) -> ResumeOptions: ...
 
-    async def drive(self, *, owns_loop: bool = False) -> Result:
+    async def drive(self, observer: EventQueue | None = None, *, owns_loop: bool = False) -> Result:
         """Returns once the run has ended, waits for a person, or was stopped."""
 
     def stop(self) -> None:

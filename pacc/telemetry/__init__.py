@@ -3,11 +3,12 @@
 import importlib.util
 import logging
 import os
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from pacc.telemetry._logs import log_events
 from pacc.telemetry._runs import Runs
-from pacc_runtime.drivers.reporter import notify
+from pacc_runtime.drivers.reporter import await_observer, notify
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import Event, Observer, RunEnded, RunStarted
 from pacc_runtime.suggest import listed
@@ -62,11 +63,16 @@ def combine(*observers: Observer | None) -> Observer | None:
     if len(present) < 2:
         return present[0] if present else None
 
-    def observe(event: Event) -> None:
-        for observer in present:
-            notify(observer, event)
+    def observe(event: Event) -> Awaitable[None] | None:
+        deliveries = [each for observer in present if (each := notify(observer, event)) is not None]
+        return _await_each(deliveries) if deliveries else None
 
     return observe
+
+
+async def _await_each(deliveries: list[Awaitable[object]]) -> None:
+    for delivery in deliveries:
+        await await_observer(delivery)
 
 
 def from_environment() -> Observer | None:

@@ -5,7 +5,7 @@ import logging
 import re
 from typing import TypeAlias
 
-from pacc.telemetry._runs import Runs, judgement, plan_size
+from pacc.telemetry._runs import judgement, plan_size
 from pacc_runtime import events
 from pacc_runtime.events import Event, Observer
 from pacc_runtime.result import Result
@@ -26,15 +26,12 @@ def log_events(logger: logging.Logger | None = None, *, values: bool = False) ->
         logger: By default, the logger `pacc`.
         values: Also log the run's title, the calls' arguments and the run's output, which may be private.
     """
-    target, runs = logger or logging.getLogger("pacc"), Runs[str]()
+    target = logger or logging.getLogger("pacc")
 
     def observe(event: Event) -> None:
-        if isinstance(event, events.RunStarted):
-            runs.begin(event.run_id, event.run_id)
-        run_id = runs.end(event.result.run_id) if isinstance(event, events.RunEnded) else runs.current()
         level, what, given = _entry(event)
         if target.isEnabledFor(level):
-            given = {"run": run_id, **given, **(_values(event) if values else {})}
+            given = {"run": event.run_id or None, **given, **(_values(event) if values else {})}
             fields = {name: value for name, value in given.items() if value is not None}
             text = " ".join(f"{name}={_spell(value)}" for name, value in fields.items())
             target.log(level, "%s %s", what, text, extra={"pacc": {"event": what, **fields}})

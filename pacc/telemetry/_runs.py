@@ -1,4 +1,4 @@
-"""Tells which run an event belongs to, since only the first and the last name it.
+"""Keeps an observer's state for each run. An event's `run_id` is not enough, since runs in two journals can share it.
 
 A run reports from its caller's task and from that task's children. So a context variable that is set when it starts is
 seen by all of its events, and by no other run's. A run that a tool awaits hides the outer run until it ends.

@@ -1,5 +1,10 @@
 """Errors, by who is at fault: the plan's data, a tool, a model or the host."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pacc_runtime.result import Result
+
 
 class PaccError(Exception):
     """The base of the errors that pacc raises. Its text is a complete message for a person."""
@@ -43,7 +48,9 @@ class OptionError(UsageError):
 
 
 class JournalError(PaccError):
-    """The journal cannot be opened, read or written."""
+    """The journal cannot be opened, read or written. If that stopped a run, `result` is what the run had done."""
+
+    result: "Result | None" = None
 
 
 class ModelError(PaccError):

@@ -12,6 +12,12 @@ CallKind: TypeAlias = Literal["tool", "model", "guardrail"]
 
 
 @attrs.frozen
+class RunEvent:
+    # Set on the way to the observer, since a machine does not know its run. It has no part in patterns or equality.
+    run_id: str = attrs.field(default="", kw_only=True, eq=False, repr=False)
+
+
+@attrs.frozen
 class RunStarted:
     run_id: str
     # The plan's name, or the agent's goal.
@@ -22,7 +28,7 @@ class RunStarted:
 
 
 @attrs.frozen
-class StepStarted:
+class StepStarted(RunEvent):
     """A step, validation or action, at any depth. `id` is unique in the run, and `parent` is the step around it."""
 
     id: str
@@ -31,7 +37,7 @@ class StepStarted:
 
 
 @attrs.frozen
-class StepEnded:
+class StepEnded(RunEvent):
     """A blocked step ends without having started."""
 
     id: str
@@ -41,7 +47,7 @@ class StepEnded:
 
 
 @attrs.frozen
-class LoopAdvanced:
+class LoopAdvanced(RunEvent):
     """`done` of a step's items have ended; for a `repeat`, `done` of at most `total` rounds."""
 
     id: str
@@ -50,7 +56,7 @@ class LoopAdvanced:
 
 
 @attrs.frozen
-class CallStarted:
+class CallStarted(RunEvent):
     """One attempt. `step` is the id of the step that makes it, and `name` the tool's or the model's."""
 
     id: str
@@ -63,7 +69,7 @@ class CallStarted:
 
 
 @attrs.frozen
-class CallEnded:
+class CallEnded(RunEvent):
     """`error` is None when the call returned."""
 
     id: str
@@ -76,12 +82,12 @@ class CallEnded:
 
 
 @attrs.frozen
-class CallWaiting:
+class CallWaiting(RunEvent):
     waiting: Waiting
 
 
 @attrs.frozen
-class PlanAdopted:
+class PlanAdopted(RunEvent):
     """An agent is about to run a version of its plan."""
 
     version: int
@@ -89,7 +95,7 @@ class PlanAdopted:
 
 
 @attrs.frozen
-class VerdictGiven:
+class VerdictGiven(RunEvent):
     version: int
     verdict: Json
 
@@ -97,6 +103,10 @@ class VerdictGiven:
 @attrs.frozen
 class RunEnded:
     result: Result
+
+    @property
+    def run_id(self) -> str:
+        return self.result.run_id or ""
 
 
 Event: TypeAlias = (
@@ -111,4 +121,5 @@ Event: TypeAlias = (
     | VerdictGiven
     | RunEnded
 )
-Observer: TypeAlias = Callable[[Event], None]
+# Sync or async.
+Observer: TypeAlias = Callable[[Event], object]

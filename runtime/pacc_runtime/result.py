@@ -76,3 +76,9 @@ class Result:
             "waiting": [attrs.asdict(waiting, recurse=False) for waiting in self.waiting],
             "usage": attrs.asdict(self.usage),
         }
+
+
+def cut_short(so_far: Result, journal_error: Exception) -> Result:
+    """No call is listed as waiting, since the journal may not have its question."""
+    errors = (Fault("journal", str(journal_error)), *so_far.errors)
+    return attrs.evolve(so_far, status="failed", output=None, errors=errors, waiting=())

@@ -27,7 +27,7 @@ from pacc.program import Tools
 from pacc.runnable import all_runnables, real_tools
 from pacc_runtime.decisions import already_decided, check_decidable
 from pacc_runtime.drivers.policy import DEFAULT_GRACE
-from pacc_runtime.drivers.reporter import notify
+from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
 from pacc_runtime.drivers.temporal.follower import Follower, Mirror
 from pacc_runtime.drivers.temporal.messages import Needs, Run
@@ -37,7 +37,7 @@ from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import PlanStore, RunStatus, RunSummary
 from pacc_runtime.machine.commands import Outcome
-from pacc_runtime.result import Result
+from pacc_runtime.result import Result, cut_short
 from pacc_runtime.threads import DaemonExecutor, asyncio_task
 from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
 from pacc_runtime.values import Json, shorten
@@ -149,7 +149,7 @@ class TemporalSession:
         if isinstance(run, Header):
             self.header = run
 
-    async def drive(self, *, owns_loop: bool = False) -> Result:
+    async def drive(self, observer: EventQueue | None = None, *, owns_loop: bool = False) -> Result:
         need_asyncio()
         remote, codec = RemoteRun(await connect(self._engine), self.run_id), codec_of(self._engine)
         if self._is_new:
@@ -159,12 +159,12 @@ class TemporalSession:
             run = await remote.definition()
             self.header = Header.from_dict(self.run_id, codec.unpack(run["header"]))
         follower = Follower(remote, Mirror(self.header.machine(), codec))
-        following = asyncio.create_task(self._follow(follower, run))
+        following = asyncio.create_task(self._follow(follower, run, observer))
         stopping = asyncio.create_task(self._stopped.wait())
         try:
             await asyncio.wait([following, stopping], return_when=asyncio.FIRST_COMPLETED)
         except BaseException:
-            notify(self.options.get("on_event"), RunEnded(Result(run_id=self.run_id, status="cancelled")))
+            notify(observer, RunEnded(Result(run_id=self.run_id, status="cancelled")))
             raise
         finally:
             following.cancel()
@@ -174,12 +174,14 @@ class TemporalSession:
             if not following.cancelled():
                 following.result()
         except StoreError as error:
-            raise StoreError(
-                f"{error} The run itself is not affected, and `resume` follows it again."
-            ) from None
+            failure = StoreError(f"{error} The run itself is not affected, and `resume` follows it again.")
+            failure.result = cut_short(self.header.present(follower.result()), failure)
+            raise failure from None
         result = self.header.present(follower.result())
-        self._local.save_plans(self.header, result)
-        notify(self.options.get("on_event"), RunEnded(result))
+        try:
+            await self._local.save_plans(self.header, result)
+        finally:
+            notify(observer, RunEnded(result))
         return result
 
     def stop(self) -> None:
@@ -203,10 +205,10 @@ class TemporalSession:
             grace=DEFAULT_GRACE if grace is None else grace,
         )
 
-    async def _follow(self, follower: Follower, run: Run) -> None:
+    async def _follow(self, follower: Follower, run: Run, observer: EventQueue | None) -> None:
         if not self._is_new:
             await follower.patiently(follower.catch_up)
-        if observer := self.options.get("on_event"):
+        if observer is not None:
             notify(observer, self.header.started(resumed=not self._is_new))
             if follower.ending is None:
                 follower.mirror.report_to(observer)

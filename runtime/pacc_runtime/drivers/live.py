@@ -13,6 +13,9 @@ the cancellation is put off and nothing else starts.
 
 The clock is paused while the approver is asked, even if calls are in flight: a prompt on a terminal cannot be taken
 back. Decisions from other processes are polled for. With only questions left, the run ends as `waiting`.
+
+A question is announced once the journal has it, so that whoever hears of it can answer. Before the run ends as
+`waiting`, the observer gets to hear of them all, and the journal is read once more.
 """
 
 import contextlib
@@ -24,21 +27,21 @@ from typing import TypeVar, assert_never
 import anyio
 import anyio.abc
 import anyio.lowlevel
-import anyio.to_thread
 import attrs
 
 from pacc_runtime.drivers import policy
 from pacc_runtime.drivers.performer import Performer, ask_approver
 from pacc_runtime.drivers.policy import Answer, Approver, Ask, CallCommand, Dispatcher, RunClock, Wait
-from pacc_runtime.drivers.reporter import Reporter
+from pacc_runtime.drivers.reporter import EventQueue, Reporter
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
-from pacc_runtime.events import CallWaiting, Observer
+from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, Command, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Result
+from pacc_runtime.threads import finish_in_thread
 
 # Calls that never wait would otherwise keep signals and other tasks from being served.
 _CALLS_PER_CHECKPOINT = 64
@@ -57,7 +60,7 @@ class LiveOptions:
     max_in_flight: int = policy.DEFAULT_MAX_IN_FLIGHT
     grace: float = policy.DEFAULT_GRACE
     approver: Approver | None = None
-    observer: Observer | None = None
+    observer: EventQueue | None = None
     # Nothing else runs on the event loop, so a commit may block it.
     owns_loop: bool = False
 
@@ -100,6 +103,7 @@ class LiveDriver:
     async def run(self) -> Result:
         """Drive the machine until it finishes, waits for people, or is stopped."""
         try:
+            await self._questions.load_decisions()
             async with anyio.create_task_group() as watchers:
                 watchers.start_soon(self._watch_grace)
                 if self._options.timeout is not None:
@@ -110,7 +114,7 @@ class LiveDriver:
                     pass
                 watchers.cancel_scope.cancel()
         finally:
-            result = self._close()
+            result = await self._close()
         if self._error is not None:
             raise self._error
         return result
@@ -154,6 +158,8 @@ class LiveDriver:
         self._in_flight.clear()
         if self._machine.finished or self._stopping:
             return False
+        if not (self._inbox or self._workers.cancel_scope.cancel_called):
+            await self._questions.let_observer_answer()
         await self._collect_decisions()
         return bool(self._inbox) or self._workers.cancel_scope.cancel_called
 
@@ -204,6 +210,7 @@ class LiveDriver:
                 self._dispatch(command)
         if self._reporter is not None:
             self._reporter.pass_on_machine_events()
+            self._questions.announce()
         while not (self._stopping or self._is_overdue) and (call := self._dispatcher.take()) is not None:
             self._ahead.add(call)
         self._ahead.release()
@@ -326,7 +333,7 @@ class LiveDriver:
         if not self._stopping:
             self.stop()
 
-    def _close(self) -> Result:
+    async def _close(self) -> Result:
         self._ahead.withdraw()
         # Results that arrived while the machine was busy. A replay drains it before each, as the driver would have.
         while self._inbox:
@@ -336,9 +343,10 @@ class LiveDriver:
             now, used = time.time(), self._clock.seconds_used(anyio.current_time()) - self._seconds_before
             log.append(Entry("closed", now, value=result.status, started=now - used))
             try:
-                log.commit()
+                await self._ahead.commit(may_block=self._options.owns_loop)
             except JournalError as error:
                 self._error = self._error or error
+        self._questions.announce()
         stopped_at_a_question = self._stopping and result.status == "waiting"
         return attrs.evolve(result, status="cancelled") if stopped_at_a_question else result
 
@@ -359,10 +367,16 @@ class _Questions:
         self._log = log
         self._reporter = reporter
         self._stored = set(history.open_questions() if history else ())
-        self._decisions = log.decisions() if log and self._stored else {}
+        self._decisions: dict[str, Outcome] = {}
+        # Each with the number of entries that have to be durable first.
+        self._unannounced: deque[tuple[int, AskPerson]] = deque()
         self._open: dict[str, AskPerson] = {}
         self._left_waiting: set[str] = set()
         self._one_at_a_time = anyio.Lock() if approver else None
+
+    async def load_decisions(self) -> None:
+        if self._log is not None and self._stored:
+            self._decisions = await finish_in_thread(self._log.decisions)
 
     def register(self, question: AskPerson) -> Outcome | None:
         """Make the question known, and return its answer if it has one."""
@@ -376,13 +390,26 @@ class _Questions:
         if decision is None and question.id not in self._open:
             self._open[question.id] = question
             if self._reporter is not None:
-                self._reporter.emit(CallWaiting(question.waiting()))
+                self._unannounced.append((self._log.appended if self._log else 0, question))
         return decision
+
+    def announce(self) -> None:
+        while self._unannounced and self._unannounced[0][0] <= (self._log.stored if self._log else 0):
+            assert self._reporter is not None
+            self._reporter.emit(CallWaiting(self._unannounced.popleft()[1].waiting()))
+
+    async def let_observer_answer(self) -> None:
+        if self._log is not None and self._reporter is not None and self._open:
+            self._clock.set_running(False, anyio.current_time())
+            try:
+                await self._reporter.caught_up()
+            finally:
+                self._clock.set_running(True, anyio.current_time())
 
     async def answers_from_elsewhere(self) -> list[tuple[AskPerson, Outcome]]:
         if self._log is None or not self._open:
             return []
-        decisions = await anyio.to_thread.run_sync(self._log.decisions)
+        decisions = await finish_in_thread(self._log.decisions)
         return [
             (self._open.pop(call), decision) for call, decision in decisions.items() if call in self._open
         ]
@@ -397,6 +424,10 @@ class _Questions:
     async def ask_approver(self, question: AskPerson) -> Outcome | None:
         assert self._one_at_a_time is not None
         async with self._one_at_a_time:
+            # The observer hears of a question before the approver does.
+            if self._unannounced and self._log is not None:
+                await finish_in_thread(self._log.commit)
+            self.announce()
             if question.id not in self._open:
                 return None
             self._clock.set_running(False, anyio.current_time())
@@ -408,5 +439,5 @@ class _Questions:
             self._left_waiting.add(question.id)
             return None
         if self._log is not None:
-            decision = await anyio.to_thread.run_sync(self._log.decide, question.id, decision)
+            decision = await finish_in_thread(self._log.decide, question.id, decision)
         return decision if self._open.pop(question.id, None) else None

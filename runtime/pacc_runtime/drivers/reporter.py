@@ -1,35 +1,133 @@
 """Tells an observer what a live run is doing."""
 
+import asyncio
+import inspect
 import logging
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
 from typing import assert_never
 
+import anyio
+
 from pacc_runtime.drivers.policy import CallCommand
-from pacc_runtime.events import CallEnded, CallKind, CallStarted, Event, Observer
+from pacc_runtime.events import CallEnded, CallKind, CallStarted, Event, Observer, RunEvent
 from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.threads import asyncio_task
 from pacc_runtime.values import Json
+
+# For an async observer to catch up, once its run has been cancelled or stopped.
+_SECONDS_FOR_LAST_EVENTS = 1.0
 
 _log = logging.getLogger("pacc")
 
 
-def notify(observer: Observer | None, event: Event) -> None:
-    # Watching a run must not change it.
+def notify(observer: Observer | None, event: Event) -> Awaitable[object] | None:
+    """Returns what an async observer leaves to await. A failure is only logged: watching must not change a run."""
     try:
-        if observer is not None:
-            observer(event)
+        returned = None if observer is None else observer(event)
     except Exception:
         _log.exception("The event callback failed.")
+        return None
+    # A task that a sync observer has started runs by itself, and may be meant to outlive the run.
+    if returned is not None and inspect.isawaitable(returned) and not asyncio.isfuture(returned):
+        return returned
+    return None
+
+
+async def await_observer(delivery: Awaitable[object]) -> None:
+    try:
+        await delivery
+    except Exception:
+        _log.exception("The event callback failed.")
+    except asyncio.CancelledError:
+        if (task := asyncio_task()) is None or task.cancelling():
+            raise
+        _log.exception("The event callback awaited something that was cancelled.")
+
+
+class EventQueue:
+    """Stands between a run and the user's observer, and gives each event the run's id.
+
+    A sync observer is called at once. An async one is awaited in a task of its own, one event after another, so that
+    it holds up no call and uses none of the run's time.
+    """
+
+    def __init__(self, observer: Observer, run_id: str) -> None:
+        self._observer = observer
+        self._run_id = run_id
+        # The first one is being awaited.
+        self._backlog: deque[Awaitable[object]] = deque()
+        self._arrived = anyio.Event()
+        self._emptied = anyio.Event()
+        self._is_stopped = self._is_closed = False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, RunEvent):
+            # Nobody has seen the event yet, and a copy would cost more than it did.
+            object.__setattr__(event, "run_id", self._run_id)
+        if (delivery := notify(self._observer, event)) is not None:
+            self._backlog.append(delivery)
+            self._arrived.set()
+
+    @asynccontextmanager
+    async def delivering(self) -> AsyncIterator[None]:
+        """It ends once the observer has had every event."""
+        # Raised outside the task group, which would wrap it.
+        error: BaseException | None = None
+        scope = anyio.CancelScope(shield=True)
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._deliver, scope)
+            try:
+                try:
+                    yield
+                except Exception as failure:
+                    error = failure
+                await self.caught_up()
+            except BaseException as interruption:
+                error = interruption
+            self._is_closed = True
+            self._arrived.set()
+            scope.deadline = anyio.current_time() + _SECONDS_FOR_LAST_EVENTS
+        if error is not None:
+            raise error
+
+    async def caught_up(self) -> None:
+        while self._backlog and not self._is_stopped:
+            self._emptied = anyio.Event()
+            await self._emptied.wait()
+
+    def stop(self) -> None:
+        """Nothing waits for the observer any more, so that a stuck one cannot defeat Ctrl-C."""
+        self._is_stopped = True
+        self._emptied.set()
+
+    async def _deliver(self, scope: anyio.CancelScope) -> None:
+        try:
+            with scope:
+                while self._backlog or not self._is_closed:
+                    if self._backlog:
+                        await await_observer(self._backlog[0])
+                        self._backlog.popleft()
+                    else:
+                        self._emptied.set()
+                        self._arrived = anyio.Event()
+                        await self._arrived.wait()
+        finally:
+            self.stop()
+            for dropped in self._backlog:
+                if inspect.iscoroutine(dropped):
+                    dropped.close()
 
 
 class Reporter:
-    def __init__(self, observer: Observer, machine: Machine) -> None:
-        self._observer = observer
+    def __init__(self, observer: EventQueue, machine: Machine) -> None:
+        self.emit = observer
+        self.caught_up = observer.caught_up
         self._machine = machine
         self._events: list[Event] = []
         machine.events = self._events
-
-    def emit(self, event: Event) -> None:
-        notify(self._observer, event)
 
     def pass_on_machine_events(self) -> None:
         for event in self._events:

@@ -8,13 +8,11 @@ import time
 from collections import deque
 from typing import assert_never
 
-import anyio
-import anyio.to_thread
-
 from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.threads import finish_in_thread
 
 
 class WriteAhead:
@@ -66,8 +64,7 @@ class WriteAhead:
             if may_block:
                 log.commit()
             else:
-                with anyio.CancelScope(shield=True):
-                    await anyio.to_thread.run_sync(log.commit)
+                await finish_in_thread(log.commit)
         finally:
             self._committing = False
 

@@ -13,13 +13,13 @@ import attrs
 
 from pacc_runtime.drivers.performer import ask_approver
 from pacc_runtime.drivers.policy import Approver
-from pacc_runtime.drivers.reporter import Reporter
+from pacc_runtime.drivers.reporter import EventQueue, Reporter
 from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, outcome_to_json
 from pacc_runtime.drivers.temporal.machines import LogReader
 from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd
 from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import CallWaiting, Observer
+from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.machine.commands import AskPerson, Command, Outcome
 from pacc_runtime.machine.machine import Machine
@@ -52,11 +52,15 @@ class Mirror:
     def is_watched(self) -> bool:
         return self._reporter is not None
 
-    def report_to(self, observer: Observer) -> None:
+    def report_to(self, observer: EventQueue) -> None:
         """From now on. A call counts as started once it is issued, since only its worker knows more."""
         self._reporter = Reporter(observer, self.machine)
         for command in self.machine.pending():
             self._on_issue(command)
+
+    async def let_observer_answer(self) -> None:
+        if self._reporter is not None:
+            await self._reporter.caught_up()
 
     def add(self, page: Page) -> None:
         entries = [*self.reader.unseal(page["segments"]), *map(LogEntry._make, page["entries"])]
@@ -153,6 +157,8 @@ class Follower:
         """Returns once the run waits for people who have not answered."""
         mirror, pause = self.mirror, _FIRST_PAUSE
         asked: set[str] = set()
+        # How many of those the observer has had time to answer.
+        heard = 0
         while True:
             length = mirror.length
             await asyncio.sleep(pause)
@@ -166,7 +172,10 @@ class Follower:
                         await self.patiently(lambda: self.decide(question.id, decision))  # noqa: B023
                         has_answered = True
             if not has_answered and mirror.reader.waits_for_people() and not mirror.machine.busy:
-                return
+                if heard == len(asked) or not mirror.is_watched:
+                    return
+                await mirror.let_observer_answer()
+                heard, has_answered = len(asked), True
             has_moved = mirror.length > length
             pause = min(
                 pause * 1.5, _PAUSE_WHILE_WATCHED if has_moved and mirror.is_watched else _LONGEST_PAUSE
