@@ -61,7 +61,8 @@ class Header:
             "format": self.format,
             "nonce": self.nonce,
             "title": self.title,
-            "work": dump_runnable(self.runnable),
+            # The first release ignores `format`. Under another key, it cannot take a later run for one of its own.
+            "work" if self.format == 1 else "program": dump_runnable(self.runnable),
             "inputs": self.inputs,
             "warnings": [warning.to_dict() for warning in self.warnings],
             "budget": attrs.asdict(self.budget),
@@ -84,7 +85,7 @@ class Header:
                 run_id=run_id,
                 nonce=data["nonce"],
                 title=data["title"],
-                runnable=load_runnable(data["work"]),
+                runnable=load_runnable(data.get("work") or data["program"]),
                 inputs=data["inputs"],
                 warnings=tuple(Fault(**warning) for warning in data["warnings"]),
                 budget=Budget(**data["budget"]),

@@ -1,12 +1,15 @@
 import os
 import random
+import sqlite3
 import stat
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
 import pacc
 import pacc.events
 from pacc import JournalError, tool
+from pacc_runtime.journal.journal import Journal
 from pacc_runtime.journal.sqlite import Database
 from support.durability import crash_image, events, outcome, query
 
@@ -112,7 +115,7 @@ def folder(journal):
         (foreign, "some other SQLite database"),
         (folder, "has to be a file"),
         ("PRAGMA application_id = 7", "some other SQLite database"),
-        ("PRAGMA user_version = 2", "format 2, which is newer"),
+        ("PRAGMA user_version = 3", "format 3, which is newer"),
     ],
 )
 def test_an_unusable_file_is_refused_and_left_alone(crashed, pay, paid, harm, complaint):
@@ -207,3 +210,50 @@ def test_a_journal_that_does_not_exist_is_not_made_by_looking(journal):
     with pytest.raises(JournalError, match="There is no journal"):
         pacc.resume("r", journal=journal)
     assert not journal.exists()
+
+
+def test_no_write_can_overlap_a_checkpoint_and_the_log_stays_short(journal, pay, monkeypatch):
+    checkpoint, sizes = Database._checkpoint, []
+
+    def watched(database):
+        other = sqlite3.connect(journal, timeout=0)
+        with closing(other), pytest.raises(sqlite3.OperationalError, match="locked"):
+            other.execute("BEGIN IMMEDIATE")
+        assert database.connection.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
+        sizes.append(os.path.getsize(f"{journal}-wal"))
+        checkpoint(database)
+
+    monkeypatch.setattr(Database, "_checkpoint", watched)
+    monkeypatch.setattr("pacc_runtime.journal.sqlite._LOG_BYTES", 100_000)
+    plan = "step r = repeat 60 { step p = pay(amount: 1) } until false"
+    result = pacc.run(plan, tools=[pay], journal=journal, run_id="r")
+    assert 2 < len(sizes) < 20
+    assert max(sizes) < 150_000
+    assert outcome(pacc.replay("r", journal=journal)) == outcome(result)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_lack_of_file_descriptors_is_named_wherever_it_strikes(journal, exists):
+    resource = pytest.importorskip("resource")
+    if exists:
+        Journal(journal, create=True).close()
+    limits, messages = resource.getrlimit(resource.RLIMIT_NOFILE), []
+    with ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+        taken = []
+        stack.callback(lambda: [os.close(descriptor) for descriptor in taken])
+        with suppress(OSError):
+            while True:
+                taken.append(os.open(os.devnull, os.O_RDONLY))
+        # One more each time: for the file, its log, its shared memory and the lock.
+        for _ in range(10):
+            try:
+                with closing(Journal(journal, create=True)) as opened:
+                    opened.begin("r", None, {}).release(finished=True)
+                break
+            except JournalError as error:
+                messages.append(str(error))
+                os.close(taken.pop())
+    assert 4 <= len(messages) < 10
+    assert all("run out of file descriptors" in message for message in messages)

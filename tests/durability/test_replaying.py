@@ -96,7 +96,7 @@ def answer_of_model(data):
 @pytest.mark.parametrize(
     "edit, complaint",
     [
-        (lambda data: data.update(pacc_recording=2), "newer format"),
+        (lambda data: data.update(pacc_recording=3), "newer format"),
         (lambda data: data.pop("events"), "not a recording"),
         (lambda data: data.update(header=[]), "is damaged"),
         (lambda data: answer_of_model(data).update(kind="vanished"), "not a recording"),

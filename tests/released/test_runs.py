@@ -1,12 +1,16 @@
 """The first release's runs open whole and keep their meaning. If these fail, mend the code, and not the fixtures."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import pacc
 from fixtures.release_1 import runs, tools, views
+from pacc.engine.runs import load_history
 from released.stored import FOLDER, differences, load
+from support.durability import query
 
 RUNS = load("runs.json")
 ENDED = [run_id for run_id, run in RUNS.items() if run["status"] in ("completed", "failed")]
@@ -80,3 +84,34 @@ def test_the_write_that_was_cut_short_in_a_loop_is_not_repeated(journal, resume,
     assert (waiting.reason, waiting.args, writes) == ("unknown-outcome", {"order": 2}, [])
     pacc.resolve("interrupted", waiting.call, result="found", journal=journal)
     assert (resume("interrupted").output, writes) == (["receipt-1", "found", "receipt-3"], ["refund 3"])
+
+
+def test_reading_leaves_the_file_as_it_was(journal, cli, tmp_path):
+    for words in (
+        ["runs"],
+        ["show", "waiting"],
+        ["replay", "waiting"],
+        ["export", "waiting", "-o", "w.json"],
+    ):
+        cli(*words, "--journal", journal)
+    assert Path(journal).read_bytes() == (FOLDER / "journal.db").read_bytes()
+    exported = json.loads((cli.folder / "w.json").read_text())
+    assert exported == load("recordings/waiting.json")
+
+
+def test_the_file_is_of_format_1_until_a_new_run_joins_it(journal, resume):
+    tables = query(journal, "SELECT sql FROM sqlite_master")
+    pacc.approve("waiting", resume("waiting").waiting[0].call, journal=journal)
+    old = resume("waiting")
+    assert query(journal, "PRAGMA user_version") == [(1,)]
+    assert query(journal, "SELECT * FROM events WHERE value LIKE '@%'") == []
+
+    new = pacc.run("step a = one()", tools=[pacc.tool(lambda: 1, name="one")], journal=journal, run_id="new")
+    assert query(journal, "PRAGMA user_version") == [(2,)]
+    assert query(journal, "SELECT kind FROM events WHERE value LIKE '@%'") == [("intent",), ("returned",)]
+    # A process of the first release that has the file open goes on writing to these.
+    assert query(journal, "SELECT sql FROM sqlite_master") == tables
+    assert [pacc.replay(run_id, journal=journal) for run_id in ("waiting", "new")] == [old, new]
+    assert resume("interrupted").status == "waiting"
+    # It looks for a run's program under this key, so it cannot take a new run for one of its own.
+    assert "work" not in load_history("new", journal).header

@@ -80,7 +80,7 @@ class LiveDriver:
         self._performer = performer
         self._options = options
         self._reporter = Reporter(options.observer, machine) if options.observer else None
-        self._ahead = WriteAhead(log)
+        self._ahead = WriteAhead(log, machine.format)
         self._seconds_before = history.seconds_running() if history else 0.0
         self._clock = RunClock(options.timeout, self._seconds_before)
         self._clock.set_running(True, anyio.current_time())

@@ -1,6 +1,7 @@
 """The replay driver: it feeds a machine a run's recorded outcomes, and calls nothing.
 
-`restore` and `recorded_calls` replay the program that was recorded, and match outcomes to calls by id.
+`restore` and `recorded_calls` replay the program that was recorded, and match outcomes to calls by id. A call
+whose digest is not the recorded one stops the replay.
 
 `first_difference` replays an edited plan. It matches a call by what it asks, and by its id only to choose among equal
 ones, so renaming a step changes nothing.
@@ -16,6 +17,7 @@ import attrs
 
 from pacc_runtime.decisions import is_answer
 from pacc_runtime.errors import JournalError
+from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
 from pacc_runtime.machine.machine import Machine
@@ -46,14 +48,15 @@ class RecordedCall:
 
 def restore(machine: Machine, history: History) -> None:
     """Bring a new machine to where the run stopped. It may be left busy."""
+    digests = CallDigests(machine.format)
     for entry in history.entries:
-        _replay_entry(machine, entry, history, None)
+        _replay_entry(machine, entry, history, digests, None)
 
 
 def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
     """Restore the machine to the end, and return every call of the run, in the order of their issue."""
     calls: dict[str, RecordedCall] = {}
-    ended = 0
+    ended, digests = 0, CallDigests(machine.format)
 
     def note(command: Command) -> None:
         calls[command.id] = RecordedCall(command, machine.step_of(command.id), ended)
@@ -64,7 +67,7 @@ def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
             if call := calls.get(entry.call):
                 call.ended, call.entry = ended, entry
             ended += 1
-        _replay_entry(machine, entry, history, note)
+        _replay_entry(machine, entry, history, digests, note)
     drain(machine, note)
     return list(calls.values())
 
@@ -74,8 +77,22 @@ def drain(machine: Machine, on_issue: Callable[[Command], None] | None = None) -
         _notify(machine.advance(), on_issue)
 
 
+def other_call_error(command: Command) -> JournalError:
+    """For a call that differs from the one that was recorded under its id."""
+    return JournalError(
+        f"The run cannot safely go on. It now makes the call {_shown(command)}, but its record of `{command.id}` is "
+        "of another call, so a write could be repeated or skipped. The record is unchanged. Go on with the versions "
+        "of pacc and its dependencies that began the run. Before you start a new run instead, check which writes "
+        "this one has made."
+    )
+
+
 def _replay_entry(
-    machine: Machine, entry: Entry, history: History, on_issue: Callable[[Command], None] | None
+    machine: Machine,
+    entry: Entry,
+    history: History,
+    digests: CallDigests,
+    on_issue: Callable[[Command], None] | None,
 ) -> None:
     if entry.kind == "expired" and isinstance(entry.value, int):
         while machine.busy and machine.advances < entry.value:
@@ -93,6 +110,11 @@ def _replay_entry(
             f"The record of the run `{history.run_id}` does not fit its program at the call `{entry.call}`, "
             "so the run cannot safely go on."
         )
+    if entry.kind == "question" and isinstance(command, AskPerson):
+        if not history.is_recording and command.subject() != entry.value:
+            raise other_call_error(command)
+    elif not digests.matches(command, entry.digest):
+        raise other_call_error(command)
     if outcome is not None:
         _notify(machine.deliver(entry.call, outcome), on_issue)
 
@@ -102,7 +124,7 @@ def _fits(command: Command, entry: Entry) -> bool:
     fields: dict[str, type]
     match command:
         case AskPerson() if entry.kind == "question":
-            return bool(command.subject() == entry.value)
+            return isinstance(entry.value, dict) and entry.value.keys() == command.subject().keys()
         case AskPerson():
             return is_answer(entry.kind, command.reason)
         case CallTool():

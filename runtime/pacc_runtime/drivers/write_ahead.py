@@ -9,6 +9,7 @@ from collections import deque
 from typing import assert_never
 
 from pacc_runtime.drivers.policy import CallCommand
+from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
@@ -18,9 +19,10 @@ from pacc_runtime.threads import finish_in_thread
 class WriteAhead:
     """With no log, nothing is held back."""
 
-    def __init__(self, log: RunLog | None) -> None:
+    def __init__(self, log: RunLog | None, format: int) -> None:
         self.ready: deque[CallCommand] = deque()
         self.log = log
+        self._digests = CallDigests(format)
         # Each with the number of entries that have to be durable first.
         self._held: deque[tuple[int, CallCommand]] = deque()
         self._needed = 0
@@ -29,7 +31,7 @@ class WriteAhead:
     def add(self, call: CallCommand) -> None:
         log = self.log
         if log is not None and is_write(call):
-            log.append(Entry("intent", time.time(), call.id))
+            log.append(Entry("intent", time.time(), call.id, digest=self._digests.of(call)))
             self._needed = log.appended
         if log is None or log.stored >= self._needed:
             self.ready.append(call)
@@ -38,7 +40,8 @@ class WriteAhead:
 
     def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
         if (log := self.log) is not None:
-            log.append(Entry(outcome.kind, time.time(), command.id, outcome.value, outcome.message, started))
+            at, digest = time.time(), self._digests.of(command)
+            log.append(Entry(outcome.kind, at, command.id, outcome.value, outcome.message, started, digest))
             if is_write(command) or type(command) is AskPerson:
                 self._needed = log.appended
 

@@ -33,6 +33,8 @@ class Entry(NamedTuple):
     value: Json = None
     message: str = ""
     started: float | None = None
+    # Of the call, on an intent or an outcome (see `digests`).
+    digest: str = ""
 
     def outcome(self) -> Outcome | None:
         return None if self.kind in _MARKS else Outcome(self.kind, self.value, self.message)  # type: ignore[arg-type]
@@ -44,6 +46,8 @@ class History:
     header: dict[str, Json]
     # Without the header.
     entries: list[Entry]
+    # A recording's results may have been edited, which changes the arguments of later calls. It is never resumed.
+    is_recording: bool = False
 
     def has_finished(self) -> bool:
         last = self.entries[-1] if self.entries else None

@@ -1,4 +1,4 @@
-"""A run as one JSON file, to keep beside a test."""
+"""A run as one JSON file, to keep beside a test. It has no checksums or digests, so its results can be edited."""
 
 import json
 from pathlib import Path
@@ -13,8 +13,9 @@ from pacc_runtime.values import Json, dump
 
 def write_recording(history: History, path: Path) -> None:
     """An event to a line, so that a change to a recording reads well as a diff."""
-    events = ",\n".join(dump(entry._asdict()) for entry in history.entries)
-    head = f'{{"pacc_recording":{FORMAT},"run_id":{dump(history.run_id)},\n"header":{dump(history.header)},\n'
+    events = ",\n".join(dump(_fields(entry)) for entry in history.entries)
+    format = history.header.get("format", 1)
+    head = f'{{"pacc_recording":{format},"run_id":{dump(history.run_id)},\n"header":{dump(history.header)},\n'
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f'{head}"events":[\n{events}\n]}}\n', encoding="utf-8")
@@ -29,7 +30,7 @@ def read_recording(path: Path) -> History:
         dump(data).encode()
         if data["pacc_recording"] > FORMAT:
             raise JournalError(f"The recording {path} has a newer format than this pacc reads. Upgrade pacc.")
-        return History(data["run_id"], data["header"], list(map(_entry, data["events"])))
+        return History(data["run_id"], data["header"], list(map(_entry, data["events"])), is_recording=True)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ReadError, ValueError, KeyError, TypeError, RecursionError) as error:
@@ -38,8 +39,12 @@ def read_recording(path: Path) -> History:
         ) from error
 
 
+def _fields(entry: Entry) -> dict[str, Json]:
+    return {name: value for name, value in entry._asdict().items() if name != "digest"}
+
+
 def _entry(fields: Json) -> Entry:
-    entry = Entry(**fields)
+    entry = Entry(**fields, digest="")
     has_texts = isinstance(entry.call, str) and isinstance(entry.message, str)
     has_times = isinstance(entry.at, int | float) and isinstance(entry.started, int | float | None)
     if not (entry.kind in KINDS and has_texts and has_times):

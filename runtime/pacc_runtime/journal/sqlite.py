@@ -4,11 +4,15 @@
 - Each entry and decision has a checksum, and each run a count of its entries. Damage is an error and is never
   skipped, since an entry that went missing could let a write repeat.
 - A long value is stored once per run, however many entries hold it.
+- Formats 1 and 2 have the same tables, so an older process that has the file open can finish its runs. The file
+  becomes format 2 when a run is begun in it, and older versions then no longer open it.
+- A checkpoint never overlaps a write (see `Database._checkpoint`).
 - A run has one owning process. Ownership is an operating-system lock, so it ends the moment its process does, with no
   lease to wait out. SQLite takes the lock, on an empty file: it does so on every platform, also between threads, and
   forked children do not inherit it.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -18,7 +22,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from pacc_runtime.collector import collector_paused
@@ -27,10 +31,14 @@ from pacc_runtime.journal.entries import Entry
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.values import Json, dump, preview
 
-FORMAT = 1
+FORMAT = 2
 
 _APPLICATION_ID = int.from_bytes(b"pacc")
 _BUSY_SECONDS = 60.0
+# A short log is soon written over, and syncing a file costs less when it has not grown.
+_LOG_BYTES = 1 << 20
+# More than a run needs for the journal, its side files and its lock, which a failed attempt has closed again.
+_SPARE_DESCRIPTORS = 8
 _EXPLAINED = (sqlite3.Error, UnicodeDecodeError, OSError)
 _TABLES = (
     # `length` counts the run's events, so that the loss of the last ones is noticed too.
@@ -38,7 +46,8 @@ _TABLES = (
         run INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, created REAL NOT NULL, title TEXT,
         length INTEGER NOT NULL DEFAULT 0
     )""",
-    # `value` is JSON, or the digest of a row of `blobs`. SQLite keeps no checksum of its own.
+    # `value` is JSON, or the digest of a row of `blobs`. The call's digest, if any, comes before either.
+    # SQLite keeps no checksum of its own.
     """CREATE TABLE events (
         run INTEGER NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL, at REAL NOT NULL, call TEXT NOT NULL,
         value TEXT NOT NULL, message TEXT NOT NULL, started REAL, checksum INTEGER NOT NULL,
@@ -58,8 +67,8 @@ _TABLES = (
 )
 
 _LONGEST_INLINE = 900
-# No JSON text starts with this.
-_BLOB = "#"
+# No JSON text starts with these.
+_BLOB, _CALL_DIGEST = "#", "@"
 # A process that only checks for an owner holds the lock for an instant, and must not be taken for one.
 _LOCK_WAIT_SECONDS = 0.1
 
@@ -68,6 +77,7 @@ class Database:
     def __init__(self, path: Path, *, create: bool) -> None:
         # Through links, so that every name of one journal leads to the same locks.
         self.path = Path(os.path.realpath(path))
+        self._log_path = f"{self.path}-wal"
         with self.explained():
             if not self.path.exists():
                 if not create:
@@ -102,6 +112,11 @@ class Database:
         try:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
+                if write and self._log_is_long():
+                    self._checkpoint()
+                    # Only a transaction that begins after the checkpoint starts the log afresh.
+                    connection.execute("ROLLBACK")
+                    connection.execute("BEGIN IMMEDIATE")
                 yield connection
                 connection.execute("COMMIT")
             finally:
@@ -113,7 +128,29 @@ class Database:
     def damaged(self, detail: str) -> JournalError:
         return JournalError(_damaged(self.path, detail))
 
+    def _log_is_long(self) -> bool:
+        try:
+            return os.stat(self._log_path).st_size > _LOG_BYTES
+        except FileNotFoundError:
+            return False
+
+    def _checkpoint(self) -> None:
+        """Copy the log into the file, while this connection holds the write lock.
+
+        SQLite's automatic checkpoints run without that lock. Up to 3.51.2, one that overlaps another connection's
+        commit can lose later commits: https://sqlite.org/wal.html#walresetbug. A connection cannot checkpoint inside
+        a transaction, so a second one does. If it fails, nothing is lost, and the next write tries again.
+        """
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, timeout=0)) as second:
+            second.execute("PRAGMA synchronous = FULL")
+            second.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
     def _explanation(self, error: sqlite3.Error | UnicodeDecodeError | OSError) -> JournalError:
+        if _is_for_lack_of_descriptors(error):
+            return JournalError(
+                f"The journal {self.path} cannot be used, because there are too many open files: this process has "
+                "run out of file descriptors. Raise the limit (`ulimit -n`), or have fewer runs going at once."
+            )
         if isinstance(error, sqlite3.Error):
             return JournalError(_explain(error, self.path))
         if isinstance(error, UnicodeDecodeError):
@@ -130,8 +167,9 @@ class Database:
                 self.path.chmod(0o600)
         self._enter_wal_mode()
         self.connection.execute("PRAGMA synchronous = FULL")
-        # A short log is soon written over, and syncing a file costs less when it has not grown.
-        self.connection.execute("PRAGMA wal_autocheckpoint = 200")
+        self.connection.execute("PRAGMA wal_autocheckpoint = 0")
+        # The log is cut back to this when it starts afresh, so its size tells when a checkpoint is due.
+        self.connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         if not ready:
             with self.transaction() as connection:
                 # Another process may have been quicker.
@@ -169,6 +207,22 @@ class Database:
 
 def _is_busy(error: sqlite3.Error) -> bool:
     return _primary_code(error) == sqlite3.SQLITE_BUSY
+
+
+def _is_for_lack_of_descriptors(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.EMFILE, errno.ENFILE)
+    failures_to_open = sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR
+    if not isinstance(error, sqlite3.Error) or _primary_code(error) not in failures_to_open:
+        return False
+    # SQLite does not pass on why it could not open a file.
+    try:
+        with ExitStack() as opened:
+            for _ in range(_SPARE_DESCRIPTORS):
+                opened.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    except OSError as refusal:
+        return _is_for_lack_of_descriptors(refusal)
+    return False
 
 
 def _create_privately(path: Path) -> None:
@@ -222,13 +276,17 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
     grow = "UPDATE runs SET length = ? WHERE run = ? AND length = ?"
     if not connection.execute(grow, (first + len(entries), run, first)).rowcount:
         raise JournalError("Another process has taken over or deleted this run, so this one has stopped.")
+    if first == 0 and connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
+        connection.execute(f"PRAGMA user_version = {FORMAT}")
     rows = []
-    for seq, (kind, at, call, value, message, started) in enumerate(entries, first):
+    for seq, (kind, at, call, value, message, started, digest) in enumerate(entries, first):
         text = "null" if value is None else dump(value)
         if len(text) > _LONGEST_INLINE:
             data = text.encode()
             text = _digest(data)
             connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (run, text, data))
+        if digest:
+            text = f"{_CALL_DIGEST}{digest} {text}"
         checksum = _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started)
         rows.append((run, seq, kind, at, call, text, message, started, checksum))
     connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
@@ -246,13 +304,16 @@ def select_entries(database: Database, run: int) -> list[Entry]:
     for seq, (kind, at, call, text, message, started, checksum) in enumerate(rows):
         if checksum != _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started):
             raise database.damaged(f"event {seq} of this run is missing or altered")
+        digest = ""
+        if text.startswith(_CALL_DIGEST):
+            digest, _, text = text[1:].partition(" ")
         if text.startswith(_BLOB):
             if text not in blobs:
                 blobs[text] = _select_blob(database, run, text)
             value = blobs[text]
         else:
             value = None if text == "null" else json.loads(text)
-        entries.append(Entry(kind, at, call, value, message, started))
+        entries.append(Entry(kind, at, call, value, message, started, digest))
     length = database.connection.execute("SELECT length FROM runs WHERE run = ?", (run,)).fetchone()
     if not entries or length != (len(entries),):
         raise database.damaged(f"event {len(entries)} of this run is missing or altered")
