@@ -249,7 +249,8 @@ def _execute(path: Path, text: bytes) -> ModuleType:
 def _module_name(path: Path) -> str:
     """The name that `import` would find the file under, or else one that nothing else has."""
     name = _own_name(path)
-    if name.isidentifier() and name not in sys.stdlib_module_names:
+    # `importlib` finds `my-tools` too, which is how a child that `multiprocessing` spawns gets it.
+    if name.replace("-", "_").isidentifier() and name not in sys.stdlib_module_names:
         if name in sys.modules:
             is_free = _already_imported(path) is not None
         else:
