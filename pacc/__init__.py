@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
     from pacc_runtime import (
+        Done,
         Guardrail,
         GuardrailResult,
         ModelGuardrail,
+        NotDone,
         OutcomeUnknown,
         RegexGuardrail,
         Tool,
@@ -51,6 +53,7 @@ __all__ = [
     "AlreadyDecided",
     "Config",
     "Diagnostic",
+    "Done",
     "Expr",
     "Fault",
     "Generate",
@@ -63,6 +66,7 @@ __all__ = [
     "ModelGuardrail",
     "ModelReply",
     "ModelRequest",
+    "NotDone",
     "Op",
     "OpenAIModel",
     "OutcomeUnknown",
@@ -127,6 +131,7 @@ _HOMES = {
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",
     "pacc_runtime.result": "Fault Result StepResult Usage Waiting",
     "pacc_runtime": "Guardrail GuardrailResult ModelGuardrail OutcomeUnknown RegexGuardrail Tool ToolContext "
+    "Done NotDone "
     "ToolError tool",
 }
 

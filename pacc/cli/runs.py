@@ -159,7 +159,10 @@ def _status(run: RunSummary) -> str:
 
 def _call_row(call: CallRecord) -> tuple[str, ...]:
     seconds = "" if call.seconds is None else f"{call.seconds:.3f}"
-    return call.id, call.name or call.kind, call.outcome or "none yet", seconds, preview(call.arguments, 60)
+    outcome: str = call.outcome or "none yet"
+    if call.kind == "lookup":
+        outcome = "looked up: done" if outcome == "returned" else "looked up: not done"
+    return call.id, call.name or call.kind, outcome, seconds, preview(call.arguments, 60)
 
 
 def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

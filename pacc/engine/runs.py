@@ -18,6 +18,7 @@ from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.runnable import RunnablePlan
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import parts_of
+from pacc_runtime.decisions import LOOKED_UP
 from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
 from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.errors import RunOwned, UsageError
@@ -33,7 +34,7 @@ from pacc_runtime.values import Json
 class CallRecord:
     id: str
     step: str | None
-    kind: Literal["tool", "model", "guardrail", "person"]
+    kind: Literal["tool", "model", "guardrail", "person", "lookup"]
     name: str | None
     # For a model, its messages.
     arguments: Json
@@ -167,6 +168,8 @@ def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
     kind, name, arguments = (
         ("person", command.tool, command.arguments) if isinstance(command, AskPerson) else describe(command)
     )
+    if kind == "person" and outcome and outcome.kind != "denied" and outcome.message == LOOKED_UP:
+        kind = "lookup"
     return CallRecord(
         id=command.id,
         step=call.step,
@@ -174,7 +177,7 @@ def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
         name=name,
         arguments=arguments,
         outcome=outcome.kind if outcome else None,
-        result=outcome.value if outcome else None,
+        result=outcome.value if outcome and outcome.kind == "returned" else None,
         message=outcome.message if outcome else "",
         started=entry.started if entry else None,
         ended=entry.at if entry else None,

@@ -9,12 +9,15 @@ from pacc_runtime.errors import OutcomeUnknown, ToolError
 from pacc_runtime.tools.guardrails import Guardrail, GuardrailResult, ModelGuardrail, RegexGuardrail
 from pacc_runtime.tools.spec import ToolContext
 from pacc_runtime.tools.tool import Tool, tool
+from pacc_runtime.tools.user_functions import Done, NotDone
 from pacc_runtime.values import Json
 
 __all__ = [
+    "Done",
     "Guardrail",
     "GuardrailResult",
     "ModelGuardrail",
+    "NotDone",
     "OutcomeUnknown",
     "RegexGuardrail",
     "Tool",

@@ -19,6 +19,9 @@ from pacc_runtime.values import well_formed
 APPROVABLE: tuple[Reason, ...] = ("approval", "repeat")
 RESOLVABLE: tuple[Reason, ...] = ("unknown-outcome", "repeat")
 
+# The message of a decision that no person made.
+LOOKED_UP = "The tool's `reconcile` looked it up."
+
 
 def is_answer(kind: str, reason: Reason) -> bool:
     """Whether an outcome of this kind can answer a call that waits for this reason."""

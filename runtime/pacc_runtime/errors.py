@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from pacc_runtime.retry_after import MayAskForPause
+
 if TYPE_CHECKING:
     from pacc_runtime.result import Result
 
@@ -57,19 +59,28 @@ class ModelError(PaccError):
     """A model gave no usable reply: it refused, or its server could not be used."""
 
 
-class ToolError(Exception):
+class ToolError(MayAskForPause):
     """Raised by a tool to say that it refused, and changed nothing.
 
     With `retry=False` the call is not tried again. `retry_after` is the pause before the next attempt, in seconds.
     """
 
     retry = True
-    retry_after: float | None = None
 
     def __init__(self, *args: object, retry: bool = True, retry_after: float | None = None) -> None:
         super().__init__(*args)
-        self.retry = retry
-        self.retry_after = retry_after
+        if not isinstance(retry, bool):
+            raise UsageError(f"The `retry` of a `ToolError` must be `True` or `False`, and is {retry!r}.")
+        is_number = isinstance(retry_after, int | float) and not isinstance(retry_after, bool)
+        if retry_after is not None and not (is_number and retry_after >= 0):
+            raise UsageError(
+                f"The `retry_after` of a `ToolError` must be a number of seconds, 0 or more, and is {retry_after!r}."
+            )
+        # A subclass may set either as a class attribute.
+        if not retry:
+            self.retry = False
+        if retry_after is not None:
+            self.retry_after = retry_after
 
 
 class EvaluationError(Exception):
@@ -80,5 +91,5 @@ class EvaluationError(Exception):
         self.code = code
 
 
-class OutcomeUnknown(Exception):
+class OutcomeUnknown(MayAskForPause):
     """Raised by a tool whose request went out and got no answer, so that it may or may not have happened."""

@@ -14,7 +14,9 @@ ADDED = {
     "pacc": """
         Config Fault PlanVersion RunSummary StepResult Usage
         AlreadyDecided RunExists RunOwned ToolChanged
+        Done NotDone
     """,
+    "pacc_runtime": "Done NotDone",
 }
 
 

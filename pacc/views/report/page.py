@@ -164,7 +164,9 @@ def _call(call: CallRecord, timeline: Timeline, room: int, default_model: str) -
     elif call.outcome == "returned":
         sections.append(["Result", _clipped(call.result, room)])
     if call.message:
-        sections.insert(0, ["Note" if call.kind == "person" else "Error", _clipped(call.message, room)])
+        sections.insert(
+            0, ["Note" if call.kind in ("person", "lookup") else "Error", _clipped(call.message, room)]
+        )
     return shown | {"sections": sections}
 
 

@@ -38,7 +38,7 @@ from pacc_runtime.errors import JournalError
 from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import RunLog
-from pacc_runtime.machine.commands import AskPerson, Command, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Result
 from pacc_runtime.threads import finish_in_thread
@@ -90,6 +90,8 @@ class LiveDriver:
         self._in_flight: dict[str, CallCommand] = {}
         # Calls that started, and whose outcome was never seen.
         self._interrupted = history.unfinished_writes() if history else set()
+        # Questions that a tool's `reconcile` has had its turn at. A resume gives it another.
+        self._looked_up: set[str] = set()
         self._dispatcher = self._new_dispatcher()
         # The scopes of back-offs and questions. They have nothing in flight, so they get no grace.
         self._idle_scopes: set[anyio.CancelScope] = set()
@@ -232,8 +234,11 @@ class LiveDriver:
             case None:
                 pass
             case Ask(question):
-                if decision := self._questions.register(question):
+                lookup = self._lookup_for(question)
+                if decision := self._questions.register(question, announce=lookup is None):
                     self._inbox.append((question, decision, None))
+                elif lookup is not None:
+                    self._dispatcher.enqueue(lookup)
                 elif self._questions.is_for_approver(question):
                     self._workers.start_soon(self._idle, self._ask, question)
             case Answer(call, outcome):
@@ -243,8 +248,27 @@ class LiveDriver:
             case _:
                 assert_never(action)
 
+    def _lookup_for(self, question: AskPerson) -> CallTool | None:
+        if question.id in self._looked_up or not self._performer.can_look_up(question.tool):
+            return None
+        return policy.lookup_for(question)
+
+    async def _look_up(self, lookup: CallTool) -> float:
+        started = time.time()
+        try:
+            found = await self._performer.look_up(lookup)
+            self._looked_up.add(lookup.id)
+            if answered := await self._questions.answer(lookup.id, found):
+                self._inbox.append((*answered, started))
+        except (JournalError, KeyboardInterrupt) as error:
+            self._abort(error)
+        self._dispatcher.release(lookup)
+        return time.time() - started
+
     async def _perform(self, call: CallCommand) -> float:
         """Returns the seconds that it took."""
+        if type(call) is CallTool and call.is_lookup:
+            return await self._look_up(call)
         self._in_flight[call.id] = call
         if self._reporter is not None:
             self._reporter.call_started(call)
@@ -260,6 +284,8 @@ class LiveDriver:
         if self._reporter is not None:
             self._reporter.call_ended(call, outcome, seconds)
         self._dispatcher.release(call)
+        if self._interrupted:
+            outcome = self._dispatcher.noting_interruption(call, outcome)
         self._inbox.append((call, outcome, started))
         return seconds
 
@@ -352,7 +378,7 @@ class LiveDriver:
 
 
 class _Questions:
-    """Gets decisions from the journal or the approver. Each is handed out once, and the first one stored stands."""
+    """Decisions from the journal, the approver or a lookup. Each is handed out once, and the first stored stands."""
 
     def __init__(
         self,
@@ -378,7 +404,7 @@ class _Questions:
         if self._log is not None and self._stored:
             self._decisions = await finish_in_thread(self._log.decisions)
 
-    def register(self, question: AskPerson) -> Outcome | None:
+    def register(self, question: AskPerson, *, announce: bool) -> Outcome | None:
         """Make the question known, and return its answer if it has one."""
         if question.id not in self._stored:
             self._stored.add(question.id)
@@ -389,7 +415,7 @@ class _Questions:
         decision = self._decisions.get(question.id)
         if decision is None and question.id not in self._open:
             self._open[question.id] = question
-            if self._reporter is not None:
+            if announce and self._reporter is not None:
                 self._unannounced.append((self._log.appended if self._log else 0, question))
         return decision
 
@@ -438,6 +464,17 @@ class _Questions:
         if decision is None:
             self._left_waiting.add(question.id)
             return None
-        if self._log is not None:
-            decision = await finish_in_thread(self._log.decide, question.id, decision)
-        return decision if self._open.pop(question.id, None) else None
+        answered = await self.answer(question.id, decision)
+        return answered[1] if answered else None
+
+    async def answer(self, question_id: str, decision: Outcome) -> tuple[AskPerson, Outcome] | None:
+        """The question with the answer that stands. None if that has been handed out already."""
+        if question_id not in self._open:
+            return None
+        if decision.kind == "unknown":
+            # It decides nothing, and the machine will ask again.
+            self._stored.discard(question_id)
+        elif self._log is not None:
+            decision = await finish_in_thread(self._log.decide, question_id, decision)
+        question = self._open.pop(question_id, None)
+        return (question, decision) if question else None

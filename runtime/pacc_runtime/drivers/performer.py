@@ -1,9 +1,11 @@
 """Performs one command: it calls a tool, a guardrail or a model, and turns whatever happens into an outcome."""
 
+import functools
 import hashlib
 import inspect
 import logging
 import math
+import sys
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, Protocol, assert_never
@@ -12,10 +14,12 @@ import anyio
 import anyio.lowlevel
 import attrs
 
+from pacc_runtime.drivers import lookups
 from pacc_runtime.drivers.policy import Approver, CallCommand, approver_decision, suits_approver
 from pacc_runtime.errors import ModelError, OutcomeUnknown, ToolError
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.models.protocol import Model
+from pacc_runtime.retry_after import MayAskForPause
 from pacc_runtime.threads import asyncio_task, run_in_thread
 from pacc_runtime.tools.guardrails import function_verdict
 from pacc_runtime.tools.results import ResultError, to_result
@@ -57,6 +61,23 @@ class Performer:
             return self._attempt(command)
         return self._attempt_within(command.tool.timeout, command)
 
+    def can_look_up(self, tool: str) -> bool:
+        return tool in self._tools and self._tools[tool].can_reconcile
+
+    async def look_up(self, call: CallTool) -> Outcome:
+        """The answer to the question of whether this write happened."""
+        tool = self._tools[call.tool.name]
+        ask = functools.partial(_call, tool.reconcile, call.arguments, self._context(call))
+        try:
+            return await lookups.look_up(call, tool.spec, self._write_id(call), ask)
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if isinstance(error, anyio.get_cancelled_exc_class()) and _is_cancelled():
+                raise
+            _log.debug("The lookup of %s raised.", call.id, exc_info=True)
+            return lookups.undecided(f"failed: {_outcome_of(error).message}")
+
     async def _attempt_within(self, timeout: float, command: CallTool) -> Outcome:
         with anyio.move_on_after(timeout):
             return await self._attempt(command)
@@ -87,9 +108,14 @@ class Performer:
         """Returns what to await."""
         tool = self._tools[command.tool.name]
         context = self._context(command) if tool.takes_context else None
-        if tool.is_async:
-            return tool.invoke(command.arguments, context)
-        return _call(tool.invoke, command.arguments, context)
+        if not tool.may_block:
+            return tool.start(command.arguments, context)
+        if command.tool.effect != "write":
+            return _call(tool.start, command.arguments, context)
+        return _call(lookups.counted(self._write_id(command), tool.start), command.arguments, context)
+
+    def _write_id(self, command: CallTool) -> tuple[str, str]:
+        return self._surroundings.nonce, command.identity
 
     async def _check(self, command: CheckGuardrail) -> Json:
         tool = self._tools[command.tool]
@@ -134,8 +160,14 @@ def _outcome_of(error: BaseException) -> Outcome:
         error = error.exceptions[0]
     message = well_formed(shorten(_describe(error), _LONGEST_MESSAGE))
     if isinstance(error, ToolError):
-        return Outcome("refused", message=message)
-    return Outcome("unknown" if isinstance(error, OutcomeUnknown) else "raised", message=message)
+        outcome = Outcome("refused", None if error.retry else {"retry": False}, message)
+    else:
+        outcome = Outcome("unknown" if isinstance(error, OutcomeUnknown) else "raised", message=message)
+    pause = error.retry_after if isinstance(error, MayAskForPause) else None
+    if isinstance(pause, int | float) and pause >= 0:
+        # JSON has no infinity.
+        return outcome.with_detail("retry_after", float(min(pause, sys.maxsize)))
+    return outcome
 
 
 def _describe(error: BaseException) -> str:

@@ -21,6 +21,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Container
 from typing import Literal, NamedTuple, TypeAlias, assert_never
 
+import attrs
+
 from pacc_runtime.decisions import APPROVABLE
 from pacc_runtime.errors import UsageError
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
@@ -83,11 +85,17 @@ class Dispatcher:
         if command.id in self._interrupted and after_interruption(is_repeatable(command)) == "unknown":
             return Answer(command, _INTERRUPTED)
         if self.spent is not None and not is_cleanup(command):
-            return Answer(command, Outcome("spent", message=self.spent))
+            return Answer(command, self.noting_interruption(command, Outcome("spent", message=self.spent)))
         if type(command) is CallTool and command.delay:
             return Wait(command, command.delay)
         self.enqueue(command)
         return None
+
+    def noting_interruption(self, call: CallCommand, outcome: Outcome) -> Outcome:
+        """An idempotent write that was interrupted may have happened, however it ends now."""
+        if call.id in self._interrupted and type(call) is CallTool and call.tool.effect == "write":
+            return outcome.with_detail("interrupted", True)
+        return outcome
 
     def enqueue(self, call: CallCommand) -> None:
         if type(call) is CallTool and (limit := call.tool.concurrency) is not None:
@@ -172,6 +180,14 @@ class RunClock:
 def must_expire(seconds_past_limit: float) -> bool:
     """Whether a machine that is still computing fails where it stands. It has no call for the time limit to fail."""
     return seconds_past_limit > _SECONDS_TO_WIND_UP
+
+
+def lookup_for(question: AskPerson) -> CallTool | None:
+    """What could answer the question in a person's stead. It is queued as a read, within its tool's `concurrency`."""
+    if (write := question.write) is None:
+        return None
+    as_read = attrs.evolve(write.tool, declared_effect="read")
+    return CallTool(question.id, write.identity, as_read, write.arguments, write.attempt, is_lookup=True)
 
 
 def suits_approver(question: AskPerson) -> bool:

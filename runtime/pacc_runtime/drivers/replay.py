@@ -126,7 +126,8 @@ def _fits(command: Command, entry: Entry) -> bool:
         case AskPerson() if entry.kind == "question":
             return isinstance(entry.value, dict) and entry.value.keys() == command.subject().keys()
         case AskPerson():
-            return is_answer(entry.kind, command.reason)
+            is_undecided_lookup = entry.kind == "unknown" and command.write is not None
+            return is_undecided_lookup or is_answer(entry.kind, command.reason)
         case CallTool():
             fields = {}
         case CallModel():

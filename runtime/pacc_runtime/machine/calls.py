@@ -1,18 +1,24 @@
 """The policy of a single call: approval, retries, and what to do when nobody knows whether a write happened.
 
-| Outcome of an attempt | Repeatable tool  | Any other write            |
-|-----------------------|------------------|----------------------------|
-| returned              | done             | done                       |
-| refused               | retry, then fail | retry, then fail           |
-| raised                | retry, then fail | fail                       |
-| unknown               | retry, then fail | wait for a person's answer |
+| Outcome of an attempt | Pure or read     | Idempotent write         | Any other write  |
+|-----------------------|------------------|--------------------------|------------------|
+| returned              | done             | done                     | done             |
+| refused               | retry, then fail | retry, then fail         | retry, then fail |
+| raised                | retry, then fail | retry, then fail         | fail             |
+| unknown               | retry, then fail | retry, then ask a person | ask a person     |
+| spent                 | fail             | fail                     | fail             |
+
+An idempotent write stays in doubt once an attempt was unknown or interrupted: it asks a person wherever it would fail.
+A refusal may forbid a retry, or set its pause. A driver may answer the question by the tool's `reconcile`.
+
+In format 1, an idempotent write fails as a read does, and every refusal is retried after the usual pause.
 """
 
 from typing import Protocol, assert_never
 
 import attrs
 
-from pacc_runtime.ir.nodes import Call
+from pacc_runtime.ir.nodes import Call, Grade
 from pacc_runtime.machine.commands import (
     AskPerson,
     CallModel,
@@ -22,6 +28,7 @@ from pacc_runtime.machine.commands import (
     Outcome,
     Routine,
 )
+from pacc_runtime.machine.machine import FORMAT
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.result import Reason
 from pacc_runtime.tools.spec import ToolSpec
@@ -29,6 +36,8 @@ from pacc_runtime.values import Json
 
 _FIRST_BACK_OFF = 0.1
 _LONGEST_BACK_OFF = 30.0
+# A tool that asks for more is not retried, so that no server can hold a run for days.
+_LONGEST_PAUSE = 3600.0
 
 
 class CallSite(Protocol):
@@ -54,6 +63,7 @@ class ToolCall:
     node: Call
     site: CallSite
     cleanup: bool = False
+    format: int = FORMAT
 
     def question(self, reason: Reason, message: str, about: str | None = None) -> AskPerson:
         suffix = "outcome" if reason == "unknown-outcome" else reason
@@ -73,31 +83,73 @@ def _once_approved(call: ToolCall) -> Routine[Json]:
 def _attempt_call(call: ToolCall) -> Routine[Json]:
     tool = call.tool
     attempt, retries, delay = 1, 0, 0.0
+    # Why the write may have happened.
+    doubt: str | None = None
     while True:
         attempt_id = call.id if attempt == 1 else f"{call.id}~{attempt}"
-        outcome: Outcome = yield CallTool(
-            attempt_id, call.id, tool, call.arguments, attempt, delay, call.cleanup
-        )
+        command = CallTool(attempt_id, call.id, tool, call.arguments, attempt, delay, call.cleanup)
+        outcome: Outcome = yield command
         if outcome.kind == "returned":
             return outcome.value
-        _fail_if_spent(outcome)
-        if outcome.kind == "unknown" and not tool.repeatable:
-            doubt = f"`{tool.name}` may or may not have happened: {outcome.message}"
-            decision: Outcome = yield call.question("unknown-outcome", doubt, about=attempt_id)
+        attempt += 1
+        doubt = _doubt_after(call, outcome, doubt)
+        pause, message = _pause_after(call, outcome, retries)
+        if pause is not None:
+            retries, delay = retries + 1, pause
+        elif doubt is not None:
+            if doubt != message:
+                doubt = f"{doubt} Then: {message}"
+            decision = yield from settle(call, command, doubt)
             if decision.kind == "returned":
                 return decision.value
-            if decision.kind != "approved":
-                raise Failed("tool-failed", f"A person marked the call of `{tool.name}` as failed.")
-            delay = 0.0
+            doubt, delay = None, 0.0
         else:
-            safe = outcome.kind == "refused" or tool.repeatable
-            if not safe or retries == tool.retries:
-                tries = f" after {retries + 1} attempts" if retries else ""
-                message = f"`{tool.name}` failed{tries}: {outcome.message}"
-                raise Failed("tool-failed", message, "harmless" if safe else "failure")
-            delay = min(_FIRST_BACK_OFF * 2 ** min(retries, 20), _LONGEST_BACK_OFF)
-            retries += 1
-        attempt += 1
+            _fail_if_spent(outcome)
+            tries = f" after {retries + 1} attempts" if retries else ""
+            grade: Grade = "harmless" if outcome.kind == "refused" or tool.repeatable else "failure"
+            raise Failed("tool-failed", f"`{tool.name}` failed{tries}: {message}", grade)
+
+
+def _doubt_after(call: ToolCall, outcome: Outcome, doubt: str | None) -> str | None:
+    if call.tool.effect != "write" or (call.tool.idempotent and call.format < 2):
+        return None
+    if outcome.kind == "unknown":
+        return outcome.message
+    if call.tool.idempotent and outcome.detail("interrupted"):
+        return "An attempt was interrupted while it was in flight."
+    return doubt
+
+
+def _pause_after(call: ToolCall, outcome: Outcome, retries: int) -> tuple[float | None, str]:
+    """The seconds before a retry, or None if there is none. Then what to say of the attempt."""
+    tool, message = call.tool, outcome.message
+    if (
+        outcome.kind == "spent"
+        or retries == tool.retries
+        or not (outcome.kind == "refused" or tool.repeatable)
+    ):
+        return None, message
+    if call.format >= 2:
+        if outcome.detail("retry") is False:
+            return None, message
+        if isinstance(asked := outcome.detail("retry_after"), int | float):
+            if asked > _LONGEST_PAUSE:
+                return None, f"{message} It asks for a pause of more than an hour, so it is not retried."
+            return max(asked, 0.0), message
+    return min(_FIRST_BACK_OFF * 2 ** min(retries, 20), _LONGEST_BACK_OFF), message
+
+
+def settle(call: ToolCall, write: CallTool, doubt: str) -> Routine[Outcome]:
+    """Find out what became of a write. The answer has its result, or lets it be made again."""
+    message = f"`{call.tool.name}` may or may not have happened: {doubt}"
+    question = attrs.evolve(call.question("unknown-outcome", message, about=write.id), write=write)
+    decision: Outcome = yield question
+    while decision.kind == "unknown":
+        # A lookup could not tell. The question stands, and now says why.
+        decision = yield attrs.evolve(question, message=f"{message} {decision.message}")
+    if decision.kind not in ("returned", "approved"):
+        raise Failed("tool-failed", f"A person marked the call of `{call.tool.name}` as failed.")
+    return decision
 
 
 def seek_approval(question: AskPerson) -> Routine[Outcome]:

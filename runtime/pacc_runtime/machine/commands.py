@@ -30,6 +30,8 @@ class CallTool:
     delay: float = 0.0
     # Part of `on_failure`, which still runs when a budget is spent.
     cleanup: bool = False
+    # It only asks the tool's `reconcile` about this attempt. Drivers make these, and the machine never does.
+    is_lookup: bool = False
 
     @property
     def identity(self) -> str:
@@ -74,6 +76,8 @@ class AskPerson:
     message: str
     # Sorts the open questions into written order.
     order: tuple[int, ...] = ()
+    # The latest attempt at a write whose outcome is unknown.
+    write: CallTool | None = attrs.field(default=None, eq=False)
 
     def subject(self) -> dict[str, Json]:
         """What an answer is bound to."""
@@ -88,11 +92,18 @@ Command: TypeAlias = CallTool | CallModel | CheckGuardrail | AskPerson
 # returned   it gave `value`; from a person, the result that they found out
 # refused    the tool raised ToolError, and changed nothing
 # raised     any other error
-# unknown    it started and never answered: a timeout, a crash, a dead server
+# unknown    it started and never answered: a timeout, a crash, a dead server; from a lookup, it could not tell
 # spent      it was given up, or never started, because the run's time or budget is spent
 # approved   a person lets the call run, or run again
 # denied     a person fails the call
 OutcomeKind: TypeAlias = Literal["returned", "refused", "raised", "unknown", "spent", "approved", "denied"]
+
+# A call that did not return may have these in its outcome's `value`:
+# retry        False if the tool says that its refusal is final
+# retry_after  the seconds of pause that the tool asks for
+# interrupted  True if this same attempt may have begun before, and was cut short
+# found        on Temporal, the answer of the lookup that the worker made next
+Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found"]
 
 
 @attrs.define
@@ -100,6 +111,15 @@ class Outcome:
     kind: OutcomeKind
     value: Json = None
     message: str = ""
+
+    def detail(self, name: Detail) -> Json:
+        return self.value.get(name) if isinstance(self.value, dict) and self.kind != "returned" else None
+
+    def with_detail(self, name: Detail, value: Json) -> "Outcome":
+        """A result is left as it is."""
+        if self.kind == "returned":
+            return self
+        return Outcome(self.kind, {**(self.value or {}), name: value}, self.message)
 
 
 _T = TypeVar("_T")

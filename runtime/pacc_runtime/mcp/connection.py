@@ -23,7 +23,7 @@ from pacc_runtime.errors import OutcomeUnknown, ToolError
 from pacc_runtime.mcp import background
 from pacc_runtime.mcp.address import Address, Secrets
 from pacc_runtime.mcp.tools import ServerError
-from pacc_runtime.mcp.transports import ErrorStream, collect_statuses, over_http, over_stdio
+from pacc_runtime.mcp.transports import ErrorStream, Status, collect_statuses, over_http, over_stdio
 from pacc_runtime.values import Json, shorten
 
 _MAX_PAGES = 1_000
@@ -156,24 +156,28 @@ class Connection:
         if not self._calls:
             self._stop.set()
 
-    async def _error_for(self, error: Exception, seen: list[int]) -> Exception:
+    async def _error_for(self, error: Exception, seen: list[Status]) -> Exception:
         if isinstance(error, SessionNotFoundError):
             self._is_lost = True
             return SessionLost(self._sentence("has lost the session."))
         if isinstance(error, ConnectionClosedError):
             self._is_lost = True
         reason = await self._why(error, seen)
-        status = seen[-1] if seen else 0
+        status = seen[-1].code if seen else 0
         # With a status, the request did arrive, and the failure to connect was in resuming its reply.
         if not seen and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             return ToolError(self._sentence(f"could not be reached: {reason}"))
         if status in _TURNED_AWAY:
-            return ToolError(self._sentence(f"turned the call away: {reason}"))
+            return ToolError(
+                self._sentence(f"turned the call away: {reason}"), retry_after=seen[-1].retry_after
+            )
         if isinstance(error, MCPError) and error.code not in _UNANSWERED and status < 500:
             return ServerError(reason)
-        return OutcomeUnknown(self._sentence(f"gave no usable answer: {reason}"))
+        unknown = OutcomeUnknown(self._sentence(f"gave no usable answer: {reason}"))
+        unknown.retry_after = seen[-1].retry_after if seen else None
+        return unknown
 
-    async def _why(self, error: BaseException, seen: list[int]) -> str:
+    async def _why(self, error: BaseException, seen: list[Status]) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
@@ -183,9 +187,9 @@ class Connection:
             if (cause := error.__cause__) is None:
                 return f"the connection closed.{await self._stderr()}"
             return self._line(f"{type(cause).__name__}: {cause}".removesuffix(": "))
-        if seen and seen[-1] >= 400:
-            advice = " Check its `headers`." if seen[-1] in (401, 403) else ""
-            return f"HTTP {seen[-1]}. {self._line(str(error))}{advice}"
+        if seen and seen[-1].code >= 400:
+            advice = " Check its `headers`." if seen[-1].code in (401, 403) else ""
+            return f"HTTP {seen[-1].code}. {self._line(str(error))}{advice}"
         if isinstance(error, ValidationError):
             fault = error.errors(include_input=False)[0]
             place = ".".join(map(str, fault["loc"]))

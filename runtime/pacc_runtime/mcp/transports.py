@@ -7,7 +7,7 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 import httpx2
@@ -16,20 +16,27 @@ from mcp.client.streamable_http import streamable_http_client
 
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.mcp.address import Address
+from pacc_runtime.retry_after import retry_after
 
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
 _KEPT_BYTES = 64 << 10
 _CONNECT_SECONDS = 15.0
 
-_statuses: contextvars.ContextVar[list[int]] = contextvars.ContextVar("statuses")
+
+class Status(NamedTuple):
+    code: int
+    retry_after: float | None
 
 
-def collect_statuses() -> list[int]:
+_statuses: contextvars.ContextVar[list[Status]] = contextvars.ContextVar("statuses")
+
+
+def collect_statuses() -> list[Status]:
     """A list that gets the HTTP status of each request that this task makes from now on.
 
     The SDK does not report a status, but it sends a request in its caller's context.
     """
-    seen: list[int] = []
+    seen: list[Status] = []
     _statuses.set(seen)
     return seen
 
@@ -91,4 +98,4 @@ async def over_http(address: Address) -> AsyncIterator[Any]:
 
 async def _note_status(response: httpx2.Response) -> None:
     if response.request.method == "POST":
-        _statuses.get([]).append(response.status_code)
+        _statuses.get([]).append(Status(response.status_code, retry_after(response.headers)))

@@ -5,15 +5,14 @@ Compatible servers agree on little beyond status codes, so most causes are told 
 
 import enum
 import json
-import math
 import re
-import time
 from collections.abc import Mapping
 
 import attrs
 
 from pacc_runtime.models.endpoint import Endpoint
 from pacc_runtime.models.transport import RawResponse
+from pacc_runtime.retry_after import retry_after
 from pacc_runtime.values import Json, as_text
 
 
@@ -103,7 +102,7 @@ def _failure(status: int | None, error: Json, headers: Mapping[str, str], is_pag
     cause = _cause(status or 400, wording)
     if is_page and cause in (Cause.REJECTED, Cause.NO_API, Cause.FORBIDDEN):
         cause = Cause.WEB_PAGE
-    return RequestFailure(cause, _detail(error), status, wording, _retry_after(headers))
+    return RequestFailure(cause, _detail(error), status, wording, retry_after(headers))
 
 
 def _cause(status: int, wording: str) -> Cause:
@@ -139,21 +138,3 @@ def _detail(error: Json) -> str:
                 error = inner
             case _:
                 return as_text(error) if error else ""
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that the server asks us to wait."""
-    from email.utils import mktime_tz, parsedate_tz
-
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        try:
-            seconds = float(headers.get(name, "")) * unit
-        except ValueError:
-            continue
-        if math.isfinite(seconds) and seconds >= 0:
-            return seconds
-    try:
-        date = parsedate_tz(headers.get("retry-after", ""))
-        return max(0.0, mktime_tz(date) - time.time()) if date else None
-    except (ValueError, OverflowError):
-        return None

@@ -10,7 +10,6 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from inspect import Parameter
 from typing import Any, Literal, TypeAlias, get_args
 
 import attrs
@@ -22,7 +21,8 @@ from pacc_runtime.tools.converters import spell_path
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.tools.signatures import is_async
 from pacc_runtime.tools.spec import GuardrailSpec, OnFail
-from pacc_runtime.values import Json, Schema, copy_value, dump, well_formed
+from pacc_runtime.tools.user_functions import with_arguments
+from pacc_runtime.values import Json, Schema, dump, well_formed
 
 Check: TypeAlias = Callable[[Any], object]
 Subject: TypeAlias = Literal["arguments", "result"]
@@ -357,48 +357,12 @@ class _Matcher:
 
 
 def approval_guardrail(needs_approval: Callable[..., Any], input_schema: Schema) -> Guardrail:
-    properties = input_schema.get("properties", {})
-    defaults = {
-        name: each["default"]
-        for name, each in properties.items()
-        if isinstance(each, dict) and "default" in each
-    }
-    ask = _with_arguments(needs_approval, properties)
+    ask = with_arguments("approval", needs_approval, input_schema)
 
     def check(arguments: dict[str, Json]) -> GuardrailResult:
-        return GuardrailResult(ask(copy_value(defaults) | arguments) is False, _APPROVAL_MESSAGE)
+        return GuardrailResult(ask(arguments, None) is False, _APPROVAL_MESSAGE)
 
     async def check_async(arguments: dict[str, Json]) -> GuardrailResult:
-        return GuardrailResult(await ask(copy_value(defaults) | arguments) is False, _APPROVAL_MESSAGE)
+        return GuardrailResult(await ask(arguments, None) is False, _APPROVAL_MESSAGE)
 
     return Guardrail(check_async if is_async(needs_approval) else check, name="approval", on_fail="human")
-
-
-def _with_arguments(function: Callable[..., Any], properties: Schema) -> Callable[[dict[str, Json]], Any]:
-    """Adapt a function of the arguments' dict, or one that names some of the tool's parameters."""
-    parameters = list(inspect.signature(function).parameters.values())
-    if len(parameters) == 1 and parameters[0].kind <= Parameter.POSITIONAL_OR_KEYWORD:
-        name = parameters[0].name
-        if name not in properties or parameters[0].kind is Parameter.POSITIONAL_ONLY:
-            return function
-        if name in ("args", "arguments"):
-            raise UsageError(
-                f"`approval` takes `{name}`, which may mean that parameter or all the arguments. "
-                f"Write `lambda {name}, **_:` for the first, or `lambda {name}, /:` for the second."
-            )
-    named = [
-        each for each in parameters if each.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
-    ]
-    needed = [each.name for each in named if each.default is Parameter.empty]
-    for name in needed:
-        if name not in properties:
-            hint = suggestion(name, properties, "parameters")
-            raise UsageError(f"`approval` takes `{name}`, which is not a parameter of the tool.{hint}")
-    names = {each.name for each in named}
-    takes_all = any(each.kind is Parameter.VAR_KEYWORD for each in parameters)
-
-    def ask(arguments: dict[str, Json]) -> Any:
-        given = {name: value for name, value in arguments.items() if takes_all or name in names}
-        return function(**dict.fromkeys(needed) | given)
-
-    return ask

@@ -23,6 +23,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     key: Sequence[str]
     approval: bool | Callable[..., object]
+    reconcile: Callable[..., object] | None
     retries: int
     timeout: float | None
     concurrency: int | None
@@ -45,6 +46,7 @@ _KINDS = {
     "idempotent": FLAG,
     "key": _NAMES,
     "approval": Kind("`True`, `False` or a function", lambda value: FLAG.holds(value) or callable(value)),
+    "reconcile": Kind("a function", callable).or_none(),
     "retries": count(0),
     "timeout": SECONDS.or_none(),
     "concurrency": count(1).or_none(),
@@ -76,6 +78,8 @@ def apply_options(base: ToolSpec, options: Mapping[str, Any]) -> tuple[ToolSpec,
 
 
 def _apply(base: ToolSpec, changes: dict[str, Any]) -> tuple[ToolSpec, dict[str, Check]]:
+    # No part of the spec, so that a tool may gain one while its runs wait.
+    changes.pop("reconcile", None)
     if "effect" in changes:
         changes["declared_effect"] = changes.pop("effect")
     for option in ("input_schema", "output_schema"):

@@ -17,6 +17,7 @@ from pacc_runtime.tools.guardrails import Check
 from pacc_runtime.tools.options import ToolOptions, apply_options, check_options
 from pacc_runtime.tools.records import Namespace, UndefinedName
 from pacc_runtime.tools.spec import ToolContext, ToolSpec
+from pacc_runtime.tools.user_functions import Adapted, with_arguments
 from pacc_runtime.values import Json, copy_value
 
 __all__ = ["Tool", "ToolContext", "tool"]
@@ -40,6 +41,7 @@ class Tool(Generic[P, R]):
     Attributes:
         function: What was decorated.
         is_async: Whether `invoke` returns an awaitable.
+        may_block: Whether `start` needs a thread.
     """
 
     __name__: str
@@ -59,7 +61,9 @@ class Tool(Generic[P, R]):
         self.is_async = signatures.is_async(function)
         # A plain wrapper around `async def` may hand the coroutine on, or may block to run it.
         self._hides_async = not self.is_async and signatures.is_async(signatures.innermost(function))
+        self.may_block = not self.is_async
         self.is_async |= self._hides_async
+        self._reconcile: Any = options.get("reconcile")
         check_options(self._name, options)
         if self._name == "<lambda>":
             raise UsageError('A lambda needs a name to be a tool: write `tool(function, name="...")`.')
@@ -96,10 +100,21 @@ class Tool(Generic[P, R]):
         Arguments that cannot be converted raise `ToolError`. No policy applies here: no guardrail, retry or
         timeout.
         """
-        call = (self._ready or self._definition()).call
         if self._hides_async:
-            return _call_through_wrapper(functools.partial(call, self.function, arguments, context))
-        return call(self.function, arguments, context)
+            return _call_through_wrapper(functools.partial(self.start, arguments, context))
+        return self.start(arguments, context)
+
+    def start(self, arguments: dict[str, Json], context: ToolContext | None) -> object:
+        """As `invoke`, but always on this thread. It may return an awaitable."""
+        return (self._ready or self._definition()).call(self.function, arguments, context)
+
+    @property
+    def can_reconcile(self) -> bool:
+        return self._reconcile is not None
+
+    def reconcile(self, arguments: dict[str, Json], context: ToolContext) -> object:
+        """Call the tool's `reconcile` about the call with these arguments. It may return an awaitable."""
+        return self._lookup(self.spec)(arguments, context)
 
     def with_options(self, **options: Unpack[ToolOptions]) -> "Tool[P, R]":
         """A copy in which these options of `@tool` replace the present ones."""
@@ -121,6 +136,9 @@ class Tool(Generic[P, R]):
             return self
         bound = object.__new__(type(self))
         vars(bound).update(vars(self), function=function, __wrapped__=function, _unbound=False)
+        if signatures.needs_instance(self._reconcile):
+            bound._reconcile = self._reconcile.__get__(instance, owner)
+            bound._options = self._options | {"reconcile": bound._reconcile}
         return bound
 
     def __repr__(self) -> str:
@@ -132,6 +150,29 @@ class Tool(Generic[P, R]):
         return self._ready
 
     def _define(self, *, final: bool) -> _Definition:
+        definition = self._read(final=final)
+        if self.can_reconcile:
+            try:
+                self._lookup(definition.spec)
+            except UsageError as error:
+                raise UsageError(f"In the tool `{self._name}`: {error}") from None
+        return definition
+
+    def _lookup(self, spec: ToolSpec) -> Adapted:
+        function = self._reconcile
+        if spec.effect != "write":
+            raise UsageError(f"`reconcile` looks up a write, and its `effect` is `{spec.effect}`.")
+        if signatures.needs_instance(function):
+            if self._unbound:
+                # Only its signature is read until there is an instance.
+                function = function.__get__(self)
+            elif inspect.ismethod(self.function):
+                function = function.__get__(self.function.__self__)
+            else:
+                raise UsageError("`reconcile` is a method, and the tool is not: take it from an instance.")
+        return with_arguments("reconcile", function, spec.input_schema, offers_context=True)
+
+    def _read(self, *, final: bool) -> _Definition:
         if self._base is not None:
             return _Definition(*apply_options(self._base, self._options), True, _call_with_json)
         lenient = "input_schema" in self._options
@@ -167,6 +208,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         idempotent: This write is safe to repeat.
         key: The arguments that identify a write across versions of a plan.
         approval: Each call waits for a person; or a function of the arguments says which calls do.
+        reconcile: Looks up a call whose outcome is unknown, and returns `Done(result)` or `NotDone()`.
         retries: Extra attempts after an error.
         timeout: Seconds for each attempt.
         concurrency: The most calls at once.

@@ -105,5 +105,6 @@ async def _request(
         return response
     except (ToolError, OutcomeUnknown, HttpError) as error:
         scrubbed = type(error)(policy.scrubber.text(str(error)))
+        scrubbed.retry_after = error.retry_after
     # Outside the handler, so that the original is not even its context.
     raise scrubbed

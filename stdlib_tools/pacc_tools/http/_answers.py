@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from pacc_runtime import OutcomeUnknown, ToolError
+from pacc_runtime.retry_after import MayAskForPause, retry_after
 from pacc_tools._storage import file_encoding
 from pacc_tools.http._exchange import Answer
 from pacc_tools.http._policy import Scrubber
@@ -18,7 +19,7 @@ _TEXT_TYPE = re.compile(r"text/.*|.*[/+]xml")
 _JSON_TYPE = re.compile(r".*[/+]json")
 
 
-class HttpError(Exception):
+class HttpError(MayAskForPause):
     """A write was answered, and may have taken effect, but has no result."""
 
 
@@ -33,7 +34,9 @@ def result_of(method: str, answer: Answer, accepted: Collection[int], scrubber: 
     )
     # 303 is how a server says that a write is done, and where to see it.
     if not (200 <= status < 300 or status in accepted or (status == 303 and method != "GET")):
-        raise _error_type(method, status)(f"{summary}.{_excerpt(answer, scrubber)}")
+        failure = _error_type(method, status)(f"{summary}.{_excerpt(answer, scrubber)}")
+        failure.retry_after = retry_after(answer.headers)
+        raise failure
     headers = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
     try:
         result = {"url": str(answer.url), "headers": headers, "body": _body(answer)}
@@ -45,7 +48,7 @@ def result_of(method: str, answer: Answer, accepted: Collection[int], scrubber: 
     raise (ToolError if method == "GET" else HttpError)(f"{summary}, but the body {problem}.")
 
 
-def _error_type(method: str, status: int) -> type[Exception]:
+def _error_type(method: str, status: int) -> type[MayAskForPause]:
     if method == "GET" or 400 <= status < 500:
         return ToolError
     return OutcomeUnknown if status in _GATEWAY_FAILURES else HttpError

@@ -127,9 +127,9 @@ def outcome_to_json(outcome: Outcome) -> list[Json]:
     return [outcome.kind, outcome.value, outcome.message]
 
 
-def without_value(kind: str, message: str) -> Encoded:
+def without_value(kind: str, message: str, *, interrupted: bool = False) -> Encoded:
     """An encoded outcome that comes from the driver, and not from a call."""
-    return _encode([kind, None, message])
+    return _encode([kind, {"interrupted": True} if interrupted else None, message])
 
 
 @contextlib.contextmanager

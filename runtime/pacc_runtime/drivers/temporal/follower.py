@@ -100,7 +100,8 @@ class Mirror:
             Entry(outcome.kind, logged.at, command.id, outcome.value, outcome.message, logged.started)
         )
         if isinstance(command, AskPerson):
-            self.decisions[command.id] = outcome
+            if outcome.kind != "unknown":
+                self.decisions[command.id] = outcome
         elif self._reporter is not None:
             self._reporter.pass_on_machine_events()
             self._reporter.call_ended(command, outcome, max(logged.at - (logged.started or logged.at), 0))

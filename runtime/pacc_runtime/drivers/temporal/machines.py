@@ -58,6 +58,8 @@ class LogReader:
         self.backlog: deque[LogEntry] = deque()
         # After how many advances the machine expires, and why.
         self.expiry: tuple[int, str] | None = None
+        # What a worker's lookup said of the write whose outcome was delivered last.
+        self._found: tuple[Outcome, LogEntry] | None = None
         self._codec = codec
         self._on_issue = on_issue
         self._on_outcome = on_outcome
@@ -68,15 +70,28 @@ class LogReader:
     def feed(self, seconds: float) -> bool:
         """Returns whether the machine has had the whole backlog, and is at rest."""
         machine, deadline = self.machine, time.monotonic() + seconds
-        while machine.busy or self.backlog:
+        while machine.busy or self._found or self.backlog:
             if self.expiry is not None and machine.busy and machine.advances >= self.expiry[0]:
                 machine.expire(self.expiry[1])
                 continue
-            for command in machine.advance() if machine.busy else self._deliver(self.backlog.popleft()):
+            for command in self._next():
                 self._on_issue(command)
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline and (machine.busy or not self._found):
                 break
         return not (machine.busy or self.backlog)
+
+    def _deliver_found(self, answer: Outcome, entry: LogEntry) -> list[Command]:
+        self._found = None
+        if (question := self.machine.command(f"{entry.call}:outcome")) is None:
+            return []
+        if self._on_outcome is not None:
+            self._on_outcome(question, answer, entry._replace(started=None))
+        return self.machine.deliver(question.id, answer)
+
+    def _next(self) -> list[Command]:
+        if self.machine.busy:
+            return self.machine.advance()
+        return self._deliver_found(*self._found) if self._found else self._deliver(self.backlog.popleft())
 
     def waits_for_people(self) -> bool:
         pending = self.machine.pending()
@@ -95,6 +110,9 @@ class LogReader:
             )
         else:
             outcome = Outcome(*self._codec.unpack(entry.outcome))
+        if found := outcome.detail("found"):
+            outcome = Outcome(outcome.kind, None, outcome.message)
+            self._found = Outcome(*found), entry
         if self._on_outcome is not None:
             self._on_outcome(command, outcome, entry)
         return self.machine.deliver(entry.call, outcome)

@@ -157,6 +157,9 @@ def command_to_json(call: CallCommand) -> dict[str, Json]:
                 "call": call.identity,
                 "attempt": attempt,
                 "timeout": call.tool.timeout,
+                # Whether an unknown outcome would become a question, and not a retry.
+                "is_last": call.tool.effect == "write"
+                and (not call.tool.idempotent or attempt > call.tool.retries),
             }
         case CallModel():
             return {"request": attrs.asdict(call.request, recurse=False)}

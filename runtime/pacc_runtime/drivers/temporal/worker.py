@@ -2,6 +2,9 @@
 
 Whatever a tool or model does, even raising, is an outcome, and its activity succeeds. An activity fails in one of two
 ways. `UNFIT` says that the call has not begun. Any other failure, like the death of the worker, leaves that unknown.
+
+Only the worker that made a write can know that it has stopped, so the write's own activity asks the tool's `reconcile`.
+A worker that went silent may still be making its write, which is therefore left to a person.
 """
 
 import asyncio
@@ -31,7 +34,7 @@ from pacc_runtime.drivers.temporal.machines import MachineCache
 from pacc_runtime.drivers.temporal.messages import UNFIT, Encoded, Needs, command_from_json
 from pacc_runtime.drivers.temporal.workflow import RunWorkflow
 from pacc_runtime.errors import PaccError
-from pacc_runtime.machine.commands import CallModel, Outcome
+from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json
 
@@ -70,7 +73,8 @@ class _Calls:
         """The outcome, and when the call began."""
         self._running[id(request)] = contextvars.copy_context()
         try:
-            call = command_from_json(request["id"], request["tool"], await self._unpack(request["command"]))
+            command = await self._unpack(request["command"])
+            call = command_from_json(request["id"], request["tool"], command)
             models = [call.request.model] if isinstance(call, CallModel) else []
             performer = self.check(Needs(context=request["context"], tools=request["tools"], models=models))
             started = time.time()
@@ -78,6 +82,10 @@ class _Calls:
             # A tool that is cut short may raise anything, which does not say whether its write happened.
             if outcome.kind == "raised" and activity.is_cancelled():
                 raise asyncio.CancelledError
+            if request.get("interrupted"):
+                outcome = outcome.with_detail("interrupted", True)
+            if outcome.kind == "unknown" and command.get("is_last") and isinstance(call, CallTool):
+                outcome = await _with_lookup(performer, call, outcome)
             return await self._pack(outcome), round(started, 3)
         except asyncio.CancelledError:
             # As a failure that the SDK expects, so that the worker's log gets no traceback.
@@ -116,6 +124,12 @@ class _Calls:
                 if (seconds := next(back_offs, None)) is None:
                     return without_value("unknown", f"Its result was lost. {error}")
             await asyncio.sleep(seconds)
+
+
+async def _with_lookup(performer: Performer, call: CallTool, outcome: Outcome) -> Outcome:
+    if not performer.can_look_up(call.tool.name):
+        return outcome
+    return outcome.with_detail("found", outcome_to_json(await performer.look_up(call)))
 
 
 def _unfit(error: PaccError) -> ApplicationError:

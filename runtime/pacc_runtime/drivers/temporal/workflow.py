@@ -355,6 +355,8 @@ class _CallsInFlight:
         # Why calls were given up.
         self._reason = ""
         self._given_up: set[str] = set()
+        # Repeatable calls that may have begun, and whose activity gave no outcome.
+        self._interrupted: set[str] = set()
 
     def start(self, call: CallStart) -> None:
         self.calls[call.id] = call, asyncio.create_task(self._run_call(call))
@@ -373,7 +375,9 @@ class _CallsInFlight:
         except asyncio.CancelledError:
             if call.id not in self._given_up:
                 raise
-            outcome, started = without_value("spent", self._reason), None
+            outcome = without_value("spent", self._reason, interrupted=call.id in self._interrupted)
+            started = None
+        self._interrupted.discard(call.id)
         del self.calls[call.id]
         self._on_outcome(LogEntry(call.id, outcome, round(workflow.time(), 3), started))
 
@@ -400,14 +404,18 @@ class _CallsInFlight:
         never_began = is_unfit or (isinstance(cause, CancelledError) and not error.started_event_id)
         is_given_up = call.id in self._given_up
         fate = after_interruption(never_began or call.repeatable, given_up=is_given_up)
+        # A repeatable call's cancellation is not waited for, so nothing says whether it had begun.
+        if call.repeatable and not is_unfit:
+            self._interrupted.add(call.id)
+        interrupted = call.id in self._interrupted
         if is_given_up:
-            return without_value(fate, self._reason)
+            return without_value(fate, self._reason, interrupted=interrupted)
         if fate == "again" and may_retry:
             return None
         if isinstance(cause, exceptions.TimeoutError):
             return without_value("unknown", "Its worker stopped answering while the call was in flight.")
         if is_unfit:
-            return without_value("refused", _reason_of(error))
+            return without_value("refused", _reason_of(error), interrupted=interrupted)
         return without_value("unknown", "Its worker was stopped while the call was in flight.")
 
     def _activity(self, call: CallStart) -> workflow.ActivityHandle[tuple[Encoded, float]]:
@@ -421,6 +429,7 @@ class _CallsInFlight:
                 "command": call.command,
                 "tools": tools,
                 "context": needs["context"],
+                "interrupted": call.id in self._interrupted,
             },
             task_queue=None if call.tool is None else self._run["routes"].get(call.tool),
             start_to_close_timeout=_NO_TIME_LIMIT,
