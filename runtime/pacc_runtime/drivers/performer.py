@@ -67,7 +67,7 @@ class Performer:
     async def look_up(self, call: CallTool) -> Outcome:
         """The answer to the question of whether this write happened."""
         tool = self._tools[call.tool.name]
-        ask = functools.partial(_call, tool.reconcile, call.arguments, self._context(call))
+        ask = functools.partial(_call, tool.lookup(), call.arguments, self._context(call))
         try:
             return await lookups.look_up(call, tool.spec, self._write_id(call), ask)
         except (KeyboardInterrupt, GeneratorExit):

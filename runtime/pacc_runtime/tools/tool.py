@@ -112,9 +112,9 @@ class Tool(Generic[P, R]):
     def can_reconcile(self) -> bool:
         return self._reconcile is not None
 
-    def reconcile(self, arguments: dict[str, Json], context: ToolContext) -> object:
-        """Call the tool's `reconcile` about the call with these arguments. It may return an awaitable."""
-        return self._lookup(self.spec)(arguments, context)
+    def lookup(self) -> Adapted:
+        """The tool's `reconcile`, sync or async, as a function of (arguments, context)."""
+        return self._adapted_reconcile(self.spec)
 
     def with_options(self, **options: Unpack[ToolOptions]) -> "Tool[P, R]":
         """A copy in which these options of `@tool` replace the present ones."""
@@ -153,12 +153,12 @@ class Tool(Generic[P, R]):
         definition = self._read(final=final)
         if self.can_reconcile:
             try:
-                self._lookup(definition.spec)
+                self._adapted_reconcile(definition.spec)
             except UsageError as error:
                 raise UsageError(f"In the tool `{self._name}`: {error}") from None
         return definition
 
-    def _lookup(self, spec: ToolSpec) -> Adapted:
+    def _adapted_reconcile(self, spec: ToolSpec) -> Adapted:
         function = self._reconcile
         if spec.effect != "write":
             raise UsageError(f"`reconcile` looks up a write, and its `effect` is `{spec.effect}`.")

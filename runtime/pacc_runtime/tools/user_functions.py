@@ -10,6 +10,7 @@ import attrs
 
 from pacc_runtime.errors import UsageError
 from pacc_runtime.suggest import suggestion
+from pacc_runtime.tools.signatures import is_async
 from pacc_runtime.tools.spec import ToolContext
 from pacc_runtime.values import Json, Schema, copy_value
 
@@ -64,7 +65,10 @@ def with_arguments(
         given |= dict.fromkeys(contexts, context)
         return function(*[given.pop(each.name, each.default) for each in positional], **given)
 
-    return adapted
+    async def adapted_async(arguments: dict[str, Json], context: ToolContext | None) -> Any:
+        return await adapted(arguments, context)
+
+    return adapted_async if is_async(function) else adapted
 
 
 def _parameter_for_all(option: str, parameters: list[Parameter], properties: Schema) -> str | None:
