@@ -118,7 +118,9 @@ def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) ->
         codes = {error.code for error in result.errors}
         code = "budget" if "budget" in codes else "denied" if "denied" in codes else "tool-failed"
         reasons = " ".join((f"In `{e.path}`: " if e.path else "") + e.message for e in result.errors[:3])
-        raise Failed(code, f"`{name}` failed: {reasons}", "fatal" if code == "budget" else "failure")
+        raise Failed(
+            code, f"`{name}` failed: {reasons}", "fatal" if code == "budget" else "failure", job.causes()
+        )
 
     return lambda call: call_nested(call) if call.tool.name in nested else outer(call)
 

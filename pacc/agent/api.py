@@ -82,16 +82,28 @@ class Agent:
         launch = await run_in_thread(prepare_agent, self._definition, goal, inputs, options)
         return cast(AgentResult, await run_on_hosts_loop(begin(launch, options)))
 
-    def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> AgentResult:
+    def resume(
+        self, run_id: str, *, retry_failed: bool = False, **options: Unpack[ResumeOptions]
+    ) -> AgentResult:
         """`pacc.resume`, with this agent's tools, guardrails and models."""
         definition = self._definition
         return cast(
-            AgentResult, api.resume(run_id, tools=definition.catalogue, **definition.with_models(options))
+            AgentResult,
+            api.resume(
+                run_id,
+                tools=definition.catalogue,
+                retry_failed=retry_failed,
+                **definition.with_models(options),
+            ),
         )
 
-    async def resume_async(self, run_id: str, **options: Unpack[ResumeOptions]) -> AgentResult:
+    async def resume_async(
+        self, run_id: str, *, retry_failed: bool = False, **options: Unpack[ResumeOptions]
+    ) -> AgentResult:
         definition = self._definition
-        resumed = api.resume_async(run_id, tools=definition.catalogue, **definition.with_models(options))
+        resumed = api.resume_async(
+            run_id, tools=definition.catalogue, retry_failed=retry_failed, **definition.with_models(options)
+        )
         return cast(AgentResult, await resumed)
 
     def as_tool(self, description: str | None = None) -> Tool[..., Any]:

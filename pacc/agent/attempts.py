@@ -26,7 +26,7 @@ from pacc.model import Plan, Step, Validation
 from pacc.syntax.sources import read_plan
 from pacc_runtime.events import PlanAdopted
 from pacc_runtime.machine.calls import ToolCall, seek_approval
-from pacc_runtime.machine.commands import AskPerson, Failed, Routine
+from pacc_runtime.machine.commands import AskPerson, Cause, Failed, Routine
 from pacc_runtime.machine.machine import Announce
 from pacc_runtime.result import Fault
 from pacc_runtime.tools.spec import ToolSpec
@@ -45,6 +45,8 @@ class Attempt:
     ended: bool = False
     output: Json = None
     errors: list[Fault] = attrs.Factory(list)
+    # Of a failure outside its steps, such as the verifier's.
+    causes: list[Cause] = attrs.Factory(list)
     # What is left to try, if it fails.
     recourse: Literal["replan", "fallback", "none"] = "replan"
     # Its author had read untrusted text, or its errors may quote some.
@@ -113,6 +115,7 @@ class Attempts:
             yield from self._check_result(attempt, f"v{number}")
         except Failed as failure:
             attempt.errors.append(Fault(failure.code, str(failure)))
+            attempt.causes += failure.causes
             attempt.recourse = "none"
         self._record_findings(attempt)
         return attempt
@@ -185,6 +188,7 @@ class Attempts:
                 )
             except Failed as failure:
                 attempt.errors.append(Fault(failure.code, str(failure)))
+                attempt.causes += failure.causes
                 attempt.untrusted |= version.flow.is_untrusted(OUTPUT)
                 if failure.grade != "rejection" or not self._may_answer_again():
                     attempt.recourse = "none"

@@ -25,7 +25,7 @@ from pacc_runtime import Tool
 from pacc_runtime.ir.nodes import Block, Fork, Ir, input_source
 from pacc_runtime.ir.operands import ObjectOf, Operand, Read
 from pacc_runtime.machine.calls import ToolCall
-from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.commands import Cause, Failed, Routine
 from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.result import Fault
 from pacc_runtime.tools.guardrails import GuardrailLike
@@ -45,6 +45,8 @@ class AgentContext:
         self.prefix = embedding.prefix
         self.versions: list[Version] = []
         self.warnings: list[Fault] = []
+        # Of the validations and actions that failed outside their plan.
+        self.causes: list[Cause] = []
         self._embedding = embedding
         self._ledger = WriteLedger(embedding.caller, (compiler.settings.policy or {}).get("max_calls", {}))
 
@@ -103,6 +105,7 @@ class AgentContext:
             reason = rejection.diagnostics[0].message
             return [Fault("validation-failed", f"The last plan's validations cannot run. {reason}")]
         yield from version.execution.run_steps()
+        self.causes += version.execution.causes()
         return list(version.execution.result().errors)
 
     def act(self, label: str, action: Action, *, exposed: bool) -> Routine[list[Fault]]:
@@ -116,6 +119,7 @@ class AgentContext:
             )
             return []
         yield from version.execution.routine()
+        self.causes += version.execution.causes()
         return list(version.execution.result().errors)
 
     def pass_guardrails(self, label: str, spec: ToolSpec, noun: str, subject: Json) -> Routine[Json]:
@@ -123,7 +127,7 @@ class AgentContext:
         execution = Execution(_guardrail_program(spec, noun), {noun: subject}, self._embed(label))
         yield from execution.run_steps()
         for failure in execution.failures:
-            raise Failed(failure.fault.code, failure.fault.message, failure.grade)
+            raise Failed(failure.fault.code, failure.fault.message, failure.grade, failure.causes)
         return execution.result().output
 
     def _make_call(self, label: str, call: Json) -> Routine[tuple[Json, bool]]:
@@ -132,7 +136,7 @@ class AgentContext:
         yield from version.execution.run_steps()
         result = version.execution.result()
         for error in result.errors:
-            raise Failed(error.code, error.message)
+            raise Failed(error.code, error.message, causes=version.execution.causes())
         return result.output, version.flow.is_untrusted(OUTPUT)
 
     def _side_plan(self, label: str, plan: Plan | dict[str, Json], exposed: bool) -> Version:

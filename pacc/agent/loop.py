@@ -34,7 +34,7 @@ from pacc.model import Action
 from pacc.runnable import Runnable
 from pacc_runtime.ir import codec
 from pacc_runtime.journal.entries import StoredPlan
-from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.commands import Cause, Failed, Routine
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import Job
 from pacc_runtime.result import Fault, Result
@@ -64,6 +64,8 @@ class _AgentJob:
         self._attempts = Attempts(self._context, self._guards.get("answer"))
         self._output: Json = None
         self._errors: list[Fault] = []
+        # Of a failure outside any attempt, such as the planner's.
+        self._causes: list[Cause] = []
         # The number of each plan so far, by its `_meaning`.
         self._tried: dict[str, int] = {}
 
@@ -73,6 +75,7 @@ class _AgentJob:
         except Failed as failure:
             winner = None
             self._errors.append(Fault(failure.code, str(failure)))
+            self._causes = list(failure.causes)
         if winner is None:
             yield from self._give_up()
         else:
@@ -99,6 +102,20 @@ class _AgentJob:
             final_plan=copy_value(attempts[-1].version.standalone_plan()) if attempts else None,
             programs=tuple(attempt.version.compiled.ir for attempt in attempts),
         )
+
+    def causes(self) -> list[Cause]:
+        """Only the last thing that it tried counts: it went on from the others."""
+        if not self._errors:
+            return []
+        attempts = self._attempts
+        last = None if self._causes else attempts.fallback or next(reversed(attempts.plans), None)
+        causes = [*self._causes, *self._context.causes]
+        if last is not None:
+            causes += (*last.causes, *last.version.execution.causes())
+        for attempt in attempts.begun:
+            if attempt is not last:
+                causes += attempt.version.execution.causes(only_cleanup=True)
+        return causes
 
     def _try_plans(self) -> Routine[Attempt | None]:
         """The attempt that achieved the goal, or None with the reasons in `_errors`."""
@@ -129,6 +146,7 @@ class _AgentJob:
                 break
         if not settings.fallback or settings.dry_run:
             return None
+        self._causes = []
         attempt = yield from self._attempts.run_fallback()
         self._errors += attempt.errors
         return None if attempt.errors else attempt
@@ -148,6 +166,7 @@ class _AgentJob:
         planner = Planner(context.compiler, context.knowledge, attempts.binding)
         outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
         if isinstance(outcome, PlanError):
+            self._causes = [Cause("no-valid-plan", f"{context.prefix}plan{number}")]
             self._errors.append(
                 Fault(
                     "no-valid-plan", "The planner wrote no plan that compiles. Its last one had these faults."

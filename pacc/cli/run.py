@@ -15,6 +15,7 @@ from pacc.cli.options import engine_options, note_engine, take_engine
 from pacc.cli.output import INTERRUPTED, Console, command_line, show_result
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.api import drive_blocking
+from pacc.engine.local import LocalSession
 from pacc.engine.options import DEFAULT_JOURNAL, RunOptions, check_options
 from pacc.engine.prepare import check_inputs, input_faults, prepare_plan
 from pacc.engine.store import Session, begin, take_over
@@ -65,13 +66,16 @@ def run_command(
 @options.command("resume")
 @click.argument("run")
 @click.option("--tools", multiple=True, metavar="SOURCE", help="Default: those that the run began with.")
+@click.option("--retry-failed", is_flag=True, help="Take a failed run on from the calls that failed it.")
 @options.model_options
 @options.session_options
 @engine_options
-def resume_command(console: Console, run: str, tools: tuple[str, ...], **given: Any) -> int:
+def resume_command(
+    console: Console, run: str, tools: tuple[str, ...], retry_failed: bool, **given: Any
+) -> int:
     """Continue a run from its journal, or follow one that is on Temporal."""
     watcher, settings = watched(console, given)
-    with take_over(run, tools or None, settings) as session:
+    with take_over(run, tools or None, settings, retry_failed) as session:
         return finish(console, session, watcher)[0]
 
 
@@ -103,7 +107,10 @@ def finish(
         if is_local:
             result = _with_way_on(result, str(session.options["journal"]))
     if is_local:
-        return show_result(console, result, str(session.options["journal"]), source), result
+        journal = str(session.options["journal"])
+        status = show_result(console, result, journal, source)
+        _offer_retry(console, session, result, journal)
+        return status, result
     return _show_remote_result(console, result, source, is_detached=bool(signals)), result
 
 
@@ -113,6 +120,17 @@ def _with_way_on(result: Result, journal: str) -> Result:
     command = command_line("resume", result.run_id or "", journal=journal)
     cause = attrs.evolve(cause, message=f"{cause.message} Continue the run with: {command}")
     return attrs.evolve(result, errors=(cause, *others))
+
+
+def _offer_retry(console: Console, session: Session, result: Result, journal: str) -> None:
+    if (
+        result.status == "failed"
+        and not console.wants_json
+        and isinstance(session, LocalSession)
+        and session.can_retry()
+    ):
+        command = command_line("resume", session.run_id, "--retry-failed", journal=journal)
+        console.note(f"Once the cause is mended, try its failed calls again with: {command}")
 
 
 def _show_remote_result(console: Console, result: Result, source: Source | None, *, is_detached: bool) -> int:

@@ -70,23 +70,30 @@ async def run_async(
     return await run_on_hosts_loop(begin(launch, options), may_block=options.get("journal") is not None)
 
 
-def resume(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]) -> Result:
+def resume(
+    run_id: str, *, tools: Tools = None, retry_failed: bool = False, **options: Unpack[ResumeOptions]
+) -> Result:
     """Continue a run from its journal, which is `.pacc/runs.db` by default. A finished run gives its result again.
 
     Tools that came from files, modules or packs are loaded again, and so are models that were given by name. Pass
     any others anew. A tool whose schemas, effect or guardrails have changed is refused.
 
+    With `retry_failed`, a failed run goes on from the calls that failed it, and its completed calls stay. If that
+    cannot help, or is not safe, a UsageError says why.
+
     With `engine`, it follows the run, which has its workers' tools and models and goes on without it.
     """
     check_options(options, ResumeOptions.__annotations__)
     refuse_running_loop("pacc.resume")
-    return run_blocking(take_over(run_id, tools, options))
+    return run_blocking(take_over(run_id, tools, options, retry_failed))
 
 
-async def resume_async(run_id: str, *, tools: Tools = None, **options: Unpack[ResumeOptions]) -> Result:
+async def resume_async(
+    run_id: str, *, tools: Tools = None, retry_failed: bool = False, **options: Unpack[ResumeOptions]
+) -> Result:
     """`resume`, on asyncio or trio."""
     check_options(options, ResumeOptions.__annotations__)
-    return await run_on_hosts_loop(take_over(run_id, tools, options))
+    return await run_on_hosts_loop(take_over(run_id, tools, options, retry_failed))
 
 
 def worker(engine: Temporal, *, tools: Tools = None, **options: Unpack[WorkerOptions]) -> None:

@@ -23,6 +23,7 @@ from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporter import EventQueue, notify
+from pacc_runtime.drivers.retry import NotRetried, plan_retry
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
@@ -61,18 +62,24 @@ class LocalStore:
             yield session
         finally:
             if session.log is not None:
-                session.log.release(finished=session.machine.finished)
+                session.log.release(finished=_is_over(session.machine))
 
     @contextmanager
-    def take_over(self, run_id: str, tools: Tools, options: ResumeOptions) -> Iterator["LocalSession"]:
+    def take_over(
+        self, run_id: str, tools: Tools, options: ResumeOptions, retry_failed: bool
+    ) -> Iterator["LocalSession"]:
         with ExitStack() as stack:
             log, history = self._open().take(run_id)
             machine: Machine | None = None
-            stack.callback(lambda: log.release(finished=machine is not None and machine.finished))
+            stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
             header = Header.of(history)
+            retry = plan_retry(header.machine(), history) if retry_failed and history.has_failed() else None
+            if retry is not None:
+                history = History.from_stored(run_id, history.header, [*history.stored, retry.entry])
+                header = attrs.evolve(header, warnings=(*header.warnings, *retry.warnings))
             machine = header.machine()
             restore(machine, history)
-            if history.has_finished():
+            if retry is None and history.has_finished():
                 drain(machine)
                 yield LocalSession(self, header, machine, options, None)
                 return
@@ -83,6 +90,8 @@ class LocalStore:
             models.restore(header.models)
             if missing := missing_models(header.runnable, models):
                 raise PlanError(Diagnostic("no-model", models.absence(name)) for name in missing)
+            if retry is not None:
+                log.begin_retry(retry.entry, retry.questions)
             log.append(Entry("opened", time.time()))
             yield LocalSession(
                 self, header, machine, options, Launch(header, catalogue, models), log, history
@@ -130,6 +139,11 @@ class LocalStore:
             path = DEFAULT_JOURNAL if self._path is None else self._path
             self._journal = Journal(Path(path), create=create)
         return self._journal
+
+
+def _is_over(machine: Machine) -> bool:
+    """A failed run can be retried, so its lock's file has to stay."""
+    return machine.finished and not machine.causes()
 
 
 @attrs.define
@@ -191,6 +205,16 @@ class LocalSession:
         finally:
             notify(live.observer, RunEnded(result))
         return result
+
+    def can_retry(self) -> bool:
+        """Whether the run has failed in a way that `retry_failed` takes on."""
+        if not self.machine.causes():
+            return False
+        try:
+            history = self.store.history(self.run_id)
+            return history.has_failed() and bool(plan_retry(self.header.machine(), history))
+        except (NotRetried, JournalError):
+            return False
 
     def stop(self) -> None:
         if self._driver is not None:

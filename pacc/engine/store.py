@@ -43,7 +43,7 @@ class RunStore(Protocol):
     def begin(self, launch: Launch, options: ResumeOptions) -> AbstractContextManager[Session]: ...
 
     def take_over(
-        self, run_id: str, tools: Tools, options: ResumeOptions
+        self, run_id: str, tools: Tools, options: ResumeOptions, retry_failed: bool
     ) -> AbstractContextManager[Session]: ...
 
     def runs(self) -> list[RunSummary]:
@@ -92,7 +92,14 @@ def begin(launch: Launch, options: ResumeOptions) -> Iterator[Session]:
 
 
 @contextmanager
-def take_over(run_id: str, tools: Tools, options: ResumeOptions) -> Iterator[Session]:
+def take_over(
+    run_id: str, tools: Tools, options: ResumeOptions, retry_failed: bool = False
+) -> Iterator[Session]:
+    if not isinstance(retry_failed, bool):
+        raise UsageError(f"`retry_failed` must be True or False, not {retry_failed!r}.")
     journal, engine = options.get("journal"), options.get("engine")
-    with open_store(journal, engine) as store, store.take_over(run_id, tools, options) as session:
+    with (
+        open_store(journal, engine) as store,
+        store.take_over(run_id, tools, options, retry_failed) as session,
+    ):
         yield session

@@ -1,7 +1,8 @@
 """A journal is cut after each of its events, as a crash would leave it, and every cut is resumed."""
 
+import hashlib
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from hypothesis import assume, given
@@ -11,6 +12,8 @@ import pacc
 from pacc.engine.runs import load_record
 from pacc.events import CallStarted
 from pacc.testing import plans, sample_tools
+from pacc_runtime.drivers.retry import NotRetried
+from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import Journal
 from support.properties import essence, examples, model
 
@@ -76,3 +79,63 @@ def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
             result, started = resume_truthfully(f"cut-{length}", journal, happened)
             assert sorted([*happened, *started]) == sorted(paid)
             assert essence(result) == essence(whole)
+
+
+@examples(5)
+@given(plans(tools=TOOLS, max_steps=4), st.randoms(use_true_random=True))
+def test_a_retried_run_resumed_from_any_cut_pays_once(plan, chance):
+    assume("bank.pay" in str(plan))
+    payments, is_down = [], True
+
+    @pacc.tool(name="bank.pay")
+    def pay(amount: int, context: pacc.ToolContext) -> dict:
+        if is_down and chance.random() < 0.6:
+            raise pacc.ToolError("The bank is down.")
+        payments.append(context.idempotency_key)
+        return {"amount": amount}
+
+    def retry(run_id, happened=()):
+        # A run may fail in a way that no retry can mend.
+        with suppress(NotRetried):
+            while waiting := pacc.resume(run_id, retry_failed=True, **options).waiting:
+                for each in waiting:
+                    answer = (
+                        {"result": each.args}
+                        if each.call.removesuffix(":outcome") in happened
+                        else {"retry": True}
+                    )
+                    pacc.resolve(run_id, each.call, journal=journal, **answer)
+
+    with tempfile.TemporaryDirectory() as folder:
+        journal = Path(folder, "runs.db")
+        options = {"tools": [pay, *TOOLS[1:]], "journal": journal, "model": model()}
+        first = pacc.run(plan, run_id="whole", **options)
+        assume(first.status == "failed" and first.usage.tool_calls <= 10)
+        retry("whole")
+        is_down = False
+        retry("whole")
+        assert len(payments) == len(set(payments))
+        with closing(Journal(journal)) as opened:
+            history = opened.history("whole")
+        stored = history.stored
+        retries = [index for index, entry in enumerate(stored) if entry.kind == "retry"]
+        assume(retries and len(stored) <= 50)
+        store_cuts(journal, History("whole", history.header, stored))
+        whole, all_payments = load_record("whole", journal), set(payments)
+        paid = {call.id for call in whole.calls if call.name == "bank.pay" and call.outcome == "returned"}
+        for length in range(retries[0], len(stored) + 1):
+            returned = {entry.call for entry in stored[:length] if entry.kind == "returned"}
+            begun = {entry.call for entry in stored[retries[-1] : length] if entry.kind == "intent"}
+            is_last_retry = length > retries[-1]
+            in_doubt = (begun & paid) - returned
+            happened = returned | {call for call in sorted(in_doubt) if chance.random() < 0.5}
+            payments.clear()
+            retry(f"cut-{length}", happened)
+            nonce = history.header["nonce"]
+            earlier = {
+                hashlib.sha256(f"{nonce}/{call}".encode()).hexdigest()[:32] for call in happened
+            } & all_payments
+            assert len({*earlier, *payments}) == len(earlier) + len(payments)
+            if is_last_retry:
+                assert {*earlier, *payments} == all_payments
+                assert essence(pacc.replay(f"cut-{length}", journal=journal)) == essence(whole.result)

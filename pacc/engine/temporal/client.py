@@ -241,7 +241,14 @@ class TemporalStore:
     def begin(self, launch: Launch, options: ResumeOptions) -> nullcontext[TemporalSession]:
         return nullcontext(TemporalSession(self._engine, self._local, launch.header, options))
 
-    def take_over(self, run_id: str, tools: Tools, options: ResumeOptions) -> nullcontext[TemporalSession]:
+    def take_over(
+        self, run_id: str, tools: Tools, options: ResumeOptions, retry_failed: bool
+    ) -> nullcontext[TemporalSession]:
+        if retry_failed:
+            raise UsageError(
+                "A failed run on Temporal cannot be retried, since its workflow has closed. Only a local run can. "
+                "Start a new run, and give its tools `retries` to outlast an outage."
+            )
         return nullcontext(TemporalSession(self._engine, self._local, run_id, options))
 
     def runs(self) -> list[RunSummary]:

@@ -33,6 +33,7 @@ from pacc_runtime.drivers import policy
 from pacc_runtime.drivers.performer import Performer, ask_approver
 from pacc_runtime.drivers.policy import Answer, Approver, Ask, CallCommand, Dispatcher, RunClock, Wait
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
+from pacc_runtime.drivers.retry import KeptOutcomes
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
 from pacc_runtime.events import CallWaiting
@@ -92,6 +93,7 @@ class LiveDriver:
         self._interrupted = history.unfinished_writes() if history else set()
         # Questions that a tool's `reconcile` has had its turn at. A resume gives it another.
         self._looked_up: set[str] = set()
+        self._kept = KeptOutcomes(history) if history and history.kept else None
         self._dispatcher = self._new_dispatcher()
         # The scopes of back-offs and questions. They have nothing in flight, so they get no grace.
         self._idle_scopes: set[anyio.CancelScope] = set()
@@ -230,6 +232,9 @@ class LiveDriver:
                 self._expire(spent)
 
     def _dispatch(self, command: Command) -> None:
+        if self._kept is not None and (outcome := self._kept.take(command)):
+            self._inbox.append((command, outcome, None))
+            return
         match action := self._dispatcher.dispatch(command):
             case None:
                 pass

@@ -19,10 +19,12 @@ from pacc_runtime.values import Json
 # withdrawn  that write never started
 # question   a call waits for a person; `value` has `reason`, `tool` and `args`
 # expired    time ran out while the machine was computing; `value` is how many advances it had made
+# retry      a failed run is taken on: `value` says which entries are set aside (see `History.from_stored`)
 # closed     the process released the run; `value` is the status, and `at - started` the time that it used
-Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "expired", "closed"]
+Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "expired", "retry", "closed"]
 _MARKS = frozenset(get_args(Mark))
-KINDS = _MARKS | frozenset(get_args(OutcomeKind))
+# Those that a history can hold. Its retries have been applied.
+KINDS = (_MARKS - {"retry"}) | frozenset(get_args(OutcomeKind))
 
 
 class Entry(NamedTuple):
@@ -40,6 +42,13 @@ class Entry(NamedTuple):
         return None if self.kind in _MARKS else Outcome(self.kind, self.value, self.message)  # type: ignore[arg-type]
 
 
+class Kept(NamedTuple):
+    """An outcome from before a retry, which waits for its call to be issued again. `digest` is of that call."""
+
+    entry: Entry
+    digest: str
+
+
 @attrs.frozen
 class History:
     run_id: str
@@ -48,6 +57,36 @@ class History:
     entries: list[Entry]
     # A recording's results may have been edited, which changes the arguments of later calls. It is never resumed.
     is_recording: bool = False
+    # All that the journal has, with the entries that retries have set aside.
+    stored: list[Entry] = attrs.field(
+        default=attrs.Factory(lambda self: self.entries, takes_self=True), kw_only=True
+    )
+    kept: dict[str, Kept] = attrs.field(factory=dict, kw_only=True)
+
+    @classmethod
+    def from_stored(cls, run_id: str, header: dict[str, Json], stored: list[Entry]) -> "History":
+        """The run as it stands. A retry takes back the entries `from` an index, and names the outcomes to be `kept`."""
+        entries: list[Entry] = []
+        kept: dict[str, Kept] = {}
+        for entry in stored:
+            if entry.kind == "retry":
+                outcomes = {call: each.entry for call, each in kept.items()}
+                outcomes |= {each.call: each for each in entries[entry.value["from"] :] if each.outcome()}
+                for call in entry.value["unknown"]:
+                    outcomes[call] = outcomes[call]._replace(kind="unknown", value=None)
+                kept = {call: Kept(outcomes[call], digest) for call, digest in entry.value["kept"].items()}
+                del entries[entry.value["from"] :]
+            elif entry.call in kept and entry.outcome():
+                first = kept.pop(entry.call).entry
+                # A call that was not made again keeps its times.
+                is_same = entry.started is None and entry.kind == first.kind
+                entries.append(entry._replace(at=first.at, started=first.started) if is_same else entry)
+            else:
+                entries.append(entry)
+        return cls(run_id, header, entries, stored=stored, kept=kept)
+
+    def has_failed(self) -> bool:
+        return self.has_finished() and self.entries[-1].value == "failed"
 
     def has_finished(self) -> bool:
         last = self.entries[-1] if self.entries else None
@@ -78,12 +117,12 @@ class History:
         """The time during which some process was executing the run, and not waiting for a person's answer."""
         # A process that died could not say what it used, so that is estimated from its entries.
         total = estimate = last = 0.0
-        for entry in self.entries:
+        for entry in self.stored:
             if entry.kind == "opened":
                 total, estimate = total + estimate, 0.0
             elif entry.kind == "closed" and entry.started is not None:
                 estimate = entry.at - entry.started
-            elif entry.kind not in ("approved", "denied"):
+            elif entry.kind not in ("approved", "denied", "retry"):
                 estimate += max(entry.at - last, 0.0)
             last = entry.at
         return total + estimate

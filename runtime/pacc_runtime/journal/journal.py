@@ -79,6 +79,16 @@ class RunLog:
                 insert_decision(connection, self._run, call, decision)
                 return select_decisions(self._database, self._run, call)[call]
 
+    def begin_retry(self, entry: Entry, questions: list[str]) -> None:
+        """Store a retry, and with it free the ids of the questions that it takes back. Their answers stay as events."""
+        with self._connection_lock:
+            self.commit()
+            with self._database.transaction() as connection:
+                insert_entries(connection, self._run, self.stored, [entry])
+                delete = "DELETE FROM decisions WHERE run = ? AND call = ?"
+                connection.executemany(delete, ((self._run, call) for call in questions))
+            self.stored = self.appended = self.stored + 1
+
     def release(self, *, finished: bool) -> None:
         self._lock.release(for_good=finished and self.stored == self.appended)
 
@@ -134,12 +144,12 @@ class Journal:
         except BaseException:
             lock.release()
             raise
-        return RunLog(self.database, run, lock, stored=1 + len(history.entries)), history
+        return RunLog(self.database, run, lock, stored=1 + len(history.stored)), history
 
     def history(self, run_id: str) -> History:
         with self.database.transaction(write=False):
             header, *entries = select_entries(self.database, self._find(run_id))
-        return History(run_id, header.value, entries)
+        return History.from_stored(run_id, header.value, entries)
 
     def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
         """Record answers to calls that wait for one of `reasons`: all of them, or none."""

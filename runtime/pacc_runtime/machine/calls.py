@@ -23,6 +23,7 @@ from pacc_runtime.machine.commands import (
     AskPerson,
     CallModel,
     CallTool,
+    Cause,
     CheckGuardrail,
     Failed,
     Outcome,
@@ -169,7 +170,7 @@ def call_model(call_id: str, request: ModelRequest) -> Routine[Json]:
     outcome: Outcome = yield CallModel(call_id, request)
     _fail_if_spent(outcome)
     if outcome.kind != "returned":
-        raise Failed("model-failed", outcome.message)
+        raise Failed("model-failed", outcome.message, causes=[Cause("model-failed", call_id)])
     return outcome.value
 
 

@@ -4,8 +4,8 @@ A command's id comes from its node, its loop indices and its attempt, so it is t
 Commands and outcomes are never changed. Those that every step makes are not frozen, as that is slower to create.
 """
 
-from collections.abc import Generator
-from typing import Any, Literal, TypeAlias, TypeVar
+from collections.abc import Generator, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import attrs
 
@@ -129,10 +129,24 @@ _T = TypeVar("_T")
 Routine: TypeAlias = Generator[Any, Any, _T]
 
 
-class Failed(Exception):
-    """Raised by a routine to fail the node that it serves."""
+class Cause(NamedTuple):
+    """Where a failure began: its code, and the id of its activation or command."""
 
-    def __init__(self, code: str, message: str, grade: Grade = "failure") -> None:
+    code: str
+    at: str
+
+
+# In place of a code, for an `on_failure` action that a failure has led to.
+CLEANUP = "cleanup"
+
+
+class Failed(Exception):
+    """Raised by a routine to fail the node that it serves. Without `causes`, that node is the cause."""
+
+    def __init__(
+        self, code: str, message: str, grade: Grade = "failure", causes: Sequence[Cause] = ()
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.grade = grade
+        self.causes = causes

@@ -17,7 +17,7 @@ from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, Ir, input_source
 from pacc_runtime.machine import calls, control
 from pacc_runtime.machine.calls import ToolCall
-from pacc_runtime.machine.commands import AskPerson, CheckGuardrail, Failed, Routine
+from pacc_runtime.machine.commands import CLEANUP, AskPerson, Cause, CheckGuardrail, Failed, Routine
 from pacc_runtime.machine.evaluation import Sizes, evaluate, evaluate_all
 from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, Watcher, in_written_order
 from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
@@ -70,6 +70,7 @@ class Execution:
         self._frames: list[Frame] = []
         self._completed_calls: list[tuple[tuple[int, ...], Json]] = []
         self._cleaning_up = embedding.cleanup
+        self._ran_on_failure = False
 
     def routine(self) -> Routine[None]:
         yield from self.run_steps()
@@ -84,7 +85,7 @@ class Execution:
         yield _RunBlock(self, self.ir.on_success, {})
 
     def run_on_failure(self, errors: list[Fault] | None = None) -> Routine[None]:
-        self._cleaning_up = True
+        self._cleaning_up = self._ran_on_failure = True
         errors = [failure.fault for failure in self.failures] if errors is None else errors
         completed = [call for _, call in sorted(self._completed_calls, key=lambda entry: entry[0])]
         failure = {"errors": [error.to_dict() for error in errors], "calls": completed}
@@ -93,6 +94,14 @@ class Execution:
     @property
     def failures(self) -> list[NodeFailure]:
         return [failure for frame in self._frames for failure in in_written_order(frame.failures)]
+
+    def causes(self, *, only_cleanup: bool = False) -> list[Cause]:
+        actions = self.ir.on_failure.nodes if self._ran_on_failure else ()
+        frames = self._frames
+        if only_cleanup:
+            frames = frames[-1:] if self._ran_on_failure else []
+        causes = [cause for frame in frames for failure in frame.failures for cause in failure.causes]
+        return causes + [Cause(CLEANUP, self.prefix + action.id) for action in actions]
 
     def result(self) -> Result:
         errors = tuple(failure.fault for failure in self.failures)

@@ -12,7 +12,7 @@
 A journal stores the number of advances at which a run expired, so the tasks on the agenda and their order are fixed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
 import attrs
@@ -21,7 +21,7 @@ from pacc_runtime.errors import EvaluationError
 from pacc_runtime.events import LoopAdvanced, StepEnded, StepStarted
 from pacc_runtime.ir.nodes import Block, Grade, Ir, Join, Node
 from pacc_runtime.ir.origins import STEP_LOOPS
-from pacc_runtime.machine.commands import Failed
+from pacc_runtime.machine.commands import Cause, Failed
 from pacc_runtime.machine.evaluation import Sizes
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Fault
@@ -33,6 +33,7 @@ class NodeFailure:
     fault: Fault
     grade: Grade
     order: tuple[int, ...]
+    causes: Sequence[Cause] = ()
 
 
 def in_written_order(failures: list[NodeFailure]) -> list[NodeFailure]:
@@ -201,7 +202,8 @@ class Activation:
             events.append(LoopAdvanced(self.step_id or self.id, done, total))
 
     def fail(self, failure: Failed) -> None:
-        self.pass_on([NodeFailure(self.fault(failure.code, str(failure)), failure.grade, self.order)])
+        causes = failure.causes or [Cause(failure.code, self.id)]
+        self.pass_on([NodeFailure(self.fault(failure.code, str(failure)), failure.grade, self.order, causes)])
 
     def fail_with(self, error: EvaluationError) -> None:
         self.fail(Failed(error.code, str(error), "harmless"))

@@ -16,6 +16,7 @@ from pacc_runtime.machine.commands import (
     AskPerson,
     CallModel,
     CallTool,
+    Cause,
     CheckGuardrail,
     Command,
     Failed,
@@ -48,6 +49,9 @@ class Job(Protocol):
 
     def result(self) -> Result:
         """The result so far. Until the routine has returned, the machine replaces its status."""
+
+    def causes(self) -> list[Cause]:
+        """What it failed of, once it has, and the clean-up that followed. A failure that it went on from is none."""
 
 
 class Activity:
@@ -167,6 +171,9 @@ class Machine:
             output=None,
             waiting=tuple(question.waiting() for question in questions),
         )
+
+    def causes(self) -> list[Cause]:
+        return self._job.causes()
 
     # The rest is for jobs and their activities.
 
