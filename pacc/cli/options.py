@@ -31,6 +31,7 @@ from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
+from pacc_runtime.options import NOT_A_URL, is_url
 from pacc_runtime.suggest import suggestion
 
 _PATH, _LOADED = "pacc.config.path", "pacc.config"
@@ -183,8 +184,19 @@ def together(*decorators: _Decorator) -> _Decorator:
     )
 
 
+def _checked_journal(context: click.Context, parameter: click.Parameter, journal: str) -> str:
+    if is_url(journal):
+        raise UsageError(f"`--journal` {NOT_A_URL}")
+    return journal
+
+
 journal_option = click.option(
-    "--journal", default=DEFAULT_JOURNAL, show_default=True, metavar="FILE", help="Where runs are recorded."
+    "--journal",
+    callback=_checked_journal,
+    default=DEFAULT_JOURNAL,
+    show_default=True,
+    metavar="FILE",
+    help="Where runs are recorded.",
 )
 tools_option = click.option(
     "--tools",

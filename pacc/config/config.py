@@ -28,7 +28,7 @@ from pacc.config.tables import (
 )
 from pacc_runtime.errors import UsageError
 from pacc_runtime.models.endpoint import is_http_url
-from pacc_runtime.options import LINE, MODEL_LIMITS, RUN_LIMITS, Kind, count, one_of
+from pacc_runtime.options import LINE, MODEL_LIMITS, NOT_A_URL, RUN_LIMITS, Kind, count, is_url, one_of
 
 if TYPE_CHECKING:
     from pacc.config.servers import ServerEntry
@@ -164,6 +164,8 @@ def _read_config(path: Path) -> Config:
     top = Table(_parse(path), path)
     _refuse_keys(top)
     _refuse_misplaced(top)
+    if is_url(top.values.get("journal")):
+        top.fail("journal", NOT_A_URL)
     values = top.checked(_TOP)
     has_tools = "tools" in values or "mcpServers" in values
     return Config(

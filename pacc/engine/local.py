@@ -30,6 +30,7 @@ from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary, journal_files
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.options import check_journal
 from pacc_runtime.result import Result, cut_short
 from pacc_runtime.threads import finish_in_thread
 from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
@@ -41,6 +42,7 @@ class LocalStore:
     """A `RunStore`. With no path, new runs stay in memory, and stored ones are looked for in the default journal."""
 
     def __init__(self, path: StrPath | None) -> None:
+        check_journal(path)
         self._path = path
         self._journal: Journal | None = None
 

@@ -8,7 +8,7 @@ from pacc.engine.models import ModelSource
 from pacc.engine.temporal.settings import Temporal
 from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.events import Observer
-from pacc_runtime.options import FUNCTION, PATH, RUN_LIMITS, Kind, check_kinds, number
+from pacc_runtime.options import FUNCTION, PATH, RUN_LIMITS, Kind, check_journal, check_kinds, number
 from pacc_runtime.suggest import suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -57,6 +57,7 @@ class RunOptions(ResumeOptions, total=False):
 
 
 def check_options(options: Mapping[str, Any], known: Mapping[str, object]) -> None:
+    check_journal(options.get("journal"))
     for name, value in options.items():
         if name not in known:
             raise TypeError(f"There is no option `{name}`.{suggestion(name, known)}")

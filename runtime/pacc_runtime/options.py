@@ -5,6 +5,7 @@ words only its own error. Numbers are checked by exact type, since Python takes 
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -59,6 +60,23 @@ RUN_LIMITS = {
     "max_in_flight": count(1),
 }
 MODEL_LIMITS = {"timeout": SECONDS, "retries": count(0)}
+
+
+# A `Path` keeps one slash of the two. A scheme of one letter is a drive.
+_URL = re.compile(r"(?i)\s*(file:|sqlite:|[a-z][\w+.:-]+:/)|.{2,}://")
+# Continues "`journal`". It does not quote the URL, which may hold a password.
+NOT_A_URL = "must be the path of an SQLite file, not a URL. To keep runs on a server, use Temporal."
+
+
+def is_url(value: object) -> bool:
+    return (
+        _URL.match(os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)) is not None
+    )
+
+
+def check_journal(journal: object) -> None:
+    if is_url(journal):
+        raise OptionError(["journal"], NOT_A_URL)
 
 
 def check_kinds(options: Mapping[str, Any], kinds: Mapping[str, Kind], engine: str | None = None) -> None:

@@ -3,15 +3,16 @@ import random
 import sqlite3
 import stat
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import pytest
 
 import pacc
 import pacc.events
-from pacc import JournalError, tool
+from pacc import JournalError, UsageError, tool
 from pacc_runtime.journal.journal import Journal
 from pacc_runtime.journal.sqlite import Database
-from support.durability import crash_image, events, outcome, query
+from support.durability import Script, crash_image, events, outcome, query
 
 PLAN = "step a = pay(amount: 1) step b = pay(amount: 2) step c = pay(amount: 3)"
 
@@ -257,3 +258,43 @@ def test_a_lack_of_file_descriptors_is_named_wherever_it_strikes(journal, exists
                 os.close(taken.pop())
     assert 4 <= len(messages) < 10
     assert all("run out of file descriptors" in message for message in messages)
+
+
+URL = "postgresql://app:secret@127.0.0.1:1/pacc"
+
+
+@pytest.mark.parametrize(
+    "url", [URL, Path(URL), f"jdbc:{URL}", f" {URL}", "sqlite:///runs.db", "file:runs.db"]
+)
+def test_a_url_is_refused_as_a_journal(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for attempt in (
+        lambda: pacc.run("step a = 1", journal=url),
+        lambda: pacc.resume("r", journal=url),
+        lambda: pacc.runs(journal=url),
+        lambda: pacc.replay("r", journal=url),
+        lambda: pacc.export("r", "r.json", journal=url),
+        lambda: pacc.approve("r", "a:approval", journal=url),
+        lambda: pacc.delete_runs("r", journal=url),
+        lambda: pacc.Agent(model=Script("{}"), tools=[]).run("Do it.", journal=url),
+    ):
+        with pytest.raises(UsageError, match="not a URL") as refusal:
+            attempt()
+        assert "secret" not in str(refusal.value)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("words", ["run p.plan", "runs", "plans", "show r", "resume r", "report r -o r.html"])
+def test_a_url_is_refused_as_a_flag_and_in_the_configuration(cli, words):
+    (cli.folder / "p.plan").write_text("step a = 1")
+    flagged = cli(*words.split(), "--journal", URL)
+    (cli.folder / "pacc.toml").write_text(f'journal = "{URL}"')
+    for done in (flagged, cli(*words.split())):
+        assert (done.status, "not a URL" in done.err, "secret" in done.out + done.err) == (2, True, False)
+    assert {path.name for path in cli.folder.iterdir()} == {"p.plan", "pacc.toml"}
+
+
+def test_a_file_name_may_have_a_colon(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pacc.run("step a = 1", journal="runs-12:30.db", run_id="r")
+    assert pacc.replay("r", journal="runs-12:30.db").output == 1
