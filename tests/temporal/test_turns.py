@@ -9,7 +9,7 @@ from pacc.engine.header import Header
 from pacc.engine.prepare import prepare_plan
 from pacc_runtime.drivers.temporal.codec import Codec
 from pacc_runtime.drivers.temporal.machines import MAX_IN_FLIGHT, MachineCache
-from pacc_runtime.drivers.temporal.messages import LogEntry
+from pacc_runtime.drivers.temporal.messages import LogEntry, with_digest
 
 
 @pacc.tool(effect="read", retries=1)
@@ -139,3 +139,28 @@ def test_a_decision_counts_only_if_it_answers_an_open_question(decision):
     first, second = (outcome("a:approval", kind, is_decision=True) for kind in ("approved", "denied"))
     assert [call.id for call in run.turn(first, second)["calls"]] == ["a"]
     assert run.turn(outcome("a", is_decision=True))["state"] == "running"
+
+
+def test_a_machine_that_makes_other_calls_than_were_started_starts_nothing():
+    plan = "step all = for n in {} {{ step e = narrow(n: n) }}"
+    digests = Run(plan.format([1, 2, 3])).turn()["digests"]
+    first, second = digests
+    ended = LogEntry(first, with_digest(digests[first], outcome(first).outcome), 0)
+
+    def rebuilt(items, *entries):
+        run = Run(plan.format(items), moves=True)
+        run.in_flight, run.past["digests"] = [first, second], digests
+        return run.turn(*entries)
+
+    assert len(rebuilt([1, 2, 3], ended)["calls"]) == 1
+    for items, call in (([0, 2, 3], first), ([1, 3, 2], second)):
+        with pytest.raises(pacc.JournalError, match=f"record of `{call}` is of another call"):
+            rebuilt(items, ended)
+
+
+def test_an_answer_about_other_arguments_leaves_the_question_open():
+    run = Run("step a = pay()")
+    run.turn()
+    answer = with_digest("0" * 16, outcome("a:approval", "approved").outcome)
+
+    assert run.turn(LogEntry("a:approval", answer, 0, is_decision=True))["state"] == "waiting"

@@ -16,7 +16,7 @@ from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
 from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, outcome_to_json
 from pacc_runtime.drivers.temporal.machines import LogReader
-from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd
+from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd, with_digest
 from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting
@@ -144,6 +144,8 @@ class Follower:
             raise UsageError(
                 "That is too large for a decision, which may take 1 MiB when compressed."
             ) from None
+        if (question := self.mirror.machine.command(call)) is not None:
+            encoded = with_digest(self.mirror.reader.digests.of(question), encoded)
         await self.remote.decide(call, encoded)
 
     def result(self) -> Result:

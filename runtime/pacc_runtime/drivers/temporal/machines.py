@@ -18,6 +18,7 @@ from typing import assert_never
 from pacc_runtime.decisions import is_answer
 from pacc_runtime.drivers import policy
 from pacc_runtime.drivers.policy import Answer, Ask, CallCommand, Dispatcher, Wait
+from pacc_runtime.drivers.replay import other_call_error
 from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, without_value
 from pacc_runtime.drivers.temporal.messages import (
     CallStart,
@@ -28,8 +29,11 @@ from pacc_runtime.drivers.temporal.messages import (
     Turn,
     TurnRequest,
     command_to_json,
+    split_digest,
+    with_digest,
 )
 from pacc_runtime.errors import JournalError
+from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.tools.results import ResultError, to_result
@@ -55,6 +59,7 @@ class LogReader:
         on_outcome: Callable[[Command, Outcome, LogEntry], None] | None = None,
     ) -> None:
         self.machine = machine
+        self.digests = CallDigests(machine.format)
         self.backlog: deque[LogEntry] = deque()
         # After how many advances the machine expires, and why.
         self.expiry: tuple[int, str] | None = None
@@ -99,23 +104,31 @@ class LogReader:
 
     def _deliver(self, entry: LogEntry) -> list[Command]:
         command = self.machine.command(entry.call)
+        digest, encoded = split_digest(entry.outcome)
         if entry.is_decision:
-            outcome = _decision(entry.outcome, command) if isinstance(command, AskPerson) else None
-            if command is None or outcome is None:
+            outcome = _decision(encoded, command) if isinstance(command, AskPerson) else None
+            # An answer about other arguments leaves the question open.
+            if command is None or outcome is None or not self.digests.matches(command, digest):
                 return []
         elif command is None:
-            raise JournalError(
-                f"The record of the run does not fit its program at the call `{entry.call}`, so it cannot safely "
-                "go on. Use the version of pacc that the run began with."
-            )
+            raise _misfit(entry.call)
+        elif not self.digests.matches(command, digest):
+            raise other_call_error(command)
         else:
-            outcome = Outcome(*self._codec.unpack(entry.outcome))
+            outcome = Outcome(*self._codec.unpack(encoded))
         if found := outcome.detail("found"):
             outcome = Outcome(outcome.kind, None, outcome.message)
             self._found = Outcome(*found), entry
         if self._on_outcome is not None:
             self._on_outcome(command, outcome, entry)
         return self.machine.deliver(entry.call, outcome)
+
+
+def _misfit(call_id: str) -> JournalError:
+    return JournalError(
+        f"The record of the run does not fit its program at the call `{call_id}`, so it cannot safely "
+        "go on. Use the version of pacc that the run began with."
+    )
 
 
 def _decision(encoded: Encoded, question: AskPerson) -> Outcome | None:
@@ -177,6 +190,8 @@ class _CachedRun:
         self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
         # By id. A command is None until a rebuilt machine has caught up with the log.
         self._in_flight: dict[str, CallCommand | None] = dict.fromkeys(past["in_flight"])
+        # The digests of calls that an earlier machine started, until this one has been compared with them.
+        self._started_as = dict(past.get("digests", {}))
         self._dispatcher = Dispatcher(self._limit, None)
         self._issued: deque[Command] = deque()
         self._backing_off: dict[str, CallCommand] = {}
@@ -216,7 +231,7 @@ class _CachedRun:
                     # A client finds the questions with a machine of its own, and answers by a signal.
                     continue
                 case Answer(call, outcome):
-                    turn["outcomes"][call.id] = without_value(outcome.kind, outcome.message)
+                    self._answer(call, without_value(outcome.kind, outcome.message), turn)
                 case Wait(call, seconds):
                     self._backing_off[call.id] = call
                     turn["back_offs"][call.id] = seconds
@@ -227,20 +242,36 @@ class _CachedRun:
             room -= _BYTES_PER_ITEM + self._start(admitted, turn)
         return room > 0
 
+    def _answer(self, call: Command, outcome: Encoded, turn: Turn) -> None:
+        turn["outcomes"][call.id] = with_digest(self._reader.digests.of(call), outcome)
+
     def _start(self, call: CallCommand, turn: Turn) -> int:
         """Returns the bytes that it takes."""
         self._in_flight[call.id] = call
         try:
             command = self._codec.pack(command_to_json(call))
         except TooLarge as error:
-            turn["outcomes"][call.id] = without_value("refused", f"Its input {error}")
+            self._answer(call, without_value("refused", f"Its input {error}"), turn)
             return 0
         turn["calls"].append(
             CallStart(call.id, _tool_of(call), policy.is_repeatable(call), policy.is_cleanup(call), command)
         )
+        if digest := self._reader.digests.of(call):
+            turn.setdefault("digests", {})[call.id] = digest
         return len(command)
 
+    def _check_calls_in_flight(self) -> None:
+        """Before anything starts: a write that is in flight under one id must not start again under another."""
+        while self._started_as:
+            call_id, digest = self._started_as.popitem()
+            if call_id in self._in_flight:
+                if (command := self._reader.machine.command(call_id)) is None:
+                    raise _misfit(call_id)
+                if not self._reader.digests.matches(command, digest):
+                    raise other_call_error(command)
+
     def _refresh(self) -> None:
+        self._check_calls_in_flight()
         self._dispatcher, self._is_stale = Dispatcher(self._limit, self._dispatcher.spent), False
         self._issued.clear()
         self._backing_off.clear()

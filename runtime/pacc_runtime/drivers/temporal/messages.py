@@ -34,6 +34,7 @@ class LogEntry(NamedTuple):
     """An entry of the log. Times are seconds since the epoch."""
 
     call: str
+    # From format 2, with its call's digest (see `with_digest`).
     outcome: Encoded
     at: float
     started: float | None = None
@@ -98,6 +99,8 @@ class Rebuild(TypedDict):
     header: Encoded
     segments: list[Segment]
     in_flight: list[str]
+    # Of the calls in flight, as they were started.
+    digests: NotRequired[dict[str, str]]
     max_in_flight: int
 
 
@@ -120,6 +123,8 @@ class Turn(TypedDict):
     ticket: str
     state: State
     calls: list[CallStart]
+    # Of those calls, by id. Format 1 has none.
+    digests: NotRequired[dict[str, str]]
     # Seconds, by call.
     back_offs: dict[str, float]
     # Of calls that are not made.
@@ -147,6 +152,19 @@ class RunEnd(TypedDict):
     log: Page | None
     # Where and why the machine was stopped, if time ran out while it was computing.
     expiry: NotRequired[tuple[int, str]]
+
+
+def with_digest(digest: str, outcome: Encoded) -> Encoded:
+    """In front of the outcome, as in a journal, so that an entry has the same fields in every format."""
+    return f"@{digest} {outcome}" if digest else outcome
+
+
+def split_digest(logged: Encoded) -> tuple[str, Encoded]:
+    # A signal can hold anything.
+    if not (isinstance(logged, str) and logged.startswith("@")):
+        return "", logged
+    digest, _, outcome = logged[1:].partition(" ")
+    return digest, outcome
 
 
 def command_to_json(call: CallCommand) -> dict[str, Json]:

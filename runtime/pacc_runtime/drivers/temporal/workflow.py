@@ -45,6 +45,7 @@ from pacc_runtime.drivers.temporal.messages import (
     Start,
     Turn,
     TurnRequest,
+    with_digest,
 )
 from pacc_runtime.values import Json
 
@@ -195,6 +196,7 @@ class RunWorkflow:
                     header=self._run["header"],
                     segments=self._log.segments,
                     in_flight=list(self._in_flight.calls),
+                    digests=dict(self._in_flight.digests),
                     max_in_flight=self._run["max_in_flight"],
                 )
             self._cache_key, self._fed, self._due = None, len(entries), []
@@ -215,6 +217,7 @@ class RunWorkflow:
         return None
 
     def _follow(self, turn: Turn) -> None:
+        self._in_flight.digests |= turn.get("digests", {})
         for call in turn["calls"]:
             self._in_flight.start(CallStart._make(call))
         for call_id, seconds in turn["back_offs"].items():
@@ -350,6 +353,7 @@ class _CallsInFlight:
 
     def __init__(self, run: Run, on_outcome: Callable[[LogEntry], None]) -> None:
         self.calls: dict[str, tuple[CallStart, asyncio.Task[None]]] = {}
+        self.digests: dict[str, str] = {}
         self._run = run
         self._on_outcome = on_outcome
         # Why calls were given up.
@@ -379,6 +383,7 @@ class _CallsInFlight:
             started = None
         self._interrupted.discard(call.id)
         del self.calls[call.id]
+        outcome = with_digest(self.digests.pop(call.id, ""), outcome)
         self._on_outcome(LogEntry(call.id, outcome, round(workflow.time(), 3), started))
 
     async def _outcome(self, call: CallStart) -> tuple[Encoded, float | None]:
