@@ -75,9 +75,9 @@ class LocalStore:
             machine: Machine | None = None
             stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
             header = Header.of(history)
-            retry = plan_retry(header.machine(), history) if retry_failed and history.has_failed() else None
+            retry = plan_retry(header.machine, history) if retry_failed and history.has_failed() else None
             if retry is not None:
-                history = History.from_stored(run_id, history.header, [*history.stored, retry.entry])
+                history = history.after(retry.entry)
                 header = attrs.evolve(header, warnings=(*header.warnings, *retry.warnings))
             machine = header.machine()
             restore(machine, history)
@@ -214,7 +214,7 @@ class LocalSession:
             return False
         try:
             history = self.store.history(self.run_id)
-            return history.has_failed() and bool(plan_retry(self.header.machine(), history))
+            return history.has_failed() and bool(plan_retry(self.header.machine, history))
         except (NotRetried, JournalError):
             return False
 

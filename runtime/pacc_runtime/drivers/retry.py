@@ -1,8 +1,8 @@
 """Takes a failed run on from its failures.
 
 The machine knows nothing of retries. A `retry` entry winds the run's history back to the first call that is tried
-again, and lists the later outcomes that are kept. The driver gives each of those to the machine when its call is issued
-again. So a completed call stays, even one that a loop started only because a failed item had made room.
+again, and lists the later outcomes that are kept. Most go straight back into the history. The driver hands over each of
+the others when its call is issued again, such as one that a loop started only because a failed item had made room.
 
 | A failure that ended the run                 | On a retry                                                       |
 |----------------------------------------------|------------------------------------------------------------------|
@@ -19,12 +19,12 @@ goes for a spent budget, which clean-up alone is outside of.
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 
 from pacc_runtime.drivers.policy import is_repeatable
-from pacc_runtime.drivers.replay import RecordedCall, recorded_calls
+from pacc_runtime.drivers.replay import RecordedCall, drain, recorded_calls, restore
 from pacc_runtime.drivers.write_ahead import is_write
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.digests import CallDigests
@@ -52,8 +52,9 @@ class Retry:
     warnings: list[Fault]
 
 
-def plan_retry(machine: Machine, history: History) -> Retry:
-    """For a new machine, and the history of a failed run. It changes nothing, and may raise NotRetried."""
+def plan_retry(new_machine: Callable[[], Machine], history: History) -> Retry:
+    """For the history of a failed run. It changes nothing, and may raise NotRetried."""
+    machine = new_machine()
     run = _FailedRun(recorded_calls(machine, history), machine.causes())
     least_depth, obstacle = run.obstacle()
     if spent := next((error for error in machine.result().errors if error.code == "budget"), None):
@@ -83,8 +84,26 @@ def plan_retry(machine: Machine, history: History) -> Retry:
     if depth:
         reason = obstacle or run.why_nothing_to_retry()
         warnings.append(Fault("cleanup-retried", f"Only the run's clean-up was tried again: {reason}"))
-    entry = Entry("retry", time.time(), value={"from": start, "kept": kept, "unknown": sorted(doubted)})
+    value = {"from": start, "kept": kept, "unknown": sorted(doubted), "restored": []}
+    entry = Entry("retry", time.time(), value=value)
+    value["restored"] = _reachable(new_machine(), history.after(entry))
     return Retry(entry, [each.call for each in later if each.kind == "question"], warnings)
+
+
+def _reachable(machine: Machine, history: History) -> list[str]:
+    """The kept outcomes that the machine can take before any call is made again, in an order that it can."""
+    restore(machine, history)
+    outcomes, reached = KeptOutcomes(history), []
+    for call, kept in history.kept.items():
+        drain(machine)
+        if (
+            (command := machine.command(call))
+            and (outcome := outcomes.take(command))
+            and outcome == kept.entry.outcome()
+        ):
+            machine.deliver(call, outcome)
+            reached.append(call)
+    return reached
 
 
 class KeptOutcomes:
@@ -163,7 +182,8 @@ class _FailedRun:
         return _kind(question) if question else None
 
     def _has_written(self, call: RecordedCall) -> bool:
-        did_nothing = _kind(call) in ("refused", "spent") or self._settlement(call) == "approved"
+        settlement = self._settlement(call)
+        did_nothing = settlement == "approved" if settlement else _kind(call) in ("refused", "spent")
         return is_write(call.command) and not did_nothing
 
 

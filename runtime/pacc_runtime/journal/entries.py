@@ -76,6 +76,7 @@ class History:
                     outcomes[call] = outcomes[call]._replace(kind="unknown", value=None)
                 kept = {call: Kept(outcomes[call], digest) for call, digest in entry.value["kept"].items()}
                 del entries[entry.value["from"] :]
+                entries += (kept.pop(call).entry for call in entry.value["restored"])
             elif entry.call in kept and entry.outcome():
                 first = kept.pop(entry.call).entry
                 # A call that was not made again keeps its times.
@@ -84,6 +85,9 @@ class History:
             else:
                 entries.append(entry)
         return cls(run_id, header, entries, stored=stored, kept=kept)
+
+    def after(self, retry: Entry) -> "History":
+        return self.from_stored(self.run_id, self.header, [*self.stored, retry])
 
     def has_failed(self) -> bool:
         return self.has_finished() and self.entries[-1].value == "failed"
