@@ -43,7 +43,9 @@ def behind_a_gateway(app):
             elif os.path.exists(f"{sys.argv[2]}.status"):
                 with open(f"{sys.argv[2]}.status") as file:
                     status = int(file.read())
-        await (PlainTextResponse("No.", status) if status else app)(scope, receive, send)
+        await (PlainTextResponse("No.", status, {"Retry-After": "7200"}) if status else app)(
+            scope, receive, send
+        )
 
     return gateway
 

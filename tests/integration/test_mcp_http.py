@@ -101,6 +101,15 @@ def test_only_a_call_that_cannot_have_happened_is_a_refusal(shop):
     assert (pacc.run(program).output, shop.orders()) == ({"result": 2}, ["2"])
 
 
+@pytest.mark.parametrize("status", ["429", "503"])
+def test_retry_after_is_passed_on(cli, shop, status):
+    cli.write("c.toml", "tools = ['mcp.json']\noverrides.order = {retries = 1, idempotent = true}")
+    program = pacc.compile("step o = order(count: 2)", tools=load_tools(["c.toml"]))
+    Path("orders.status").write_text(status)
+    result = pacc.run(program)
+    assert "a pause of more than an hour" in (*result.errors, *result.waiting)[0].message
+
+
 def test_a_slow_write_times_out_as_unknown(cli, shop):
     cli.write("c.toml", "tools = ['mcp.json']\noverrides.order.timeout = 1")
     (waiting,) = pacc.run("step o = order(count: 1, seconds: 300)", tools=["c.toml"]).waiting

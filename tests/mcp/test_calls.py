@@ -94,7 +94,7 @@ def test_a_death_leaves_a_write_unknown_and_the_next_call_starts_the_server_agai
     (waiting,) = pacc.run(plan("charge", then="die"), tools=tools).waiting
     assert (waiting.reason, calls()) == ("unknown-outcome", 1)
     assert "Out of luck with ${SHOP_TOKEN} (It exited with status 1.)" in waiting.message
-    assert pacc.run(plan("put", then="die"), tools=tools).status == "failed"
+    assert pacc.run(plan("put", then="die"), tools=tools).status == "waiting"
     assert pacc.run(plan("pid"), tools=tools).output not in (before, None)
 
 

@@ -285,3 +285,19 @@ def test_a_write_whose_answer_is_lost_waits_for_a_person(server, tmp_path):
     assert [waiting.reason for waiting in result.waiting] == ["unknown-outcome"]
     (request,) = server.requests
     assert len(request.headers["idempotency-key"]) == 32
+
+
+@pytest.mark.parametrize(
+    "method, status, error, header, seconds",
+    [
+        ("get", 503, ToolError, "12", 12),
+        ("post", 429, ToolError, "Wed, 21 Oct 2015 07:28:00 GMT", 0),
+        ("put", 503, HttpError, "3", 3),
+        ("get", 429, ToolError, "soon", None),
+    ],
+)
+def test_retry_after_is_passed_on(server, method, status, error, header, seconds):
+    server.routes["/busy"] = status, {"Retry-After": header}, b""
+    with pytest.raises(error) as caught:
+        call(server, method, f"{server.url}/busy")
+    assert caught.value.retry_after == seconds
