@@ -194,19 +194,23 @@ class LocalSession:
                 f"{error} The run stopped after {counted(calls, 'tool call')}. "
                 f"Continue it with `pacc.resume({header.run_id!r}, journal={journal!r})`.",
             )
-            notify(live.observer, RunEnded(attrs.evolve(so_far, status="cancelled", output=None)))
+            notify(live.observer, RunEnded(error.result))
             raise
         except BaseException:
             notify(live.observer, RunEnded(Result(run_id=header.run_id, status="cancelled")))
+            if self.machine.finished:
+                # Cancelled as it closed. A resume only gives the result again, and stores no plans.
+                await self.store.save_plans(header, header.present(self.machine.result()))
             raise
+        else:
+            try:
+                await self.store.save_plans(header, result)
+            finally:
+                notify(live.observer, RunEnded(result))
+            return result
         finally:
             with anyio.CancelScope(shield=True):
                 await launch.models.aclose()
-        try:
-            await self.store.save_plans(header, result)
-        finally:
-            notify(live.observer, RunEnded(result))
-        return result
 
     def can_retry(self) -> bool:
         """Whether the run has failed in a way that `retry_failed` takes on."""

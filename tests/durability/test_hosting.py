@@ -1,6 +1,7 @@
 """A run inside someone's process: on their event loop, beside their other work, and with their observers."""
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -130,6 +131,23 @@ def test_cancelling_during_any_use_of_the_journal_leaks_no_lock_and_loses_no_out
         if busy.uses < use:
             break
     assert 4 < use < 49
+
+
+def test_an_agent_that_is_cancelled_as_it_ends_still_stores_its_plan(journal):
+    agent = pacc.Agent(model=ScriptedModel([SUM]), form="plan", verify="off")
+
+    async def main():
+        def cancel_at_the_end(event):
+            if isinstance(event, events.StepEnded) and event.path == "total":
+                task.cancel()
+
+        task = asyncio.create_task(agent.run_async("Add.", journal=journal, on_event=cancel_at_the_end))
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+    asyncio.run(main())
+    with contextlib.closing(Journal(journal)) as stored:
+        assert [plan.status for plan in stored.plans.plans()] == ["completed"]
 
 
 def test_an_async_observer_gets_what_a_sync_one_does_before_the_run_returns(run, journal):
