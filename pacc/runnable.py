@@ -107,7 +107,7 @@ def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) ->
         name = call.tool.name
         if call.tool.approval:
             yield from seek_approval(call.question("approval", f"`{name}` needs approval."))
-        embedding = Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup, model)
+        embedding = Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup, model, site=call.site)
         job = nested[name].job(call.arguments, embedding)
         yield from job.routine()
         result = job.result()

@@ -1,23 +1,38 @@
 """The commands that run nothing: `pacc check`, `compile`, `tools`, `explain` and `graph`."""
 
+import os
+from typing import Any
+
 import click
 
 from pacc.analysis.explanation import explanation_of, plain_words
 from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.output import Console, show_diagnostics
+from pacc.engine.options import DEFAULT_JOURNAL
 from pacc.engine.prepare import as_fault
+from pacc.engine.temporal.settings import Temporal
 from pacc.program import catalogue_of
 from pacc.runnable import RunnablePlan
 from pacc.toolsources.catalogue import nested_in, parts_of
+from pacc_runtime.errors import UsageError
 from pacc_runtime.tools.spec import ToolSpec, signature_text
 
 
 @options.command("check")
-@click.argument("plan")
+@click.argument("plan", required=False)
+@click.option("--waiting", is_flag=True, help="Check the unfinished runs against the tools, and no plan.")
 @options.tools_option
-def check_command(console: Console, plan: str, tools: tuple[str, ...]) -> None:
-    """Report a plan's faults, and run nothing."""
+@options.journal_option
+@options.engine_options
+def check_command(
+    console: Console, plan: str | None, waiting: bool, tools: tuple[str, ...], journal: str, **given: Any
+) -> int:
+    """Report a plan's faults, or the runs that the tools could not finish. Nothing is run."""
+    if waiting == (plan is not None):
+        raise UsageError("Give either a PLAN or `--waiting`.")
+    if plan is None:
+        return _check_waiting(console, tools, journal, options.take_engine(given))
     compiled, _ = parts_of(options.compile_argument(plan, tools))
     if console.wants_json:
         console.answer_json({"errors": [], "warnings": [as_fault(w).to_dict() for w in compiled.warnings]})
@@ -28,6 +43,29 @@ def check_command(console: Console, plan: str, tools: tuple[str, ...]) -> None:
             if compiled.warnings
             else "No errors."
         )
+    return 0
+
+
+def _check_waiting(console: Console, tools: tuple[str, ...], journal: str, engine: Temporal | None) -> int:
+    from pacc.engine.waiting import check_waiting
+
+    if engine is None and journal != DEFAULT_JOURNAL and not os.path.exists(journal):
+        raise UsageError(f"There is no journal at `{journal}`.")
+    checked = check_waiting(catalogue_of(tools) if tools else None, journal, engine)
+    stranded = [each for each in checked if not each.fits]
+    if console.wants_json:
+        console.answer_json({"runs": [each.to_dict() for each in checked]})
+    else:
+        for each in stranded:
+            reasons = [each.error] if each.error else map(str, each.differences)
+            console.answer("\n  ".join([f"{each.run_id} ({each.status})", *reasons]))
+        unfinished = counted(len(checked), "unfinished run")
+        console.note(
+            f"Of {unfinished}, the tools could not finish {len(stranded)}."
+            if stranded
+            else f"Checked {unfinished}. The tools fit."
+        )
+    return 1 if stranded else 0
 
 
 @options.command("compile")

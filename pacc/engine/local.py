@@ -11,14 +11,11 @@ import anyio
 import attrs
 
 from pacc.analysis.phrases import counted
-from pacc.diagnostics import Diagnostic, PlanError
 from pacc.engine.header import Header
 from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, StrPath
-from pacc.engine.prepare import Launch, missing_models, models_of, working_folder
-from pacc.program import Tools, catalogue_of
-from pacc.runnable import real_tools
-from pacc.toolsources.catalogue import Catalogue, resources_of
-from pacc.toolsources.loader import load_tools
+from pacc.engine.prepare import Launch, prepare_resume
+from pacc.program import Tools
+from pacc.toolsources.catalogue import resources_of
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
@@ -33,7 +30,6 @@ from pacc_runtime.machine.machine import Machine
 from pacc_runtime.options import check_journal
 from pacc_runtime.result import Result, cut_short
 from pacc_runtime.threads import finish_in_thread
-from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
 
 _log = logging.getLogger("pacc")
 
@@ -85,19 +81,13 @@ class LocalStore:
                 drain(machine)
                 yield LocalSession(self, header, machine, options, None)
                 return
-            header = attrs.evolve(header, workdir=working_folder(options.get("workdir") or header.workdir))
-            catalogue = load_tools(header.tool_sources) if tools is None else catalogue_of(tools)
-            _check_same_tools(header, catalogue)
-            models = models_of(options, catalogue)
-            models.restore(header.models)
-            if missing := missing_models(header.runnable, models):
-                raise PlanError(Diagnostic("no-model", models.absence(name)) for name in missing)
+            # A retry asks its questions afresh.
+            decisions = log.decisions() if retry is None else {}
+            launch = prepare_resume(header, history, decisions, tools, options)
             if retry is not None:
                 log.begin_retry(retry.entry, retry.questions)
             log.append(Entry("opened", time.time()))
-            yield LocalSession(
-                self, header, machine, options, Launch(header, catalogue, models), log, history
-            )
+            yield LocalSession(self, launch.header, machine, options, launch, log, history)
 
     def runs(self) -> list[RunSummary]:
         return self._open().runs() if os.path.exists(self._path or DEFAULT_JOURNAL) else []
@@ -225,26 +215,3 @@ class LocalSession:
     def stop(self) -> None:
         if self._driver is not None:
             self._driver.stop()
-
-
-def _check_same_tools(header: Header, catalogue: Catalogue) -> None:
-    available = resources_of(catalogue).tools
-    for name, stored in real_tools(header.runnable).items():
-        if name not in available:
-            raise UsageError(
-                f"The run `{header.run_id}` needs the tool `{name}`, which is not loaded. "
-                "Pass the tools that it began with."
-            )
-        if changed := _changes(stored, available[name].spec):
-            raise UsageError(
-                f"The tool `{name}` has changed since the run `{header.run_id}` began, in its {' and '.join(changed)}. "
-                "Restore the tool, or start a new run."
-            )
-
-
-def _changes(stored: ToolSpec, current: ToolSpec) -> list[str]:
-    return [
-        field.replace("_", " ")
-        for field in FIXED_AT_START
-        if getattr(stored, field) != getattr(current, field)
-    ]

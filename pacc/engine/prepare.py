@@ -12,12 +12,15 @@ from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.header import Header
 from pacc.engine.models import Models
 from pacc.engine.options import ResumeOptions, RunOptions, StrPath
-from pacc.program import Program
+from pacc.program import Program, Tools, catalogue_of
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources_of
+from pacc.toolsources.loader import load_tools
 from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.journal.entries import History
+from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.machine.machine import Budget
 from pacc_runtime.result import Fault
 from pacc_runtime.schemas import describe_type, schema_faults, with_integers
@@ -83,6 +86,37 @@ def prepare(
         catalogue=tuple(catalogue.specs.values()),
         models=models.settings(),
     )
+    return Launch(header, catalogue, models)
+
+
+def prepare_resume(
+    header: Header, history: History, decisions: Mapping[str, Outcome], tools: Tools, options: ResumeOptions
+) -> Launch:
+    """A run needs only the tools, models and folder that it can still use."""
+    from pacc.engine.deploys import differences, fits_from_start, folder_user, refusal, remaining_after
+
+    if workdir := options.get("workdir"):
+        header = attrs.evolve(header, workdir=working_folder(workdir))
+    catalogue = load_tools(header.tool_sources) if tools is None else catalogue_of(tools)
+    available, models = resources_of(catalogue).tools, models_of(options, catalogue)
+    models.restore(header.models)
+    has_folder = header.workdir.is_dir()
+    # Finding out what is left takes another replay, which a run that has all that it began with is spared.
+    if not has_folder or missing_models(header.runnable, models) or not fits_from_start(header, available):
+        remaining = remaining_after(header, history, decisions)
+        if found := differences(remaining, available):
+            raise refusal(
+                f"These tools cannot finish the run `{header.run_id}`.",
+                found,
+                "The run is as it was: resume it with tools that fit, such as those that it began with.",
+            )
+        if missing := [name for name in remaining.models if models.find(name) is None]:
+            raise PlanError(Diagnostic("no-model", models.absence(name)) for name in missing)
+        if not has_folder and (name := folder_user(remaining, available)):
+            raise UsageError(
+                f"The run's working folder `{header.workdir}` does not exist, and the tool `{name}` is given it. "
+                "Name another with `--workdir` (in Python, `workdir=`)."
+            )
     return Launch(header, catalogue, models)
 
 

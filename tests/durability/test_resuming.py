@@ -48,11 +48,8 @@ def test_what_was_approved_is_not_generated_again(journal, asking, paid):
     "change, named",
     [
         ({"effect": "read"}, "effect"),
-        ({"idempotent": True}, "idempotent"),
-        ({"approval": False}, "approval"),
-        ({"input_schema": {"type": "object"}}, "input schema"),
-        ({"output_schema": {"type": "string"}}, "output schema"),
-        ({"guardrails": [RegexGuardrail("x")]}, "guardrails"),
+        ({"output_schema": {"type": "string"}}, "the result"),
+        ({"guardrails": [RegexGuardrail("x")]}, "guardrail"),
         ({"name": "other"}, "is not loaded"),
     ],
 )

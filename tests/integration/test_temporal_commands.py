@@ -165,29 +165,43 @@ def test_a_worker_that_lacks_a_tool_or_has_another_turns_the_run_away(engine, tm
     def double(n: int) -> int: ...
 
     where = {"workdir": tmp_path, "engine": engine, "run_id": "turned-away"}
-    with pytest.raises(pacc.UsageError, match=r"lacks the tool `triple`.*Nothing has run"):
+    with pytest.raises(pacc.UsageError, match=r"needs the tool `triple`.*Nothing has run"):
         pacc.run("step = triple(n: 1)", tools=[triple], **where)
-    with pytest.raises(pacc.UsageError, match="`double` that differs from the run's in its effect"):
+    with pytest.raises(pacc.UsageError, match="`double`, `effect` was `read`, and is now `pure`"):
         pacc.run("step = double(n: 1)", tools=[double], **where)
 
     assert pacc.run("step = double(n: 1)", tools=[TOOLS], **where).output == 2
 
 
-def test_a_write_that_changed_meanwhile_fails_and_is_not_unknown(cli, cluster):
-    (old,) = cluster.start_workers(1, "changing", "--tools", TOOLS)
-    engine = engine_of(cluster, "changing")
-    waiting = pacc.run('step = publish(name: "a")', tools=[TOOLS], workdir=cli.folder, engine=engine)
-    old.terminate()
-    old.wait(60)
-    changed = cli.write("changed.py", TOOLS.read_text().replace("publish(name: str", "publish(name: int"))
-    cluster.start_workers(1, "changing", "--tools", cli.folder / changed)
+def test_a_run_waits_for_a_worker_that_fits(cli, cluster):
+    def deploy(old, name, signature):
+        old.terminate()
+        old.wait(60)
+        changed = cli.write(name, TOOLS.read_text().replace("publish(name: str", signature))
+        return cluster.start_workers(1, "changing", "--tools", cli.folder / changed)[0]
 
-    pacc.approve(waiting.run_id, waiting.waiting[0].call, engine=engine)
+    (worker,) = cluster.start_workers(1, "changing", "--tools", TOOLS)
+    engine, flags = engine_of(cluster, "changing"), cluster.flags("changing")
+    plan = 'step = publish(name: "a")  on_failure double(n: 1)'
+    for run_id in ("held", "dropped"):
+        pacc.run(plan, tools=[TOOLS], workdir=cli.folder, engine=engine, run_id=run_id, timeout=12, grace=0)
+    worker = deploy(worker, "unfit.py", "publish(name: int")
+    checked = cli.json("check", "--waiting", "--tools", "unfit.py", *flags)["runs"]
+    assert {"held", "dropped"} <= {run["run_id"] for run in checked if run["differences"]}
 
-    (error,) = pacc.resume(waiting.run_id, engine=engine).errors
-    assert error.code == "tool-failed"
-    assert "differs from the run's in its input schema" in error.message
-    assert noted(cli.folder) == []
+    for run_id in ("held", "dropped"):
+        assert cli("approve", run_id, *flags).status == 0
+    (warning,) = wait_for(lambda: cli.json("show", "held", *flags)["warnings"], "the warning")
+    assert "the parameter `name` was" in warning["message"]
+    # Longer than the run's time limit.
+    time.sleep(13)
+    pacc.cancel("dropped", engine=engine)
+    assert pacc.resume("dropped", engine=engine).status == "cancelled"
+    assert (cli.json("show", "held", *flags)["state"], noted(cli.folder)) == ("running", [])
+
+    deploy(worker, "wider.py", "publish(*, urgent: bool = False, name: str | int")
+    assert pacc.resume("held", engine=engine).status == "completed"
+    assert [call.what for call in noted(cli.folder)] == ["publish:a"]
 
 
 def test_no_worker_no_run_and_no_namespace(cli, cluster, flags):

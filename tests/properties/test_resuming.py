@@ -27,6 +27,23 @@ def pay(amount: int) -> dict:
 TOOLS = [pay, sample_tools.store, sample_tools.halve]
 
 
+@pacc.tool(name="bank.pay")
+def wider_pay(memo: str = "", amount: float = 0) -> dict:
+    """A later version.
+
+    Args:
+        amount: In cents.
+    """
+    return {"amount": amount}
+
+
+def deploy(chance):
+    """Tools with a compatible change. One may be gone too, which a resume accepts only if it cannot be called."""
+    tools = [chance.choice([pay, wider_pay]), *TOOLS[1:]]
+    gone = chance.choice(tools)
+    return [each for each in tools if each is not gone], tools
+
+
 def store_cuts(journal, history):
     with closing(Journal(journal)) as opened:
         for length in range(1, len(history.entries) + 1):
@@ -38,7 +55,7 @@ def store_cuts(journal, history):
             log.release(finished=False)
 
 
-def resume_truthfully(run_id, journal, happened):
+def resume_truthfully(run_id, journal, happened, deploys=lambda: (TOOLS, TOOLS)):
     """`happened` has the result of each payment that the bank made. Returns the result, and the payments started."""
     started = []
 
@@ -46,7 +63,14 @@ def resume_truthfully(run_id, journal, happened):
         if isinstance(event, CallStarted) and event.name == "bank.pay":
             started.append(event.id.partition("~")[0])
 
-    while (result := pacc.resume(run_id, tools=TOOLS, journal=journal, model=model(), on_event=note)).waiting:
+    def resume():
+        fewer, tools = deploys()
+        options = {"journal": journal, "model": model(), "on_event": note}
+        with suppress(pacc.ToolChanged):
+            return pacc.resume(run_id, tools=fewer, **options)
+        return pacc.resume(run_id, tools=tools, **options)
+
+    while (result := resume()).waiting:
         for waiting in result.waiting:
             assert waiting.reason == "unknown-outcome"
             call = waiting.call.removesuffix(":outcome")
@@ -76,7 +100,7 @@ def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
                 for call, value in paid.items()
                 if kinds.get(call) == "returned" or (kinds.get(call) == "intent" and chance.random() < 0.5)
             }
-            result, started = resume_truthfully(f"cut-{length}", journal, happened)
+            result, started = resume_truthfully(f"cut-{length}", journal, happened, lambda: deploy(chance))
             assert sorted([*happened, *started]) == sorted(paid)
             assert essence(result) == essence(whole)
 

@@ -5,8 +5,6 @@ machine of its own to get events and the result. So stopping a session detaches 
 """
 
 import asyncio
-import hashlib
-import json
 import os
 from collections.abc import Coroutine, Mapping
 from contextlib import nullcontext
@@ -37,9 +35,8 @@ from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import PlanStore, RunStatus, RunSummary
 from pacc_runtime.machine.commands import Outcome
-from pacc_runtime.result import Result, cut_short
+from pacc_runtime.result import Fault, Result, cut_short
 from pacc_runtime.threads import DaemonExecutor, asyncio_task
-from pacc_runtime.tools.spec import FIXED_AT_START, ToolSpec
 from pacc_runtime.values import Json, shorten
 
 _DEFAULT_ADDRESS = "localhost:7233"
@@ -121,16 +118,10 @@ def needs_of(header: Header, stored: dict[str, Json]) -> Needs:
     context = {"run_id": header.run_id, "nonce": header.nonce, "workdir": os.fspath(header.workdir)}
     return Needs(
         context=context | {"models": stored["models"] if models else None},
-        tools={name: fingerprint(spec) for name, spec in real_tools(header.runnable).items()},
+        # No fingerprint equals this, so a worker of the first release makes none of the run's calls.
+        tools=dict.fromkeys(real_tools(header.runnable), f"format {header.format}"),
         models=models,
     )
-
-
-def fingerprint(spec: ToolSpec) -> str:
-    """A digest of each field, so that a difference can be named."""
-    fields = spec.to_dict() | {"effect": spec.effect}
-    texts = (json.dumps(fields[name], sort_keys=True) for name in FIXED_AT_START)
-    return "-".join(hashlib.sha256(text.encode()).hexdigest()[:8] for text in texts)
 
 
 class TemporalSession:
@@ -288,6 +279,8 @@ async def _snapshot(engine: Temporal, run_id: str) -> tuple[RunSummary, History,
     follower, result = found.follower, found.follower.result()
     stopped: RunStatus = "running" if follower.ending is None else "interrupted"
     status = stopped if result.status == "cancelled" or result.status == "rejected" else result.status
+    if follower.trouble:
+        result = attrs.evolve(result, warnings=(*result.warnings, Fault("held", follower.trouble)))
     created, _ = await follower.remote.describe()
     return RunSummary(run_id, status, created, found.header.title), found.history(), result
 

@@ -4,42 +4,52 @@ import asyncio
 import json
 import os
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import attrs
+from temporalio.client import Client
+
+from pacc.engine.deploys import differences, is_given_folder, refusal
 from pacc.engine.header import Header
 from pacc.engine.models import Models
 from pacc.engine.options import WorkerOptions
 from pacc.engine.prepare import working_folder
-from pacc.engine.temporal.client import codec_of, connect, fingerprint, need_asyncio
+from pacc.engine.remaining import Remaining, remaining_of
+from pacc.engine.temporal.client import codec_of, connect, need_asyncio
 from pacc.engine.temporal.settings import Temporal, task_queue_of
-from pacc.toolsources.catalogue import Catalogue, resources_of
+from pacc.toolsources.catalogue import AnyTool, Catalogue, resources_of
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.policy import DEFAULT_GRACE, DEFAULT_MAX_IN_FLIGHT
-from pacc_runtime.drivers.temporal.messages import Needs
+from pacc_runtime.drivers.temporal.codec import Codec
+from pacc_runtime.drivers.temporal.follower import Mirror
+from pacc_runtime.drivers.temporal.messages import Needs, Run
 from pacc_runtime.drivers.temporal.remote import RemoteRun
 from pacc_runtime.drivers.temporal.worker import serve
-from pacc_runtime.errors import UsageError
+from pacc_runtime.errors import PaccError, UsageError
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.models.endpoint import DEFAULT_URL
 from pacc_runtime.models.openai_model import OpenAIModel
 from pacc_runtime.models.protocol import Model
-from pacc_runtime.suggest import suggestion
 from pacc_runtime.threads import DaemonExecutor, handling_signals
-from pacc_runtime.tools.spec import FIXED_AT_START
 from pacc_runtime.values import Json
 
 Notify = Callable[[str], object]
 
 _MAX_KEPT_RUNS = 1_000
+_SECONDS_A_REFUSAL_STANDS = 5.0
 
 
 async def run_worker(engine: Temporal, catalogue: Catalogue, options: WorkerOptions, notify: Notify) -> None:
     need_asyncio()
     codec, task_queue = codec_of(engine), task_queue_of(engine)
     secrets = (engine.tls_ca, engine.tls_cert, engine.tls_key, codec.store and codec.store.folder)
-    host = WorkerHost(catalogue, options, tuple(Path(os.path.realpath(path)) for path in secrets if path))
+    protected = tuple(Path(os.path.realpath(path)) for path in secrets if path)
+    # A bad option is refused before any wait for the server.
+    host = WorkerHost(catalogue, options, protected)
     client = await connect(engine)
+    host.admissions = Admissions(client, codec, resources_of(catalogue).tools)
     # Asked only so that a wrong namespace or key gets a clear error now.
     await RemoteRun(client, "").has_workers(task_queue)
     greeting = (
@@ -85,14 +95,92 @@ def run_worker_blocking(
     asyncio.run(run_until_signal())
 
 
+@attrs.define
+class _Verdict:
+    lock: asyncio.Lock = attrs.Factory(asyncio.Lock)
+    # The run's own, once they are known.
+    routes: dict[str, str] | None = None
+    # By task queue. None is the run's own queue.
+    admitted: set[str | None] = attrs.Factory(set)
+    refused: dict[str | None, tuple[float, PaccError]] = attrs.Factory(dict)
+
+
+class Admissions:
+    """Judges once for each run whether this worker's tools can finish it, from the header and log that Temporal has.
+
+    A run's needs only shrink, so an admission stands. A refusal is kept briefly, for the other calls in flight.
+    """
+
+    def __init__(self, client: Client, codec: Codec, tools: Mapping[str, AnyTool]) -> None:
+        self._client = client
+        self._codec = codec
+        self._tools = tools
+        # By nonce.
+        self._verdicts: dict[str, _Verdict] = {}
+
+    async def admit(self, needs: Needs, *, is_new: bool) -> None:
+        context, tool = needs["context"], next(iter(needs["tools"]), "")
+        verdict = self._verdicts.setdefault(context["nonce"], _Verdict())
+        if len(self._verdicts) > _MAX_KEPT_RUNS:
+            del self._verdicts[next(iter(self._verdicts))]
+        async with verdict.lock:
+            remote, run = None, None
+            if verdict.routes is None:
+                remote = RemoteRun(self._client, context["run_id"])
+                run = await remote.definition()
+                verdict.routes = run["routes"]
+            if (queue := verdict.routes.get(tool)) in verdict.admitted:
+                return
+            if (refused := verdict.refused.get(queue)) and time.monotonic() < refused[0]:
+                raise refused[1].with_traceback(None)
+            remote = remote or RemoteRun(self._client, context["run_id"])
+            try:
+                await self._judge(remote, run or await remote.definition(), queue, is_new)
+            except PaccError as error:
+                verdict.refused[queue] = time.monotonic() + _SECONDS_A_REFUSAL_STANDS, error
+                raise
+            verdict.admitted.add(queue)
+
+    async def _judge(self, remote: RemoteRun, run: Run, queue: str | None, is_new: bool) -> None:
+        header = await asyncio.to_thread(
+            lambda: Header.from_dict(run["id"], self._codec.unpack(run["header"]))
+        )
+        among = {name for name in run["needs"]["tools"] if run["routes"].get(name) == queue}
+        found = await asyncio.to_thread(
+            lambda: differences(remaining_of(header.runnable), self._tools, among)
+        )
+        if found and not is_new:
+            mirror = Mirror(header.machine(), self._codec)
+            while True:
+                page = await remote.read_log(mirror.length)
+                await asyncio.to_thread(mirror.add, page)
+                if not page["more"]:
+                    break
+            found = differences(await asyncio.to_thread(_remaining_in, header, mirror), self._tools, among)
+        if found:
+            raise refusal(
+                f"{_this_worker()} cannot finish the run `{run['id']}`.",
+                found,
+                "The run needs a worker whose `--tools` fit.",
+            )
+
+
+def _remaining_in(header: Header, mirror: Mirror) -> Remaining:
+    while not mirror.feed(1.0) and mirror.reader.backlog:
+        pass
+    return remaining_of(header.runnable, mirror.machine)
+
+
 class WorkerHost:
     """A worker's own working folder and models stand in for those of a run."""
+
+    # Set once the worker is connected.
+    admissions: Admissions
 
     def __init__(self, catalogue: Catalogue, options: WorkerOptions, protected: tuple[Path, ...]) -> None:
         available = resources_of(catalogue)
         self._tools = available.tools
         self._protected = (*available.files, *protected)
-        self._fingerprints = {name: fingerprint(tool.spec) for name, tool in self._tools.items()}
         self._workdir = working_folder(workdir) if (workdir := options.get("workdir")) else None
         self._base_url = options.get("base_url") or os.environ.get("OPENAI_BASE_URL", "").strip() or None
         self._named = {**available.models, **(options.get("models") or {})}
@@ -104,13 +192,20 @@ class WorkerHost:
     def machine(self, run_id: str, header: Json) -> Machine:
         return Header.from_dict(run_id, header).machine()
 
+    async def admit(self, needs: Needs, *, is_new: bool) -> None:
+        await self.admissions.admit(needs, is_new=is_new)
+
     def performer(self, needs: Needs) -> Performer:
         context = needs["context"]
-        for name, theirs in needs["tools"].items():
-            if self._fingerprints.get(name) != theirs:
-                raise UsageError(self._mismatch(name, theirs))
+        workdir = self._workdir or Path(context["workdir"])
+        for name in needs["tools"]:
+            if name in self._tools and is_given_folder(self._tools[name]) and not workdir.is_dir():
+                raise UsageError(
+                    f"{_this_worker()} does not have the run's working folder, `{workdir}`, which `{name}` is given. "
+                    "Start it with a `--workdir` of its own."
+                )
         if (kept := self._runs.get(context["nonce"])) is None:
-            kept = self._runs[context["nonce"]] = self._set_up(context)
+            kept = self._runs[context["nonce"]] = self._set_up(context, workdir)
             if len(self._runs) > _MAX_KEPT_RUNS:
                 del self._runs[next(iter(self._runs))]
         performer, models = kept
@@ -124,13 +219,7 @@ class WorkerHost:
         for model in self._adopted.values():
             await model.aclose()
 
-    def _set_up(self, context: Json) -> tuple[Performer, Models]:
-        workdir = self._workdir or Path(context["workdir"])
-        if not workdir.is_dir():
-            raise UsageError(
-                f"{_this_worker()} does not have the run's working folder, `{workdir}`. "
-                "Start it with a `--workdir` of its own."
-            )
+    def _set_up(self, context: Json, workdir: Path) -> tuple[Performer, Models]:
         around = Surroundings(
             run_id=context["run_id"],
             nonce=context["nonce"],
@@ -166,17 +255,6 @@ class WorkerHost:
                 retries=settings["retries"],
             )
         return self._adopted[key]
-
-    def _mismatch(self, name: str, theirs: str) -> str:
-        if (ours := self._fingerprints.get(name)) is None:
-            hint = suggestion(name, self._tools)
-            return f"{_this_worker()} lacks the tool `{name}`. Add it to that worker's `--tools`.{hint}"
-        pairs = zip(FIXED_AT_START, ours.split("-"), theirs.split("-"), strict=False)
-        changed = " and ".join(field.replace("_", " ") for field, one, other in pairs if one != other)
-        return (
-            f"{_this_worker()} has a tool `{name}` that differs from the run's in its {changed or 'definition'}. "
-            "Give the worker and the run the same version of it."
-        )
 
 
 def _this_worker() -> str:

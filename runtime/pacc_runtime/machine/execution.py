@@ -45,6 +45,8 @@ class Embedding:
     cleanup: bool = False
     # Stands in for the run's default model.
     model: str | None = None
+    # Where the call that it serves is made.
+    site: calls.CallSite | None = None
 
 
 class Execution:
@@ -59,6 +61,7 @@ class Execution:
         self.watcher = watcher
         self.prefix = embedding.prefix
         self.parent_id = embedding.parent_id
+        self.site: object = embedding.site
         self.sizes = Sizes()
         # The items of `for` loops that have started and not ended.
         self.open_items = 0

@@ -55,6 +55,7 @@ class SharedState(Protocol):
     ir: Ir
     prefix: str
     parent_id: str | None
+    site: object
     sizes: Sizes
     open_items: int
     warnings: list[NodeFailure]

@@ -151,6 +151,10 @@ class Machine:
         entry = self._pending.get(command_id)
         return None if entry is None else entry[0]
 
+    def listener_of(self, command_id: str) -> Listener:
+        """Whoever waits for a pending command."""
+        return self._pending[command_id][2]
+
     def step_of(self, command_id: str) -> str | None:
         """The id of the step that a pending command serves."""
         return self._pending[command_id][2].step_id

@@ -16,9 +16,6 @@ EFFECTS: tuple[Effect, ...] = ("pure", "read", "write")
 
 OnFail: TypeAlias = Literal["raise", "retry", "fix", "human"]
 
-# The machine goes by the stored spec, so a tool may not change these once a run has started.
-FIXED_AT_START = ("input_schema", "output_schema", "effect", "idempotent", "key", "approval", "guardrails")
-
 
 @attrs.frozen(kw_only=True)
 class GuardrailSpec:

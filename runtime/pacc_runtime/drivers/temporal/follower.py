@@ -112,6 +112,8 @@ class Follower:
         self.remote = remote
         self.mirror = mirror
         self.ending: RunEnd | None = None
+        # Why the run cannot go on for now.
+        self.trouble: str | None = None
         self._warned: set[str] = set()
 
     async def catch_up(self) -> None:
@@ -215,6 +217,7 @@ class Follower:
         while True:
             page = await self.remote.read_log(self.mirror.length)
             self.mirror.add(page)
+            self.trouble = page["trouble"]
             if page["trouble"]:
                 self._warn(page["trouble"])
             if not page["more"]:

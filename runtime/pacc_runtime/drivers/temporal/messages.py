@@ -14,7 +14,9 @@ from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
-WORKFLOW = "pacc.run"
+# The workflow's type for runs of each format. A worker knows only the types of the formats that it can execute.
+WORKFLOWS = {1: "pacc.run", 2: "pacc.run.2"}
+AWAIT_FIT = "pacc.await_fit"
 CHECK, TURN, SEAL, CALL = "pacc.check", "pacc.turn", "pacc.seal", "pacc.call"
 DECIDE, READ_LOG = "pacc.decide", "pacc.read_log"
 # The type of the failure by which a worker says that it cannot make a call, and has not begun to.
@@ -50,7 +52,7 @@ class Segment(NamedTuple):
 
 
 class Needs(TypedDict):
-    """What a worker must have. `tools` has the fingerprint of each."""
+    """What a worker must have. Only workers of the first release read the marks in `tools`, as fingerprints."""
 
     # The run's id and settings, in the form that the worker's `Host` reads.
     context: Json

@@ -19,6 +19,7 @@ from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.messages import Encoded, Page, Run, RunEnd, Start
 from pacc_runtime.errors import RunExists, UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
+from pacc_runtime.machine.machine import FORMAT
 from pacc_runtime.values import Json, shorten, well_formed
 
 _WORKFLOW_ID_PREFIX = "pacc-"
@@ -73,7 +74,7 @@ class RemoteRun:
         with _explained(self._client, self.id):
             async for event in self._handle.fetch_history_events(page_size=1, rpc_timeout=_RPC_TIMEOUT):
                 started = event.workflow_execution_started_event_attributes
-                if started.workflow_type.name == messages.WORKFLOW:
+                if started.workflow_type.name in messages.WORKFLOWS.values():
                     start: Start = (await self._client.data_converter.decode(started.input.payloads))[0]
                     return start["run"]
                 break
@@ -138,7 +139,7 @@ class RemoteRun:
         try:
             with _explained(self._client):
                 await self._client.start_workflow(
-                    messages.WORKFLOW,
+                    messages.WORKFLOWS[FORMAT],
                     Start(run=run),
                     id=self._handle.id,
                     task_queue=task_queue,
@@ -166,7 +167,8 @@ class RemoteRun:
 async def list_runs(client: Client) -> list[RunSummary]:
     """Newest first. Temporal does not list what a run waits for, so one that waits is `running`."""
     found: dict[str, RunSummary] = {}
-    query = f"WorkflowType = '{messages.WORKFLOW}' AND ExecutionStatus != 'ContinuedAsNew'"
+    types = ", ".join(f"'{name}'" for name in messages.WORKFLOWS.values())
+    query = f"WorkflowType IN ({types}) AND ExecutionStatus != 'ContinuedAsNew'"
     with _explained(client):
         async for each in client.list_workflows(query, rpc_timeout=_RPC_TIMEOUT):
             memo, run_id = await each.memo(), each.id.removeprefix(_WORKFLOW_ID_PREFIX)

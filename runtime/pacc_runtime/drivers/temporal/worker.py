@@ -20,6 +20,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from pacc_runtime.drivers.performer import Performer
+from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.codec import (
     Codec,
@@ -32,7 +33,7 @@ from pacc_runtime.drivers.temporal.codec import (
 )
 from pacc_runtime.drivers.temporal.machines import MachineCache
 from pacc_runtime.drivers.temporal.messages import UNFIT, Encoded, Needs, command_from_json
-from pacc_runtime.drivers.temporal.workflow import RunWorkflow
+from pacc_runtime.drivers.temporal.workflow import WORKFLOWS
 from pacc_runtime.errors import PaccError
 from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
 from pacc_runtime.machine.machine import Machine
@@ -50,6 +51,9 @@ class Host(Protocol):
 
     def machine(self, run_id: str, header: Json) -> Machine: ...
 
+    async def admit(self, needs: Needs, *, is_new: bool) -> None:
+        """Raises PaccError, with what differs, if this worker's tools could not finish the run."""
+
     def performer(self, needs: Needs) -> Performer:
         """Raises PaccError, with the reason, if this worker lacks something."""
 
@@ -63,20 +67,27 @@ class _Calls:
         # The context of each activity that is running.
         self._running: dict[int, contextvars.Context] = {}
 
-    def check(self, needs: Needs) -> Performer:
+    async def check(self, needs: Needs, *, is_new: bool = False) -> Performer:
         try:
+            await self._host.admit(needs, is_new=is_new)
             return self._host.performer(needs)
         except PaccError as error:
             raise _unfit(error) from None
+
+    async def prepare(self, request: Json) -> tuple[CallCommand, Performer]:
+        """All that comes before a call begins."""
+        call = command_from_json(request["id"], request["tool"], await self._unpack(request["command"]))
+        models = [call.request.model] if isinstance(call, CallModel) else []
+        return call, await self.check(
+            Needs(context=request["context"], tools=request["tools"], models=models)
+        )
 
     async def perform(self, request: Json) -> tuple[Encoded, float]:
         """The outcome, and when the call began."""
         self._running[id(request)] = contextvars.copy_context()
         try:
             command = await self._unpack(request["command"])
-            call = command_from_json(request["id"], request["tool"], command)
-            models = [call.request.model] if isinstance(call, CallModel) else []
-            performer = self.check(Needs(context=request["context"], tools=request["tools"], models=models))
+            call, performer = await self.prepare(request)
             started = time.time()
             outcome = await performer.perform(call)
             # A tool that is cut short may raise anything, which does not say whether its write happened.
@@ -153,7 +164,7 @@ async def serve(
     worker = Worker(
         client,
         task_queue=task_queue,
-        workflows=[RunWorkflow],
+        workflows=WORKFLOWS,
         activities=_activities(calls, MachineCache(host.machine, codec)),
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=max_in_flight,
@@ -178,7 +189,15 @@ async def serve(
 def _activities(calls: _Calls, machines: MachineCache) -> list[Callable[[Json], Awaitable[Json]]]:
     @activity.defn(name=messages.CHECK)
     async def check(needs: Json) -> Json:
-        calls.check(needs)
+        await calls.check(needs, is_new=True)
+
+    @activity.defn(name=messages.AWAIT_FIT)
+    async def await_fit(request: Json) -> Json:
+        try:
+            await calls.prepare(request)
+        except ApplicationError as error:
+            # As a failure that the server retries.
+            raise ApplicationError(error.message, category=ApplicationErrorCategory.BENIGN) from None
 
     @activity.defn(name=messages.TURN)
     async def turn(request: Json) -> Json:
@@ -192,7 +211,7 @@ def _activities(calls: _Calls, machines: MachineCache) -> list[Callable[[Json], 
     async def call(request: Json) -> Json:
         return await calls.perform(request)
 
-    return [check, turn, seal, call]
+    return [check, await_fit, turn, seal, call]
 
 
 async def _in_thread(function: Callable[[Any], Json], argument: Json) -> Json:

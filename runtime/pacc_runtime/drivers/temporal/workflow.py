@@ -8,10 +8,11 @@ A turn is one local activity, which gives the machine the log's new entries and 
   `policy`.
 - Temporal never retries a call, since it cannot know whether a write happened. A call whose worker was lost starts
   again only if it is repeatable or never began. Otherwise its outcome is unknown.
+- A call that a worker turns away is held until one fits, however long that takes, so that a deploy fails no run.
 - Every call that starts gets one outcome in the log, even if it is given up: that of a write says whether it may have
   happened.
 - A decision is logged as it arrives. The machine's reader ignores one whose question is not open, so the first stands.
-- The clock stands still while the run waits for people alone.
+- The clock stands still while the run waits for people alone, or while all its calls in flight are held.
 - A history is limited, so a long run continues as new. It first lets its calls end, since activities do not outlive
   their execution, and seals its log into one encoded segment to carry over.
 - A turn that fails rejects a new run. Later, calls have been made, so the run waits for a working worker or store.
@@ -78,9 +79,12 @@ _HEARTBEAT_SLACK_PER_CALL = timedelta(seconds=0.1)
 # A call that kills its worker would otherwise go on to kill them all, for ever.
 _MAX_WORKERS_TRIED = 4
 _SECONDS_BEFORE_ANOTHER_WORKER = 1.0
+# The server's own retries add nothing to the history, so a call can be held for days.
+_UNTIL_A_WORKER_FITS = RetryPolicy(maximum_interval=timedelta(seconds=10))
+_TIME_TO_JUDGE_FIT = timedelta(minutes=2)
 
 
-@workflow.defn(name=messages.WORKFLOW, sandboxed=False)
+@workflow.defn(name=messages.WORKFLOWS[1], sandboxed=False)
 class RunWorkflow:
     # Arguments are hinted as Json, since Temporal would convert them field by field to any finer type.
     @workflow.init
@@ -128,7 +132,7 @@ class RunWorkflow:
 
     @workflow.query(name=messages.READ_LOG)
     def read_log(self, since: int) -> Json:
-        return self._log.page(since, self._trouble)
+        return self._log.page(since, self._trouble or next(iter(self._in_flight.held.values()), None))
 
     async def _drive(self) -> RunEnd | None:
         """None to continue as new."""
@@ -233,9 +237,16 @@ class RunWorkflow:
     async def _wait_for_news(self, turn: Turn, spent: str | None) -> None:
         entries, clock = self._log.entries, self._clock
         known = len(entries) if turn["outcomes"] else self._fed
-        clock.set_running(turn["state"] != "waiting", workflow.time())
+        is_held = self._in_flight.are_all_held
+        clock.set_running(turn["state"] != "waiting" and not is_held, workflow.time())
         await _wait_until(
-            lambda: len(entries) > known or bool(self._due) or clock.spent != spent or self._is_cancelled,
+            lambda: (
+                len(entries) > known
+                or bool(self._due)
+                or clock.spent != spent
+                or self._is_cancelled
+                or self._in_flight.are_all_held != is_held
+            ),
             _MOMENT if turn["state"] in ("more", "computing") else None,
         )
         clock.set_running(True, workflow.time())
@@ -295,6 +306,18 @@ class RunWorkflow:
             # A machine that has not heard of the end of a back-off would wait for it for ever.
             ticket=None if self._due else self._cache_key,
         )
+
+
+@workflow.defn(name=messages.WORKFLOWS[2], sandboxed=False)
+class SecondFormatWorkflow(RunWorkflow):
+    """The same under another type, which a worker that knows only the first format cannot take."""
+
+    @workflow.run
+    async def run(self, start: Json) -> Json:
+        return await super().run(start)
+
+
+WORKFLOWS = [RunWorkflow, SecondFormatWorkflow]
 
 
 async def _local(name: str, argument: Json) -> Json:
@@ -359,8 +382,14 @@ class _CallsInFlight:
         # Why calls were given up.
         self._reason = ""
         self._given_up: set[str] = set()
+        # The calls that wait for a worker that fits, each with the reason.
+        self.held: dict[str, str] = {}
         # Repeatable calls that may have begun, and whose activity gave no outcome.
         self._interrupted: set[str] = set()
+
+    @property
+    def are_all_held(self) -> bool:
+        return 0 < len(self.held) == len(self.calls)
 
     def start(self, call: CallStart) -> None:
         self.calls[call.id] = call, asyncio.create_task(self._run_call(call))
@@ -393,6 +422,9 @@ class _CallsInFlight:
                 outcome, started = await self._activity(call)
                 return outcome, started
             except ActivityError as error:
+                if _is_unfit(error) and call.id not in self._given_up and workflow.patched("hold-unfit"):
+                    await self._hold(call, _reason_of(error))
+                    continue
                 tried += 1
                 if (
                     failure := self._outcome_of_failure(call, error, may_retry=tried < _MAX_WORKERS_TRIED)
@@ -400,12 +432,29 @@ class _CallsInFlight:
                     return failure, None
             await workflow.sleep(_SECONDS_BEFORE_ANOTHER_WORKER)
 
+    async def _hold(self, call: CallStart, reason: str) -> None:
+        self.held[call.id] = reason
+        try:
+            await workflow.sleep(_SECONDS_BEFORE_ANOTHER_WORKER)
+            await workflow.execute_activity(
+                messages.AWAIT_FIT,
+                self._request(call),
+                task_queue=self._queue_of(call),
+                start_to_close_timeout=_TIME_TO_JUDGE_FIT,
+                retry_policy=_UNTIL_A_WORKER_FITS,
+            )
+        except ActivityError:
+            if call.id in self._given_up:
+                raise asyncio.CancelledError from None
+        finally:
+            del self.held[call.id]
+
     def _outcome_of_failure(
         self, call: CallStart, error: ActivityError, *, may_retry: bool
     ) -> Encoded | None:
         """The outcome of a call whose activity failed, or None to start it again."""
         cause = error.cause
-        is_unfit = isinstance(cause, ApplicationError) and cause.type == UNFIT
+        is_unfit = _is_unfit(error)
         never_began = is_unfit or (isinstance(cause, CancelledError) and not error.started_event_id)
         is_given_up = call.id in self._given_up
         fate = after_interruption(never_began or call.repeatable, given_up=is_given_up)
@@ -423,20 +472,25 @@ class _CallsInFlight:
             return without_value("refused", _reason_of(error), interrupted=interrupted)
         return without_value("unknown", "Its worker was stopped while the call was in flight.")
 
+    def _request(self, call: CallStart) -> Json:
+        needs = self._run["needs"]
+        return {
+            "id": call.id,
+            "tool": call.tool,
+            "command": call.command,
+            "tools": {} if call.tool is None else {call.tool: needs["tools"][call.tool]},
+            "context": needs["context"],
+        }
+
+    def _queue_of(self, call: CallStart) -> str | None:
+        return None if call.tool is None else self._run["routes"].get(call.tool)
+
     def _activity(self, call: CallStart) -> workflow.ActivityHandle[tuple[Encoded, float]]:
-        needs, cancellation = self._run["needs"], workflow.ActivityCancellationType
-        tools = {} if call.tool is None else {call.tool: needs["tools"][call.tool]}
+        cancellation = workflow.ActivityCancellationType
         return workflow.start_activity(
             CALL,
-            {
-                "id": call.id,
-                "tool": call.tool,
-                "command": call.command,
-                "tools": tools,
-                "context": needs["context"],
-                "interrupted": call.id in self._interrupted,
-            },
-            task_queue=None if call.tool is None else self._run["routes"].get(call.tool),
+            self._request(call),
+            task_queue=self._queue_of(call),
             start_to_close_timeout=_NO_TIME_LIMIT,
             heartbeat_timeout=_HEARTBEAT_TIMEOUT + _HEARTBEAT_SLACK_PER_CALL * (len(self.calls) - 1),
             retry_policy=_ONE_ATTEMPT,
@@ -444,6 +498,10 @@ class _CallsInFlight:
             if call.repeatable
             else cancellation.WAIT_CANCELLATION_COMPLETED,
         )
+
+
+def _is_unfit(error: ActivityError) -> bool:
+    return isinstance(error.cause, ApplicationError) and error.cause.type == UNFIT
 
 
 def _reason_of(error: ActivityError | ApplicationError) -> str:
