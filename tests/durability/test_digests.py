@@ -107,6 +107,19 @@ def test_what_calls_share_is_hashed_once(monkeypatch):
     assert last == CallDigests(2).of(call(json.loads(json.dumps({"data": [shared, n]}))))
 
 
+def test_a_turn_of_a_conversation_costs_only_its_new_messages(monkeypatch):
+    def digest(run, messages):
+        return run.of(CallModel("m", pacc.ModelRequest(messages=messages)))
+
+    hashed, real = [], digests._hash
+    monkeypatch.setattr(digests, "_hash", lambda text: hashed.append(text) or real(text))
+    run, messages = CallDigests(2), [{"role": "user", "content": str(n)} for n in range(100)]
+    last = [digest(run, messages[:length]) for length in range(2, 101, 2)][-1]
+    assert len(hashed) == 100 + 50
+    assert last == digest(CallDigests(2), messages)
+    assert last != digest(run, [{"role": "user", "content": "other"}, *messages[1:]])
+
+
 def test_a_value_that_the_run_has_dropped_is_let_go(monkeypatch):
     class Watched(list):
         pass

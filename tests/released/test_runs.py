@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 import pacc
 from fixtures.release_1 import runs, tools, views
 from pacc.engine.runs import load_history
+from pacc_runtime.journal.entries import Entry
+from pacc_runtime.journal.journal import Journal
 from released.stored import FOLDER, differences, load
 from support.durability import query
 
@@ -115,3 +118,12 @@ def test_the_file_is_of_format_1_until_a_new_run_joins_it(journal, resume):
     assert resume("interrupted").status == "waiting"
     # It looks for a run's program under this key, so it cannot take a new run for one of its own.
     assert "work" not in load_history("new", journal).header
+
+
+def test_a_retry_shuts_the_first_release_out_of_the_file(journal):
+    with closing(Journal(journal)) as opened:
+        log, _ = opened.take("waiting")
+        log.append(Entry("retry", 0.0, value={"from": 1, "kept": {}, "unknown": []}))
+        log.commit()
+        log.release(finished=False)
+    assert query(journal, "PRAGMA user_version") == [(2,)]

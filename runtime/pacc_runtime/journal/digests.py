@@ -10,6 +10,7 @@ however large the values or the conversation that it shares with earlier calls. 
 import sys
 from hashlib import sha256
 from json.encoder import encode_basestring
+from operator import is_
 from typing import assert_never
 
 import attrs
@@ -31,6 +32,8 @@ class CallDigests:
         # By `id`. Values never change, and holding one keeps its id from being used again.
         self._hashes: dict[int, str] = {}
         self._held: dict[int, Json] = {}
+        # The messages of recent requests and their hash, by the `id` of the last message.
+        self._conversations: dict[int, tuple[list[Json], str]] = {}
         self._until_sweep = _CHARACTERS_PER_SWEEP
 
     def of(self, command: Command) -> str:
@@ -44,7 +47,8 @@ class CallDigests:
             case CallTool():
                 parts = "tool", command.tool.name, command.arguments
             case CallModel():
-                parts = "model", attrs.asdict(command.request, recurse=False)
+                request = attrs.asdict(command.request, recurse=False)
+                parts = "model", request | {"messages": self._chain(command.request.messages)}
             case CheckGuardrail():
                 parts = "guardrail", command.tool, command.guardrail, command.subject
             case AskPerson():
@@ -56,6 +60,22 @@ class CallDigests:
     def matches(self, command: Command, recorded: str) -> bool:
         """An entry without a digest is matched by its call's id alone."""
         return not recorded or recorded == self.of(command)
+
+    def _chain(self, messages: list[Json]) -> str:
+        """Each message is hashed with the hash of those before it, so a turn goes on from the turn before."""
+        done, chained = 0, ""
+        for length in range(len(messages), 0, -1):
+            earlier, hashed = self._conversations.get(id(messages[length - 1]), ([], ""))
+            if len(earlier) == length and all(map(is_, earlier, messages)):
+                done, chained = length, hashed
+                del self._conversations[id(earlier[-1])]
+                break
+        for message in messages[done:]:
+            chained = _hash(chained + self._encode(message))
+        if messages:
+            self._conversations[id(messages[-1])] = messages, chained
+            self._until_sweep -= _LONGEST_UNHASHED
+        return chained
 
     def _encode(self, value: Json) -> str:
         if (known := self._hashes.get(id(value))) is not None:
@@ -80,6 +100,7 @@ class CallDigests:
 
     def _sweep(self) -> None:
         """Let go of the values that nothing else holds, such as the prompts of calls that have ended."""
+        self._conversations.clear()
         # Newest first, since a value is added after its parts and holds them.
         for key in reversed(list(self._held)):
             # One reference is the dictionary's, and one the argument's.

@@ -5,7 +5,7 @@
   skipped, since an entry that went missing could let a write repeat.
 - A long value is stored once per run, however many entries hold it.
 - Formats 1 and 2 have the same tables, so an older process that has the file open can finish its runs. The file
-  becomes format 2 when a run is begun in it, and older versions then no longer open it.
+  becomes format 2 when a run is begun or retried in it, and older versions then no longer open it.
 - A checkpoint never overlaps a write (see `Database._checkpoint`).
 - A run has one owning process. Ownership is an operating-system lock, so it ends the moment its process does, with no
   lease to wait out. SQLite takes the lock, on an empty file: it does so on every platform, also between threads, and
@@ -276,10 +276,10 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
     grow = "UPDATE runs SET length = ? WHERE run = ? AND length = ?"
     if not connection.execute(grow, (first + len(entries), run, first)).rowcount:
         raise JournalError("Another process has taken over or deleted this run, so this one has stopped.")
-    if first == 0 and connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
-        connection.execute(f"PRAGMA user_version = {FORMAT}")
     rows = []
     for seq, (kind, at, call, value, message, started, digest) in enumerate(entries, first):
+        if kind == "header" or kind == "retry":
+            _raise_format(connection)
         text = "null" if value is None else dump(value)
         if len(text) > _LONGEST_INLINE:
             data = text.encode()
@@ -290,6 +290,12 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
         checksum = _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started)
         rows.append((run, seq, kind, at, call, text, message, started, checksum))
     connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def _raise_format(connection: sqlite3.Connection) -> None:
+    """In the transaction that first stores what an older version would misread."""
+    if connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
+        connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 @collector_paused()
