@@ -8,6 +8,8 @@ import trio.testing
 
 import pacc
 from pacc import Done, NotDone, OutcomeUnknown, ToolContext, ToolError, tool
+from pacc_runtime.machine.calls import ToolCall, call_tool
+from pacc_runtime.machine.commands import Failed, Outcome
 from support.durability import PATIENCE, codes, crash_image
 
 pytestmark = pytest.mark.usefixtures("short_back_off")
@@ -220,3 +222,31 @@ def test_lookups_keep_to_the_limits_on_calls(options, limits):
 def test_a_bad_lookup_is_refused_where_it_is_defined(options, message):
     with pytest.raises(pacc.UsageError, match=message):
         paying(1, **options)
+
+
+def test_a_retried_run_looks_up_the_write_that_raised(tmp_path):
+    pay, keys = paying(OSError("Reset."), reconcile=lambda: Done(5))
+    stored = {"tools": [pay], "journal": tmp_path / "j.db"}
+    assert pacc.run(PLAN, run_id="r", **stored).status == "failed"
+    assert (pacc.resume("r", retry_failed=True, **stored).output, len(keys)) == (5, 1)
+
+
+def test_a_retried_run_keeps_what_was_settled_after_a_lookup_failed(tmp_path):
+    pay, keys = paying(ToolError("Down."), LOST, 2, reconcile=lambda: None)
+    plan = "step all = for n in [0, 1] concurrency 2 { step p = pay(order: n) }"
+    stored = {"journal": tmp_path / "j.db"}
+    (waiting,) = pacc.run(plan, tools=[pay], run_id="r", **stored).waiting
+    pacc.resolve("r", waiting.call, result=1, **stored)
+    assert pacc.resume("r", tools=[pay], **stored).status == "failed"
+    retried = pacc.resume("r", tools=[pay], retry_failed=True, **stored)
+    assert (sorted(retried.output), len(keys)) == ([1, 2], 3)
+    assert pacc.replay("r", **stored).output == retried.output
+
+
+@pytest.mark.parametrize("outcome", [Outcome("unknown"), Outcome("refused", {"retry": False})])
+def test_format_1_retries_an_idempotent_write_and_then_fails_it(outcome):
+    spec = paying(1, idempotent=True, retries=1)[0].spec
+    routine = call_tool(ToolCall("a", spec, {}, None, None, format=1))
+    assert [routine.send(None).id, routine.send(outcome).id] == ["a", "a~2"]
+    with pytest.raises(Failed, match="failed after 2 attempts"):
+        routine.send(outcome)
