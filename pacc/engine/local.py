@@ -21,6 +21,7 @@ from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.drivers.retry import NotRetried, plan_retry
+from pacc_runtime.drivers.write_ahead import store_notes
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
@@ -56,6 +57,7 @@ class LocalStore:
         session = LocalSession(self, header, header.machine(), options, launch)
         if self._path is not None:
             session.log = self._open(create=True).begin(header.run_id, header.title, header.to_dict())
+            store_notes(session.machine, session.log)
         try:
             yield session
         finally:
@@ -86,6 +88,7 @@ class LocalStore:
             launch = prepare_resume(header, history, decisions, tools, options)
             if retry is not None:
                 log.begin_retry(retry.entry, retry.questions)
+            store_notes(machine, log)
             log.append(Entry("opened", time.time()))
             yield LocalSession(self, launch.header, machine, options, launch, log, history)
 

@@ -26,6 +26,7 @@ from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import RunSummary, journal_files
 from pacc_runtime.journal.recordings import read_recording, write_recording
 from pacc_runtime.machine.commands import AskPerson, Outcome, OutcomeKind
+from pacc_runtime.machine.notes import ComparedNotes
 from pacc_runtime.result import Fault, Result
 from pacc_runtime.values import Json
 
@@ -92,9 +93,11 @@ def replay(
         restore(machine, history)
         drain(machine)
         return header.present(machine.result())
+    notes = machine.notes = ComparedNotes(enabled=machine.notes.enabled)
     recorded = recorded_calls(machine, history)
     edited = _with_plan(header, plan, tools)
     machine = edited.machine()
+    machine.notes = ComparedNotes(enabled=notes.enabled, recorded=notes)
     difference = first_difference(machine, recorded)
     result = edited.present(machine.result())
     if difference is None:

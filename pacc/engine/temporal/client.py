@@ -149,7 +149,7 @@ class TemporalSession:
         else:
             run = await remote.definition()
             self.header = Header.from_dict(self.run_id, codec.unpack(run["header"]))
-        follower = Follower(remote, Mirror(self.header.machine(), codec))
+        follower = Follower(remote, Mirror(self.header.machine(), codec), will_follow=True)
         following = asyncio.create_task(self._follow(follower, run, observer))
         stopping = asyncio.create_task(self._stopped.wait())
         try:

@@ -37,7 +37,7 @@ from pacc_runtime.drivers.retry import KeptOutcomes
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
 from pacc_runtime.events import CallWaiting
-from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.journal.entries import UNDELIVERED, Entry, History
 from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome
 from pacc_runtime.machine.machine import Machine
@@ -367,6 +367,8 @@ class LiveDriver:
     async def _close(self) -> Result:
         self._ahead.withdraw()
         # Results that arrived while the machine was busy. A replay drains it before each, as the driver would have.
+        if self._inbox and self._ahead.log is not None and self._machine.notes.enabled:
+            self._ahead.log.append(Entry("note", time.time(), message=UNDELIVERED))
         while self._inbox:
             self._ahead.record(*self._inbox.popleft())
         result = self._machine.result()

@@ -10,7 +10,7 @@ ones, so renaming a step changes nothing.
 import heapq
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import assert_never
 
 import attrs
@@ -49,8 +49,8 @@ class RecordedCall:
 def restore(machine: Machine, history: History) -> None:
     """Bring a new machine to where the run stopped. It may be left busy."""
     digests = CallDigests(machine.format)
-    for entry in history.entries:
-        _replay_entry(machine, entry, history, digests, None)
+    for entry, is_followed in _with_notes(machine, history, None):
+        _replay_entry(machine, entry, history, digests, None, is_followed)
 
 
 def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
@@ -61,15 +61,34 @@ def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
     def note(command: Command) -> None:
         calls[command.id] = RecordedCall(command, machine.step_of(command.id), ended)
 
-    for entry in history.entries:
+    for entry, is_followed in _with_notes(machine, history, note):
         if entry.outcome() is not None:
             drain(machine, note)
             if call := calls.get(entry.call):
                 call.ended, call.entry = ended, entry
             ended += 1
-        _replay_entry(machine, entry, history, digests, note)
+        _replay_entry(machine, entry, history, digests, note, is_followed)
     drain(machine, note)
     return list(calls.values())
+
+
+def _with_notes(
+    machine: Machine, history: History, on_issue: Callable[[Command], None] | None
+) -> Iterator[tuple[Entry, bool]]:
+    """Hands the machine its notes, and keeps it told of whether the record proves that its work ended.
+
+    Yields each entry, and whether a later one proves that delivering it ended too.
+    """
+    notes, proven = machine.notes, history.proven_length()
+    for entry in history.entries:
+        if entry.kind == "note":
+            notes.load(entry.message, entry.value)
+    for index, entry in enumerate(history.entries):
+        notes.is_proven = index < proven
+        yield entry, index + 1 < proven
+    if notes.enabled and notes.is_proven and history.has_come_to_rest():
+        drain(machine, on_issue)
+    notes.is_proven = False
 
 
 def drain(machine: Machine, on_issue: Callable[[Command], None] | None = None) -> None:
@@ -93,6 +112,7 @@ def _replay_entry(
     history: History,
     digests: CallDigests,
     on_issue: Callable[[Command], None] | None,
+    is_followed: bool,
 ) -> None:
     if entry.kind == "expired" and isinstance(entry.value, int):
         while machine.busy and machine.advances < entry.value:
@@ -116,6 +136,7 @@ def _replay_entry(
     elif not digests.matches(command, entry.digest):
         raise other_call_error(command)
     if outcome is not None:
+        machine.notes.is_proven = is_followed
         _notify(machine.deliver(entry.call, outcome), on_issue)
 
 

@@ -13,7 +13,15 @@ from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.machine import Machine
 from pacc_runtime.threads import finish_in_thread
+
+
+def store_notes(machine: Machine, log: RunLog) -> None:
+    """Append the notes that a machine has made, and each later one before whatever follows from it."""
+    machine.notes.store_with(
+        lambda key, value: log.append(Entry("note", time.time(), value=value, message=key))
+    )
 
 
 class WriteAhead:

@@ -20,11 +20,16 @@ from pacc_runtime.values import Json
 # question   a call waits for a person; `value` has `reason`, `tool` and `args`
 # expired    time ran out while the machine was computing; `value` is how many advances it had made
 # retry      a failed run is taken on: `value` says which entries are set aside (see `History.from_stored`)
+# note       what the machine found out for itself (see `machine/notes.py`); `message` is its key
 # closed     the process released the run; `value` is the status, and `at - started` the time that it used
-Mark: TypeAlias = Literal["header", "opened", "intent", "withdrawn", "question", "expired", "retry", "closed"]
+Mark: TypeAlias = Literal[
+    "header", "opened", "intent", "withdrawn", "question", "expired", "note", "retry", "closed"
+]
 _MARKS = frozenset(get_args(Mark))
 # Those that a history can hold. Its retries have been applied.
 KINDS = (_MARKS - {"retry"}) | frozenset(get_args(OutcomeKind))
+# The key of a driver's own note: the outcomes between it and `closed` never reached the machine.
+UNDELIVERED = "undelivered"
 
 
 class Entry(NamedTuple):
@@ -75,7 +80,9 @@ class History:
                 for call in entry.value["unknown"]:
                     outcomes[call] = outcomes[call]._replace(kind="unknown", value=None)
                 kept = {call: Kept(outcomes[call], digest) for call, digest in entry.value["kept"].items()}
-                del entries[entry.value["from"] :]
+                # Notes stay, so that the work that is done again ends as it did.
+                start = entry.value["from"]
+                entries[start:] = [each for each in entries[start:] if each.kind == "note"]
                 entries += (kept.pop(call).entry for call in entry.value["restored"])
             elif entry.call in kept and entry.outcome():
                 first = kept.pop(entry.call).entry
@@ -95,6 +102,24 @@ class History:
     def has_finished(self) -> bool:
         last = self.entries[-1] if self.entries else None
         return last is not None and last.kind == "closed" and last.value in ("completed", "failed")
+
+    def has_come_to_rest(self) -> bool:
+        """Whether its last process left the machine with nothing to compute."""
+        last = self.entries[-1] if self.entries else None
+        return last is not None and last.kind == "closed" and last.value != "cancelled"
+
+    def proven_length(self) -> int:
+        """How many entries were made by a machine that had done all the work before them."""
+        length = 0
+        is_delivering = True
+        for index, entry in enumerate(self.entries):
+            # A process replays every entry, and stores the notes that this makes, before it opens the run.
+            is_delivering |= entry.kind == "opened"
+            if entry.kind == "note" and entry.message == UNDELIVERED:
+                length, is_delivering = index + 1, False
+            elif entry.kind != "note" and is_delivering:
+                length = index + 1
+        return length
 
     def unfinished_writes(self) -> set[str]:
         """Those with an intent and no outcome."""

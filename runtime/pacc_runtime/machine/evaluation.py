@@ -20,6 +20,7 @@ from pacc_runtime.ir.operands import (
     quoted,
 )
 from pacc_runtime.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE
+from pacc_runtime.machine.notes import Notes, Site
 from pacc_runtime.suggest import listed, suggestion
 from pacc_runtime.values import Json, kind_of, preview
 
@@ -89,7 +90,10 @@ class Sizes:
         return size, depth + 1
 
 
-class Environment(Protocol):
+class Environment(Site, Protocol):
+    @property
+    def notes(self) -> Notes: ...
+
     @property
     def sizes(self) -> Sizes: ...
 
@@ -152,7 +156,8 @@ def _run_script(script: Script, environment: Environment, *, truthiness: bool) -
 
     values = evaluate_all(script.variables.values(), environment)
     try:
-        return (script_is_truthy if truthiness else evaluate_script)(script.code, values)
+        run = script_is_truthy if truthiness else evaluate_script
+        return environment.notes.run_script(script, values, environment, run)
     except EvaluationError as error:
         raise EvaluationError(f"The expression {quoted(script)} failed: {error}", error.code) from None
 

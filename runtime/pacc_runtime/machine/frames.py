@@ -24,6 +24,7 @@ from pacc_runtime.ir.origins import STEP_LOOPS
 from pacc_runtime.machine.commands import Cause, Failed
 from pacc_runtime.machine.evaluation import Sizes
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.machine.notes import Notes
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json
 
@@ -66,6 +67,7 @@ class SharedState(Protocol):
 
 class Frame:
     __slots__ = (
+        "_latest",
         "_on_end",
         "_open",
         "_waits",
@@ -107,6 +109,8 @@ class Frame:
         # For each node, how many of those that it awaits have not ended.
         self._waits = block.edges.waits.copy()
         self._open = len(block.nodes)
+        # The node that began last.
+        self._latest: Node
 
     def start(self) -> None:
         if self.execution.watcher is not None:
@@ -116,6 +120,16 @@ class Frame:
             later(self._begin, position)
         if not self._open:
             later(self._on_end, self)
+
+    @property
+    def notes(self) -> Notes:
+        return self.execution.machine.notes
+
+    @property
+    def site(self) -> str:
+        """A frame's operands are evaluated as one of its nodes begins, or by its owner once all have ended."""
+        node_id = self._latest.id if self._open else f"{self.owner.node.id if self.owner else ''}:end"
+        return self.execution.prefix + node_id + self.suffix
 
     def lookup(self, source: str) -> Json:
         frame = self
@@ -150,7 +164,7 @@ class Frame:
             later(self._on_end, self)
 
     def _begin(self, position: int) -> None:
-        node = self.block.nodes[position]
+        node = self._latest = self.block.nodes[position]
         activation = Activation(self, position, node)
         # Without a failure nothing is blocked, which spares most nodes the check.
         if self.failures and self.is_blocked(position):

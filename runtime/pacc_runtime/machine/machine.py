@@ -1,6 +1,6 @@
 """The machine: it takes an outcome and returns the commands that have become ready.
 
-It is synchronous, and has no clock, randomness or I/O. Its state is a function of the outcomes delivered so far,
+It is synchronous, and has no clock, randomness or I/O. Its state is a function of its notes and the outcomes so far,
 which is why a live run, a resume, a replay and a Temporal workflow can all drive this one class.
 """
 
@@ -23,6 +23,7 @@ from pacc_runtime.machine.commands import (
     Outcome,
     Routine,
 )
+from pacc_runtime.machine.notes import Notes
 from pacc_runtime.result import Fault, Result, Usage
 
 # A stored run keeps the meaning that it had, so the machine decides by the format in which its run began.
@@ -73,6 +74,10 @@ class Announce(Activity):
         resume(None)
 
 
+class GetNotes:
+    """A routine that yields this is sent the machine's notes. It takes no task of the agenda, as those are counted."""
+
+
 class Listener(Protocol):
     """Whoever waits for a routine."""
 
@@ -90,6 +95,7 @@ class Machine:
 
     def __init__(self, job: Job, budget: Budget | None = None, format: int = FORMAT) -> None:
         self.format = format
+        self.notes = Notes(enabled=format >= 2)
         self.finished = False
         # A driver that wants events puts a list here, and empties it.
         self.events: list[Event] | None = None
@@ -189,6 +195,8 @@ class Machine:
         """Run a routine until it next waits."""
         try:
             request = routine.send(answer)
+            if request is GetNotes:
+                request = routine.send(self.notes)
         except StopIteration as stop:
             listener.complete(stop.value)
             return

@@ -2,7 +2,8 @@
 
 The prelude meters all work in steps, and inputs are paid for from the same budget, so an outcome depends on
 the code and the values alone. The engine's time and memory limits are a backstop, for a regular expression
-that backtracks above all. Each thread has its own engine, in which no expression can change anything.
+that backtracks above all; `machine/notes.py` makes what they decide repeatable.
+Each thread has its own engine, in which no expression can change anything.
 """
 
 import json
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.limits import MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH
+from pacc_runtime.machine.notes import CutOff
 from pacc_runtime.values import Json, well_formed
 
 MAX_STEPS = 15_000_000
@@ -42,9 +44,9 @@ _decode = json.JSONDecoder().raw_decode
 _local = threading.local()
 
 
-def evaluate_script(code: str, values: Sequence[Json]) -> Json:
+def evaluate_script(code: str, values: Sequence[Json], timed: bool = True) -> Json:
     """The value of compiled code, given the values of its variables in order."""
-    reply = _run(code, values, wants_truth=False)
+    reply = _run(code, values, wants_truth=False, timed=timed)
     # The engine escapes a surrogate only if it stands alone.
     if "\\ud" in reply and "\\ud" in reply.replace("\\\\", "  "):
         raise EvaluationError(
@@ -54,9 +56,9 @@ def evaluate_script(code: str, values: Sequence[Json]) -> Json:
     return _decode(reply)[0]
 
 
-def script_is_truthy(code: str, values: Sequence[Json]) -> bool:
+def script_is_truthy(code: str, values: Sequence[Json], timed: bool = True) -> bool:
     """Whether JavaScript counts the code's value as true. The value need not be JSON."""
-    return _run(code, values, wants_truth=True) == "true"
+    return _run(code, values, wants_truth=True, timed=timed) == "true"
 
 
 def regex_fault(pattern: str, flags: str) -> str | None:
@@ -66,8 +68,8 @@ def regex_fault(pattern: str, flags: str) -> str | None:
     return str(engine.check_regex(_encode([pattern, flags]))) or None
 
 
-def _run(code: str, values: Sequence[Json], wants_truth: bool) -> str:
-    reply = _engine().run(code, values, wants_truth)
+def _run(code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str:
+    reply = _engine().run(code, values, wants_truth, timed)
     if reply[0] == "!":
         raise EvaluationError(well_formed(json.loads(reply[1:])))
     return reply
@@ -104,22 +106,22 @@ class _Engine:
         self._code_size = 0
         self._inputs: dict[tuple[int, int], _Input] = {}
 
-    def run(self, code: str, values: Sequence[Json], wants_truth: bool) -> str:
+    def run(self, code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str:
         try:
-            reply = self._attempt(code, values, wants_truth)
+            reply = self._attempt(code, values, wants_truth, timed)
         except self._errors:
             reply = None
         if reply is None:
             # An engine that was stopped halfway is not trusted again.
             _local.engine = None
-            raise EvaluationError(
+            raise CutOff(
                 "The expression takes too much time or memory. If it has a regular expression, "
                 "look for a repeat that can match the same text in many ways, such as `(a+)+`."
             )
         return reply
 
-    def _attempt(self, code: str, values: Sequence[Json], wants_truth: bool) -> str | None:
-        script, has_regex = self._scripts.get(code) or self._compile(code)
+    def _attempt(self, code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str | None:
+        script, has_regex = self._scripts.get(code) or self._compile(code, timed)
         started = time.thread_time()
         arguments, cost = self._arguments(values)
         share = min(_LEAST_SHARE + (1 - _LEAST_SHARE) * cost / _LARGE_INPUT, 1)
@@ -128,7 +130,7 @@ class _Engine:
         seconds = max(allowed - (time.thread_time() - started), allowed / 3)
         limit = seconds
         while True:
-            self.context.set_time_limit(limit)
+            self.context.set_time_limit(limit if timed else -1)
             started = time.thread_time()
             try:
                 reply: str | None = self._run(script, steps, wants_truth, *arguments)
@@ -141,11 +143,11 @@ class _Engine:
                 limit *= seconds / max(used, seconds / 16)
                 self.context.eval("reset()")
 
-    def _compile(self, code: str) -> tuple[Any, bool]:
+    def _compile(self, code: str, timed: bool) -> tuple[Any, bool]:
         if len(self._scripts) >= _MAX_KEPT_SCRIPTS or self._code_size > _MAX_KEPT_CODE:
             self._scripts.clear()
             self._code_size = 0
-        self.context.set_time_limit(_SECONDS)
+        self.context.set_time_limit(_SECONDS if timed else -1)
         script = self.context.eval(f'"use strict";{code}')
         compiled = self._scripts[code] = script, any(mark in code for mark in _REGEX_MARKS)
         self._code_size += len(code)

@@ -6,6 +6,7 @@ The client polls the workflow for its log, and feeds that to a machine of its ow
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
@@ -29,6 +30,7 @@ from pacc_runtime.result import Fault, Result
 _FIRST_PAUSE, _PAUSE_WHILE_WATCHED, _LONGEST_PAUSE = 0.1, 0.5, 2.0
 _SECONDS_PER_SLICE = 0.1
 _SECONDS_FOR_A_BROKEN_LOG = 10.0
+_SECONDS_FOR_A_TURN = 10.0
 
 _T = TypeVar("_T")
 _log = logging.getLogger("pacc")
@@ -40,6 +42,7 @@ class Mirror:
     def __init__(self, machine: Machine, codec: Codec) -> None:
         self.machine = machine
         self.reader = LogReader(machine, codec, self._on_issue, self._on_outcome)
+        self.reader.stays_behind = machine.notes.enabled
         # How many entries of the log it has been given.
         self.length = 0
         # By call. The first one counts.
@@ -65,7 +68,9 @@ class Mirror:
     def add(self, page: Page) -> None:
         entries = [*self.reader.unseal(page["segments"]), *map(LogEntry._make, page["entries"])]
         new = entries[self.length - page["first"] :]
-        self.reader.backlog += new
+        self.reader.add(new)
+        if not page["more"]:
+            self.reader.proven_advances = max(self.reader.proven_advances, page.get("advances", 0))
         self.length += len(new)
 
     def feed(self, seconds: float) -> bool:
@@ -80,11 +85,23 @@ class Mirror:
     def journal_entries(self) -> list[Entry]:
         """What a journal would hold of the run."""
         at = self._entries[-1].at if self._entries else 0.0
+        notes = [
+            Entry("note", at, value=value, message=key) for key, value in self.machine.notes.known.items()
+        ]
         if (expiry := self.reader.expiry) is not None:
             expired = Entry("expired", at, value=expiry[0], message=expiry[1])
-            return [*self._entries[: self._before_expiry], expired, *self._entries[self._before_expiry :]]
+            return [
+                *self._entries[: self._before_expiry],
+                *notes,
+                expired,
+                *self._entries[self._before_expiry :],
+            ]
         questions = self.questions().values()
-        return [*self._entries, *(Entry("question", at, q.id, q.subject(), q.message) for q in questions)]
+        return [
+            *self._entries,
+            *notes,
+            *(Entry("question", at, q.id, q.subject(), q.message) for q in questions),
+        ]
 
     def _on_issue(self, command: Command) -> None:
         if (reporter := self._reporter) is not None:
@@ -108,7 +125,8 @@ class Mirror:
 
 
 class Follower:
-    def __init__(self, remote: RemoteRun, mirror: Mirror) -> None:
+    def __init__(self, remote: RemoteRun, mirror: Mirror, *, will_follow: bool = False) -> None:
+        self._will_follow = will_follow
         self.remote = remote
         self.mirror = mirror
         self.ending: RunEnd | None = None
@@ -120,7 +138,22 @@ class Follower:
         """Bring the mirror to where the run is now. Only a run that has not ended, or a long one, needs a worker."""
         if (await self.remote.describe())[1]:
             await self._end(await self.remote.ending())
-        else:
+            return
+        reader = self.mirror.reader
+        await self._read()
+        await self._feed()
+        deadline = time.monotonic() + _SECONDS_FOR_A_TURN
+        # Only for the entries that the log has now, since a busy run always has more.
+        length = self.mirror.length
+        while reader.is_held and (
+            not reader.machine.advances or len(reader.backlog) > self.mirror.length - length
+        ):
+            if self.trouble or time.monotonic() > deadline:
+                # One look at a run may go ahead of its workers, since nothing is built on it.
+                reader.stays_behind = self._will_follow
+                await self._feed()
+                return
+            await asyncio.sleep(_FIRST_PAUSE)
             await self._read()
             await self._feed()
 
@@ -176,7 +209,11 @@ class Follower:
                     if decision := await ask_approver(approver, question):
                         await self.patiently(lambda: self.decide(question.id, decision))  # noqa: B023
                         has_answered = True
-            if not has_answered and mirror.reader.waits_for_people() and not mirror.machine.busy:
+            if (
+                not has_answered
+                and mirror.reader.waits_for_people()
+                and not (mirror.machine.busy or mirror.reader.backlog)
+            ):
                 if heard == len(asked) or not mirror.is_watched:
                     return
                 await mirror.let_observer_answer()
@@ -198,6 +235,7 @@ class Follower:
 
     async def _end(self, ending: RunEnd) -> None:
         self.ending = ending
+        self.mirror.reader.stays_behind = False
         self.mirror.reader.expiry = ending.get("expiry")
         if ending["status"] == "rejected" and ending["fault"]:
             raise UsageError(f"{ending['fault'][1]} Nothing has run.")
@@ -225,7 +263,8 @@ class Follower:
 
     async def _feed(self, *, to_the_end: bool = False) -> None:
         """Unless `to_the_end`, a machine that has had every outcome is left computing, since it might never stop."""
-        while not self.mirror.feed(_SECONDS_PER_SLICE) and (to_the_end or self.mirror.reader.backlog):
+        reader = self.mirror.reader
+        while not (self.mirror.feed(_SECONDS_PER_SLICE) or reader.is_held) and (to_the_end or reader.backlog):
             await asyncio.sleep(0)
 
     async def patiently(self, request: Callable[[], Awaitable[_T]]) -> _T:

@@ -65,6 +65,10 @@ class LogReader:
         self.expiry: tuple[int, str] | None = None
         # What a worker's lookup said of the write whose outcome was delivered last.
         self._found: tuple[Outcome, LogEntry] | None = None
+        # Up to this many advances, a worker has done the machine's work, and the log has its notes.
+        self.proven_advances = 0
+        # Whether to stop there, as a mirror does, so that the worker's clock alone cuts expressions off.
+        self.stays_behind = False
         self._codec = codec
         self._on_issue = on_issue
         self._on_outcome = on_outcome
@@ -72,10 +76,33 @@ class LogReader:
     def unseal(self, segments: Iterable[Encoded]) -> list[LogEntry]:
         return [LogEntry(*entry) for segment in segments for entry in self._codec.unpack(segment)]
 
+    def add(self, entries: Iterable[LogEntry]) -> None:
+        """A note follows the outcome that led to it, so it skips the backlog."""
+        for entry in entries:
+            if entry.is_note:
+                self.machine.notes.load(*self._codec.unpack(entry.outcome))
+            else:
+                self.backlog.append(entry)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it has to wait for a worker's next turn."""
+        machine = self.machine
+        if not self.stays_behind or machine.advances < self.proven_advances:
+            return False
+        return machine.busy or (bool(self.backlog) and not self._is_ignored(self.backlog[0]))
+
+    def _is_ignored(self, entry: LogEntry) -> bool:
+        if not entry.is_decision:
+            return False
+        command = self.machine.command(entry.call)
+        return not isinstance(command, AskPerson) or _decision(entry.outcome, command) is None
+
     def feed(self, seconds: float) -> bool:
         """Returns whether the machine has had the whole backlog, and is at rest."""
         machine, deadline = self.machine, time.monotonic() + seconds
-        while machine.busy or self._found or self.backlog:
+        while (machine.busy or self._found or self.backlog) and not self.is_held:
+            machine.notes.is_proven = machine.advances < self.proven_advances
             if self.expiry is not None and machine.busy and machine.advances >= self.expiry[0]:
                 machine.expire(self.expiry[1])
                 continue
@@ -186,7 +213,10 @@ class _CachedRun:
     def __init__(self, machine: Machine, codec: Codec, past: Rebuild) -> None:
         self._codec = codec
         self._reader = LogReader(machine, codec, self._on_issue)
-        self._reader.backlog += self._reader.unseal(entries for _, entries in past["segments"])
+        self._reader.add(self._reader.unseal(entries for _, entries in past["segments"]))
+        self._reader.proven_advances = past.get("advances", 0)
+        self._notes: list[Encoded] = []
+        machine.notes.store_with(self._on_note)
         self._limit = min(past["max_in_flight"], MAX_IN_FLIGHT)
         # By id. A command is None until a rebuilt machine has caught up with the log.
         self._in_flight: dict[str, CallCommand | None] = dict.fromkeys(past["in_flight"])
@@ -200,7 +230,7 @@ class _CachedRun:
 
     def turn(self, request: TurnRequest) -> Turn:
         for entry in map(LogEntry._make, request["entries"]):
-            self._reader.backlog.append(entry)
+            self._reader.add([entry])
             if not entry.is_decision and (call := self._in_flight.pop(entry.call, None)):
                 self._dispatcher.release(call)
         for call_id in request["due"]:
@@ -211,10 +241,18 @@ class _CachedRun:
         turn = Turn(ticket=os.urandom(6).hex(), state="more", calls=[], back_offs={}, outcomes={})
         if not self._reader.feed(_SECONDS_PER_TURN):
             turn["state"] = "more" if self._reader.backlog else "computing"
-            turn["advances"] = self._reader.machine.advances
         elif self._dispatch(turn, request["may_start"]) and not turn["outcomes"]:
             turn["state"] = self._state()
+        turn["advances"] = self._reader.machine.advances
+        if self._notes:
+            turn["notes"], self._notes = self._notes, []
         return turn
+
+    def _on_note(self, key: str, value: Json) -> None:
+        try:
+            self._notes.append(self._codec.pack([key, value]))
+        except TooLarge as error:
+            raise JournalError(f"A compiled plan of the agent {error}") from None
 
     def _on_issue(self, command: Command) -> None:
         if not self._is_stale:

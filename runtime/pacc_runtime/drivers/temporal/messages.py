@@ -43,6 +43,11 @@ class LogEntry(NamedTuple):
     # Anybody can send a decision at any time, so one counts only if its question is open.
     is_decision: bool = False
 
+    @property
+    def is_note(self) -> bool:
+        """One of the machine's notes. Its `outcome` is the key and the value."""
+        return not self.call and not self.is_decision
+
 
 class Segment(NamedTuple):
     """The entries of an earlier execution of the workflow."""
@@ -79,6 +84,7 @@ class Carried(TypedDict):
     entries: list[LogEntry]
     seconds_used: float
     ticket: str | None
+    advances: NotRequired[int]
 
 
 class Start(TypedDict):
@@ -104,6 +110,8 @@ class Rebuild(TypedDict):
     # Of the calls in flight, as they were started.
     digests: NotRequired[dict[str, str]]
     max_in_flight: int
+    # How far the turns so far have got. The log has every note up to there.
+    advances: NotRequired[int]
 
 
 class TurnRequest(TypedDict):
@@ -131,8 +139,9 @@ class Turn(TypedDict):
     back_offs: dict[str, float]
     # Of calls that are not made.
     outcomes: dict[str, Encoded]
-    # How far the machine has got, while it is computing.
+    # How far the machine has got. The first release says so only while it is computing.
     advances: NotRequired[int]
+    notes: NotRequired[list[Encoded]]
 
 
 class Page(TypedDict):
@@ -144,6 +153,8 @@ class Page(TypedDict):
     more: bool
     # Why the run cannot go on for now.
     trouble: str | None
+    # As in `Rebuild`.
+    advances: NotRequired[int]
 
 
 class RunEnd(TypedDict):

@@ -94,7 +94,7 @@ class RunWorkflow:
         carried: Carried = start.get("carried") or Carried(
             segments=[], entries=[], seconds_used=0, ticket=None
         )
-        self._log = _Log(carried["segments"], carried["entries"])
+        self._log = _Log(carried["segments"], carried["entries"], carried.get("advances", 0))
         self._in_flight = _CallsInFlight(self._run, self._log.entries.append)
         self._cache_key = carried["ticket"]
         # How many of the log's entries the cached machine has been given.
@@ -202,10 +202,13 @@ class RunWorkflow:
                     in_flight=list(self._in_flight.calls),
                     digests=dict(self._in_flight.digests),
                     max_in_flight=self._run["max_in_flight"],
+                    advances=self._log.advances,
                 )
             self._cache_key, self._fed, self._due = None, len(entries), []
             turn = await _local(messages.TURN, request)
         self._is_new, self._cache_key, self._trouble = False, turn["ticket"], None
+        entries += (LogEntry("", note, round(workflow.time(), 3)) for note in turn.get("notes", ()))
+        self._log.advances = max(self._log.advances, turn.get("advances", 0))
         return turn
 
     async def _ending_after(self, turn: Turn, spent: str | None) -> RunEnd | None:
@@ -302,6 +305,7 @@ class RunWorkflow:
         return Carried(
             segments=self._log.segments,
             entries=self._log.entries,
+            advances=self._log.advances,
             seconds_used=self._clock.seconds_used(workflow.time()),
             # A machine that has not heard of the end of a back-off would wait for it for ever.
             ticket=None if self._due else self._cache_key,
@@ -335,7 +339,9 @@ async def _wait_until(condition: Callable[[], bool], seconds: float | None) -> N
 class _Log:
     """A sealed segment for each earlier execution of the workflow, then the entries of this one."""
 
-    def __init__(self, segments: list[Segment], entries: list[LogEntry]) -> None:
+    def __init__(self, segments: list[Segment], entries: list[LogEntry], advances: int = 0) -> None:
+        # How far a worker's machine has got. An outcome is logged before any machine has had it, so it proves nothing.
+        self.advances = advances
         self.segments = list(map(Segment._make, segments))
         self.entries = list(map(LogEntry._make, entries))
 
@@ -349,7 +355,7 @@ class _Log:
 
     def page(self, since: int, trouble: str | None = None) -> Page:
         """It begins at the entry `since`, or at the start of that entry's segment."""
-        page = Page(first=0, segments=[], entries=[], more=True, trouble=trouble)
+        page = Page(first=0, segments=[], entries=[], more=True, trouble=trouble, advances=self.advances)
         position, room = 0, _BYTES_PER_PAGE
         for length, encoded in self.segments:
             position += length

@@ -4,6 +4,7 @@ Parsing evaluates nothing. Jinja tracks lines only, so its parser is given token
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.lexer import Token, TokenStream
@@ -33,14 +34,25 @@ def parse(text: str) -> nodes.Template:
         raise Unreadable(
             f"A template with tags or filters can have {MAX_CHARACTERS:,} characters at most.", 0
         )
+    try:
+        return _parse(text)
+    except RecursionError:
+        pass
+    # How deep the caller's stack is must not decide, so the second try has a new one.
+    with ThreadPoolExecutor(1) as thread:
+        reading = thread.submit(_parse, text)
+    if isinstance(reading.exception(), RecursionError):
+        raise Unreadable(TOO_DEEP, 0)
+    return reading.result()
+
+
+def _parse(text: str) -> nodes.Template:
     parser = Parser(_ENVIRONMENT, "")
     try:
         parser.stream = TokenStream(_tokens(text), None, None)
         return parser.parse()
     except TemplateSyntaxError as error:
         raise _syntax_fault(error, error.lineno) from None
-    except RecursionError:
-        raise Unreadable(TOO_DEEP, 0) from None
 
 
 def _syntax_fault(error: TemplateSyntaxError, offset: int) -> Unreadable:

@@ -56,6 +56,8 @@ function run(script, budget, wantsTruth, ...inputs) {
     return wantsTruth ? `${!!result}` : resultJson(result);
   } catch (error) {
     if (error === null || error instanceof InternalError) return null;
+    // The compiler of regular expressions reports a lack of memory as a fault of the pattern.
+    if (error instanceof SyntaxError && error.message === "out of memory") return null;
     return `!${JSON.stringify(explain(error))}`;
   } finally {
     reset();
