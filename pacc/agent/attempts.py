@@ -15,14 +15,15 @@ from typing import Literal
 
 import attrs
 
+from pacc.agent.compiled import CompiledPlan
+from pacc.agent.compiler import FALLBACK_STEP
 from pacc.agent.context import AgentContext
 from pacc.agent.prompt_files import render
 from pacc.agent.verifier import Verdict, Verifier
 from pacc.agent.versions import Version
-from pacc.checker.flow import OUTPUT
 from pacc.compiler import Compiled
 from pacc.lowering.steps import Options
-from pacc.model import Plan, Step, Validation
+from pacc.model import Plan, Step
 from pacc.syntax.sources import read_plan
 from pacc_runtime.events import PlanAdopted
 from pacc_runtime.machine.calls import ToolCall, seek_approval
@@ -30,7 +31,7 @@ from pacc_runtime.machine.commands import AskPerson, Cause, Failed, Routine
 from pacc_runtime.machine.machine import Announce
 from pacc_runtime.result import Fault
 from pacc_runtime.tools.spec import ToolSpec
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, copy_value
 
 _FALLBACK = "fallback"
 _FINAL_CODES = ("denied", "budget")
@@ -53,8 +54,8 @@ class Attempt:
     untrusted: bool = False
 
     @property
-    def plan(self) -> Plan:
-        return self.version.compiled.plan
+    def compiled(self) -> CompiledPlan:
+        return self.version.compiled
 
     @property
     def status(self) -> Literal["completed", "failed", "waiting"]:
@@ -84,23 +85,23 @@ class Attempts:
         self._answers_rejected = 0
 
     @property
-    def binding(self) -> tuple[Validation, ...]:
+    def binding(self) -> list[Json]:
         """The validations of the user's plan, which bind every later one."""
-        return self.plans[0].plan.validation if self.plans and self.plans[0].is_users else ()
+        return self.plans[0].compiled.section("validation") if self.plans and self.plans[0].is_users else []
 
     @property
     def begun(self) -> list[Attempt]:
         """The plans that ran. One that was turned down before it began contributes no validations or actions."""
         return [attempt for attempt in self.plans if attempt.began]
 
-    def run_plan(self, compiled: Compiled, *, is_users: bool) -> Routine[Attempt]:
+    def run_plan(self, compiled: CompiledPlan, *, is_users: bool) -> Routine[Attempt]:
         number = len(self.plans) + 1
         exposed = self._context.knowledge.exposed and not is_users
         version = self._context.version(f"v{number}", compiled, exposed=exposed, judge=self._judge_step)
         attempt = Attempt(number, version, is_users, untrusted=exposed)
         self.plans.append(attempt)
         if self._settings.dry_run:
-            attempt.output = compiled.plan.to_dict()
+            attempt.output = copy_value(compiled.plan)
             return attempt
         try:
             if self._settings.verify == "steps" and not is_users:
@@ -110,7 +111,7 @@ class Attempts:
                 self._apply_verdict(attempt, (yield from review))
             if not attempt.errors:
                 yield from self._confirm(f"v{number}", compiled)
-                yield Announce(PlanAdopted(number, compiled.plan.to_dict()))
+                yield Announce(PlanAdopted(number, copy_value(compiled.plan)))
                 yield from self._execute(attempt)
             yield from self._check_result(attempt, f"v{number}")
         except Failed as failure:
@@ -123,19 +124,21 @@ class Attempts:
     def run_fallback(self) -> Routine[Attempt]:
         context, settings = self._context, self._settings
         last = next(reversed(self.begun), None)
-        validations = last.plan.validation if last else ()
+        validations = last.compiled.section("validation") if last else []
         briefing = render(
             settings.prompts,
             _FALLBACK,
             instructions=settings.fallback_instructions,
             context=context.knowledge.context,
-            progress=context.progress(last.plan if last else None, validations),
+            progress=context.progress(last.compiled.plan if last else None, validations),
         )
-        plan = Plan([Step(f":{_FALLBACK}", description=briefing, tools=list(context.compiler.tools))])
-        options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
-        compiled = context.compiler.compile(*read_plan(plan), context.knowledge, options)
-        if faults := context.compiler.policy_faults(compiled):
-            raise Failed("policy", f"The fallback did not run. {faults[0].message}")
+        compiled = context.compiler.recall(
+            self._id(_FALLBACK),
+            briefing,
+            context.knowledge,
+            lambda: self._compile_fallback(briefing),
+            explain=True,
+        )
         version = context.version(_FALLBACK, compiled, exposed=context.knowledge.exposed)
         attempt = self.fallback = Attempt(len(self.plans) + 1, version)
         yield from self._confirm(_FALLBACK, compiled)
@@ -147,6 +150,15 @@ class Attempts:
             attempt.errors = yield from context.validate(validations, exposed=last.version.exposed)
         yield from self._check_result(attempt, _FALLBACK)
         return attempt
+
+    def _compile_fallback(self, briefing: str) -> Compiled:
+        compiler, settings = self._context.compiler, self._settings
+        plan = Plan([Step(FALLBACK_STEP, description=briefing, tools=list(compiler.tools))])
+        options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
+        compiled = compiler.compile(*read_plan(plan), self._context.knowledge, options)
+        if faults := compiler.policy_faults(compiled):
+            raise Failed("policy", f"The fallback did not run. {faults[0].message}")
+        return compiled
 
     def _execute(self, attempt: Attempt) -> Routine[None]:
         version, kept = attempt.version, self._context.knowledge.kept
@@ -177,10 +189,10 @@ class Attempts:
                 value=attempt.output,
             )
             self._apply_verdict(attempt, verdict)
-            saw_untrusted = version.flow.untrusted or any(
+            saw_untrusted = version.trust.handles_untrusted or any(
                 k.untrusted for k in self._context.knowledge.kept.values()
             )
-            attempt.untrusted |= not verdict.passed and bool(saw_untrusted)
+            attempt.untrusted |= not verdict.passed and saw_untrusted
         if self._answer_guard is not None and not attempt.errors:
             try:
                 attempt.output = yield from self._context.pass_guardrails(
@@ -189,7 +201,7 @@ class Attempts:
             except Failed as failure:
                 attempt.errors.append(Fault(failure.code, str(failure)))
                 attempt.causes += failure.causes
-                attempt.untrusted |= version.flow.is_untrusted(OUTPUT)
+                attempt.untrusted |= version.trust.untrusted_output
                 if failure.grade != "rejection" or not self._may_answer_again():
                     attempt.recourse = "none"
 
@@ -225,23 +237,19 @@ class Attempts:
         if not verdict.passed:
             raise Failed("verdict", verdict.complaint())
 
-    def _confirm(self, label: str, compiled: Compiled) -> Routine[None]:
+    def _confirm(self, label: str, compiled: CompiledPlan) -> Routine[None]:
         if self._settings.confirm:
-            from pacc.analysis.explanation import explain_text
-            from pacc.syntax.text.printer import print_plan
-
             opening = (
                 "No plan has worked. The fallback would let a model choose its own calls.\n"
                 if label == _FALLBACK
-                else f"Plan {len(self.plans)} is ready to run.\n\n{print_plan(compiled.plan)}"
+                else f"Plan {len(self.plans)} is ready to run.\n\n"
             )
-            # Drop the line numbers: they are those of the planner's reply, and not of the plan as it is shown.
-            runnable = self._context.compiler.as_runnable(
-                attrs.evolve(compiled, ir=attrs.evolve(compiled.ir, places={}))
-            )
-            message = f"{opening}\n{explain_text(runnable, compiled.plan)}"
             question = AskPerson(
-                self._id(f"{label}:confirm"), "approval", "plan", compiled.plan.to_dict(), message
+                self._id(f"{label}:confirm"),
+                "approval",
+                "plan",
+                compiled.plan,
+                opening + compiled.explanation,
             )
             yield from seek_approval(question)
 

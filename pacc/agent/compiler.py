@@ -1,9 +1,16 @@
-"""Compiles the plans of an agent: with its kept values in scope, and under the user's validations and policy."""
+"""Compiles the plans of an agent: with its kept values in scope, and under the user's validations and policy.
 
-from collections.abc import Mapping
+A run compiles only through `Compiler.recall`, which notes the plan or its rejection. A replay reads the note, so a
+later release's reader, checker and lowering cannot change what a recorded run did.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
+from pacc.agent.compiled import CompiledPlan, decode_compiled, encode_compiled
 from pacc.agent.knowledge import Knowledge
 from pacc.agent.settings import Settings
 from pacc.checker.checked import CheckedStep
@@ -12,15 +19,23 @@ from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.prepare import check_inputs
 from pacc.lowering.chain import Chain, object_of
 from pacc.lowering.steps import Options
-from pacc.model import Plan, Validation
+from pacc.model import Plan, Step
 from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.sources import read_plan
+from pacc_runtime.errors import JournalError
 from pacc_runtime.ir.nodes import Call
 from pacc_runtime.ir.operands import Read
 from pacc_runtime.ir.origins import JUDGE
+from pacc_runtime.machine.commands import Failed
+from pacc_runtime.machine.notes import Notes
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.values import Json
+
+FALLBACK_STEP = ":fallback"
+# A plan needs at least one step. This one's id cannot clash with that of a kept value.
+NO_STEP = Step(":none", value=None)
 
 
 @attrs.frozen
@@ -29,16 +44,63 @@ class Compiler:
     tools: Mapping[str, ToolSpec]
     nested: Mapping[str, Runnable]
     goal: str
+    notes: Notes = attrs.Factory(lambda: Notes(enabled=False))
+
+    def recall(
+        self,
+        label: str,
+        source: Json,
+        knowledge: Knowledge,
+        compile: Callable[[], Compiled],
+        *,
+        explain: bool,
+    ) -> CompiledPlan:
+        """What `compile` gives or raises, now or when the run was recorded. `label` is its place in the run.
+
+        A note is bound to its `source`, since a retry or an edited recording can bring another under the same label.
+        """
+        kept = {name: value.untrusted for name, value in knowledge.kept.items()}
+
+        def find_out() -> Json:
+            try:
+                compiled = compile()
+            except PlanError as rejection:
+                return {"rejected": [attrs.asdict(diagnostic) for diagnostic in rejection.diagnostics]}
+            except Failed as failure:
+                return {"failed": [failure.code, str(failure)]}
+            explanation = self._explain(compiled) if explain and self.settings.confirm else ""
+            return encode_compiled(compiled, kept, self.tools, explanation)
+
+        given = json.dumps([source, self.goal, kept, knowledge.exposed], sort_keys=True)
+        note = self.notes.recall(f"plan:{label}:{hashlib.sha256(given.encode()).hexdigest()[:16]}", find_out)
+        try:
+            if "rejected" in note:
+                raise PlanError([Diagnostic(**diagnostic) for diagnostic in note["rejected"]])
+            if "failed" in note:
+                raise Failed(*note["failed"])
+            return decode_compiled(note, self.tools)
+        except (KeyError, TypeError, ValueError) as error:
+            raise JournalError(f"The run's record of the compiled plan `{label}` is damaged.") from error
+
+    def _explain(self, compiled: Compiled) -> str:
+        from pacc.analysis.explanation import explain_text
+        from pacc.syntax.text.printer import print_plan
+
+        # Drop the line numbers: they are those of the planner's reply, and not of the plan as it is shown.
+        runnable = self.as_runnable(attrs.evolve(compiled, ir=attrs.evolve(compiled.ir, places={})))
+        is_fallback = compiled.plan.steps[0].id == FALLBACK_STEP
+        return f"{'' if is_fallback else print_plan(compiled.plan)}\n{explain_text(runnable, compiled.plan)}"
 
     def read_users_plan(self) -> tuple[Plan, Report]:
         written = self.settings.plan_text
         return read_plan(written["text"], written["name"]) if written else read_plan(self.settings.plan)
 
     def compile_version(
-        self, plan: Plan, report: Report, knowledge: Knowledge, binding: tuple[Validation, ...] = ()
+        self, plan: Plan, report: Report, knowledge: Knowledge, binding: Sequence[Json] = ()
     ) -> Compiled:
         """Raises PlanError, also for a plan that could not start or that breaks the policy."""
-        added = [validation for validation in binding if validation not in plan.validation]
+        bound = read_plan(side_plan("validation", binding))[0].validation if binding else ()
+        added = [validation for validation in bound if validation not in plan.validation]
         plan = attrs.evolve(plan, validation=(*plan.validation, *added))
         options = Options(task_turns=self.settings.task_max_turns)
         if self.settings.verify == "steps":
@@ -99,6 +161,11 @@ class Compiler:
         from pacc.analysis.policy import policy_faults
 
         return policy_faults(self.as_runnable(compiled), policy["max_calls"], policy["max_model_calls"])
+
+
+def side_plan(section: str, calls: Sequence[Json]) -> dict[str, Json]:
+    """A plan of nothing but validations, or actions."""
+    return {"steps": [NO_STEP.to_dict()], section: list(calls)}
 
 
 def _check_kept_inputs(compiled: Compiled, knowledge: Knowledge, report: Report) -> None:

@@ -9,17 +9,15 @@ from typing import Any
 
 import attrs
 
-from pacc.agent.compiler import Compiler
+from pacc.agent.compiled import CompiledPlan, decode_ir, encode_ir
+from pacc.agent.compiler import Compiler, side_plan
 from pacc.agent.knowledge import Knowledge, shown_writes
 from pacc.agent.prompt_files import abridged, render
 from pacc.agent.versions import Version
 from pacc.agent.write_ledger import WriteLedger
-from pacc.checker.flow import OUTPUT
-from pacc.compiler import Compiled
 from pacc.diagnostics import PlanError
 from pacc.lowering.calls import Guarded, lower_gate
 from pacc.lowering.chain import Chain
-from pacc.model import Action, Plan, Step, Validation
 from pacc.syntax.sources import read_plan
 from pacc_runtime import Tool
 from pacc_runtime.ir.nodes import Block, Fork, Ir, input_source
@@ -34,8 +32,6 @@ from pacc_runtime.values import Json, dump
 
 _PLAN_LENGTH = 8_000
 _PREFILL_LENGTH = 20_000
-# A plan needs at least one step. This one's id cannot clash with that of a kept value.
-_NO_STEP = Step(":none", value=None)
 
 
 class AgentContext:
@@ -56,7 +52,7 @@ class AgentContext:
     def version(
         self,
         label: str,
-        compiled: Compiled,
+        compiled: CompiledPlan,
         *,
         exposed: bool,
         judge: Callable[[Version, ToolCall], Routine[Json]] | None = None,
@@ -74,16 +70,16 @@ class AgentContext:
         self.versions.append(version)
         return version
 
-    def progress(self, last: Plan | None, validations: tuple[Validation, ...]) -> str:
+    def progress(self, last: Json, validations: list[Json]) -> str:
         """What the replanner and the fallback are told."""
         return render(
             self.compiler.settings.prompts,
             "progress",
-            plan=last and abridged(dump(last.to_dict()), _PLAN_LENGTH),
+            plan=last and abridged(dump(last), _PLAN_LENGTH),
             kept=self.knowledge.shown_values(),
             writes=shown_writes(self._ledger),
             findings=self.knowledge.findings,
-            validations=dump([validation.to_dict() for validation in validations]) if validations else None,
+            validations=dump(validations) if validations else None,
         )
 
     def prefill(self) -> Routine[None]:
@@ -97,10 +93,10 @@ class AgentContext:
         self.knowledge.exposed |= untrusted
         return value
 
-    def validate(self, validations: tuple[Validation, ...], *, exposed: bool) -> Routine[list[Fault]]:
+    def validate(self, validations: list[Json], *, exposed: bool) -> Routine[list[Fault]]:
         """Run validations that outlive their plan. One that cannot run has failed."""
         try:
-            version = self._side_plan("validate", Plan([_NO_STEP], validation=validations), exposed)
+            version = self._side_plan("validate", side_plan("validation", validations), exposed)
         except PlanError as rejection:
             reason = rejection.diagnostics[0].message
             return [Fault("validation-failed", f"The last plan's validations cannot run. {reason}")]
@@ -108,14 +104,14 @@ class AgentContext:
         self.causes += version.execution.causes()
         return list(version.execution.result().errors)
 
-    def act(self, label: str, action: Action, *, exposed: bool) -> Routine[list[Fault]]:
+    def act(self, label: str, action: Json, *, exposed: bool) -> Routine[list[Fault]]:
         """Run an `on_success` action that outlives its plan."""
         try:
-            version = self._side_plan(label, Plan([_NO_STEP], on_success=[action]), exposed)
+            version = self._side_plan(label, side_plan("on_success", [action]), exposed)
         except PlanError as rejection:
             reason = rejection.diagnostics[0].message
             self.warnings.append(
-                Fault("left-out", f"The `on_success` call of `{action.tool}` was left out. {reason}")
+                Fault("left-out", f"The `on_success` call of `{action['tool']}` was left out. {reason}")
             )
             return []
         yield from version.execution.routine()
@@ -124,7 +120,11 @@ class AgentContext:
 
     def pass_guardrails(self, label: str, spec: ToolSpec, noun: str, subject: Json) -> Routine[Json]:
         """The goal or answer, perhaps fixed. A guardrail that wants a retry fails with the grade `rejection`."""
-        execution = Execution(_guardrail_program(spec, noun), {noun: subject}, self._embed(label))
+        tools = {spec.name: spec}
+        program = self.compiler.notes.recall(
+            f"guardrails:{self.prefix}{noun}", lambda: encode_ir(_guardrail_program(spec, noun), tools)
+        )
+        execution = Execution(decode_ir(program, tools), {noun: subject}, self._embed(label))
         yield from execution.run_steps()
         for failure in execution.failures:
             raise Failed(failure.fault.code, failure.fault.message, failure.grade, failure.causes)
@@ -137,10 +137,18 @@ class AgentContext:
         result = version.execution.result()
         for error in result.errors:
             raise Failed(error.code, error.message, causes=version.execution.causes())
-        return result.output, version.flow.is_untrusted(OUTPUT)
+        return result.output, version.trust.untrusted_output
 
-    def _side_plan(self, label: str, plan: Plan | dict[str, Json], exposed: bool) -> Version:
-        return self.version(label, self.compiler.compile(*read_plan(plan), self.knowledge), exposed=exposed)
+    def _side_plan(self, label: str, plan: dict[str, Json], exposed: bool) -> Version:
+        compiler, knowledge = self.compiler, self.knowledge
+        compiled = compiler.recall(
+            self.prefix + label,
+            plan,
+            knowledge,
+            lambda: compiler.compile(*read_plan(plan), knowledge),
+            explain=False,
+        )
+        return self.version(label, compiled, exposed=exposed)
 
 
 def call_plan(label: str, call: Json) -> dict[str, Json]:

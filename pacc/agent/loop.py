@@ -19,6 +19,7 @@ from typing import Self
 import attrs
 
 from pacc.agent.attempts import Attempt, Attempts
+from pacc.agent.compiled import CompiledPlan
 from pacc.agent.compiler import Compiler
 from pacc.agent.context import AgentContext
 from pacc.agent.knowledge import Kept, Knowledge
@@ -27,16 +28,14 @@ from pacc.agent.planner import Planner
 from pacc.agent.results import AgentResult, PlanVersion
 from pacc.agent.settings import Settings
 from pacc.agent.versions import CleanedUp
-from pacc.compiler import Compiled
 from pacc.diagnostics import PlanError
 from pacc.engine.prepare import as_fault
-from pacc.model import Action
 from pacc.runnable import Runnable
 from pacc_runtime.ir import codec
 from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.machine.commands import Cause, Failed, Routine
 from pacc_runtime.machine.execution import Embedding
-from pacc_runtime.machine.machine import Job
+from pacc_runtime.machine.machine import GetNotes, Job
 from pacc_runtime.result import Fault, Result
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, as_text, copy_value, shorten
@@ -70,6 +69,7 @@ class _AgentJob:
         self._tried: dict[str, int] = {}
 
     def routine(self) -> Routine[None]:
+        self._context.compiler = attrs.evolve(self._context.compiler, notes=(yield GetNotes))
         try:
             winner = yield from self._try_plans()
         except Failed as failure:
@@ -151,17 +151,25 @@ class _AgentJob:
         self._errors += attempt.errors
         return None if attempt.errors else attempt
 
-    def _compile_users_plan(self) -> Compiled:
-        compiler = self._context.compiler
+    def _compile_users_plan(self) -> CompiledPlan:
+        compiler, knowledge = self._context.compiler, self._context.knowledge
         try:
-            return compiler.compile_version(*compiler.read_users_plan(), self._context.knowledge)
+            return compiler.recall(
+                f"{self._context.prefix}v1",
+                self._settings.plan,
+                knowledge,
+                lambda: compiler.compile_version(*compiler.read_users_plan(), knowledge),
+                explain=True,
+            )
         except PlanError as rejection:
             # A run is refused for this before it begins, but an agent that serves as a tool finds out here.
             raise Failed(rejection.diagnostics[0].code, rejection.diagnostics[0].message) from None
 
-    def _ask_planner(self, number: int) -> Routine[Compiled | None]:
+    def _ask_planner(self, number: int) -> Routine[CompiledPlan | None]:
         context, attempts = self._context, self._attempts
-        progress = context.progress(attempts.plans[-1].plan if attempts.plans else None, attempts.binding)
+        progress = context.progress(
+            attempts.plans[-1].compiled.plan if attempts.plans else None, attempts.binding
+        )
         source = context.ask_plan_source if self._settings.plan_source and number == 1 else None
         planner = Planner(context.compiler, context.knowledge, attempts.binding)
         outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
@@ -181,23 +189,23 @@ class _AgentJob:
     def _run_on_success(self, winner: Attempt) -> Routine[list[Fault]]:
         """The last plan's actions, then those of the user's plan that it did not take over."""
         plans = self._attempts.begun
-        done: tuple[Action, ...] = ()
+        done: list[Json] = []
         if winner is not self._attempts.fallback:
             yield from winner.version.execution.run_on_success()
             winner.note_errors()
             if winner.errors:
                 return winner.errors
-            done = winner.plan.on_success
+            done = winner.compiled.section("on_success")
         # The last plan may have written the values that the user's actions read.
         exposed = any(attempt.version.exposed for attempt in plans)
         for owner in (*plans[-1:], *(attempt for attempt in plans[:1] if attempt.is_users)):
-            for index, action in enumerate(owner.plan.on_success):
+            for index, action in enumerate(owner.compiled.section("on_success")):
                 label = f"v{owner.number}:on_success{index}"
                 if action not in done and (
                     errors := (yield from self._context.act(label, action, exposed=exposed))
                 ):
                     return errors
-            done += owner.plan.on_success
+            done += owner.compiled.section("on_success")
         return []
 
     def _give_up(self) -> Routine[None]:
@@ -219,14 +227,14 @@ class _AgentJob:
     def _describe(self, attempt: Attempt) -> PlanVersion:
         return PlanVersion(
             version=attempt.number,
-            plan=copy_value(attempt.plan.to_dict()),
+            plan=copy_value(attempt.compiled.plan),
             status="planned" if self._settings.dry_run else attempt.status,
             findings=tuple(attempt.findings),
             untrusted=attempt.untrusted,
         )
 
 
-def _meaning(compiled: Compiled) -> str:
+def _meaning(compiled: CompiledPlan) -> str:
     """Equal for plans that differ only in their spelling, name or commentary."""
     encoded = codec.encode(compiled.ir, places=False)
     return json.dumps([encoded["nodes"], encoded["output"]], sort_keys=True)

@@ -5,13 +5,13 @@ from itertools import islice
 
 import attrs
 
+from pacc.agent.compiled import CompiledPlan
 from pacc.agent.compiler import Compiler
 from pacc.agent.knowledge import Knowledge
 from pacc.agent.prompt_files import abridged, describe_tool, render
 from pacc.checker.types import mismatch
 from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError
-from pacc.model import Validation
 from pacc.syntax.sources import read_plan
 from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Failed, Routine
@@ -35,27 +35,27 @@ class Planner:
     compiler: Compiler
     knowledge: Knowledge
     # The validations of the user's plan.
-    binding: tuple[Validation, ...]
+    binding: list[Json]
 
     def plan(
         self, call_id: str, progress: str, ask_source: Callable[[], Routine[Json]] | None
-    ) -> Routine[Compiled | PlanError]:
+    ) -> Routine[CompiledPlan | PlanError]:
         """A plan, or the rejection of the last attempt. `ask_source` supplies one if a reply holds none."""
-        first = self._first_request(progress)
+        first = self._first_request(call_id, progress)
         request = first
         for attempt in range(1, self.compiler.settings.max_repairs + 2):
             reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
-            outcome = self._compile_reply(reply)
+            outcome = self._compile_reply(call_id, reply)
             if ask_source and isinstance(outcome, PlanError) and outcome.diagnostics[0].code == "no-plan":
                 supplied, ask_source = (yield from ask_source()), None
                 reply = {"text": as_text(supplied), "cut_off": False}
-                outcome = self._compile_reply(reply)
+                outcome = self._compile_reply(call_id, reply)
             if not isinstance(outcome, PlanError):
                 break
             request = attrs.evolve(first, messages=[*first.messages, *self._repair(reply["text"], outcome)])
         return outcome
 
-    def _first_request(self, progress: str) -> ModelRequest:
+    def _first_request(self, call_id: str, progress: str) -> ModelRequest:
         compiler, settings = self.compiler, self.compiler.settings
         tools = list(map(describe_tool, compiler.tools.values()))
         briefing = render(
@@ -72,9 +72,9 @@ class Planner:
         )
         schema = None
         if settings.form == "constrained" and compiler.tools:
-            schema = plan_schema(
-                compiler.tools, self.knowledge.kept, can_generate=None in settings.usable_models
-            )
+            takes_text = compiler.notes.recall(f"takes-text:{call_id}", lambda: _takes_text(compiler.tools))
+            can_generate = bool(takes_text) and None in settings.usable_models
+            schema = plan_schema(compiler.tools, self.knowledge.kept, can_generate=can_generate)
         return ModelRequest(
             messages=[{"role": "system", "content": briefing}, {"role": "user", "content": task}],
             model=settings.roles["planner"],
@@ -83,23 +83,27 @@ class Planner:
             max_tokens=settings.max_plan_tokens,
         )
 
-    def _compile_reply(self, reply: Json) -> Compiled | PlanError:
+    def _compile_reply(self, label: str, reply: Json) -> CompiledPlan | PlanError:
         # Even if it reads as a whole plan: `.plan` text that is cut between two steps does.
         if reply["cut_off"]:
             return PlanError(
                 [Diagnostic("truncated", "The reply was cut off at the token limit. Write a shorter plan.")]
             )
-        if (reason := _refusal(reply["text"])) is not None:
+        text = reply["text"]
+        try:
+            return self.compiler.recall(
+                label, text, self.knowledge, lambda: self._compile(text), explain=True
+            )
+        except PlanError as rejection:
+            return rejection
+
+    def _compile(self, reply: str) -> Compiled:
+        if (reason := _refusal(reply)) is not None:
             raise Failed(
                 "impossible",
                 f"The planner says that the tools cannot achieve the goal: {shorten(reason, 1000)}",
             )
-        try:
-            return self.compiler.compile_version(
-                *read_plan(reply["text"], "<reply>"), self.knowledge, self.binding
-            )
-        except PlanError as rejection:
-            return rejection
+        return self.compiler.compile_version(*read_plan(reply, "<reply>"), self.knowledge, self.binding)
 
     def _repair(self, reply: str, rejection: PlanError) -> list[Json]:
         diagnostics = [diagnostic.to_dict() for diagnostic in rejection.diagnostics[:_MAX_DIAGNOSTICS]]
@@ -138,6 +142,12 @@ def _is_plan_with_the_word(reply: str) -> bool:
     return not report.errors and "impossible" in as_text(plan.to_dict())
 
 
+def _takes_text(tools: Mapping[str, ToolSpec]) -> bool:
+    """Whether generated text could be any tool's argument."""
+    types = (schema for tool in tools.values() for schema in parameters(tool.input_schema).types.values())
+    return any(not mismatch(_TEXT, schema) for schema in types)
+
+
 def plan_schema(tools: Mapping[str, ToolSpec], kept: Collection[str], *, can_generate: bool) -> Schema:
     """The schema of a plan over one catalogue, for servers that can constrain what a model writes.
 
@@ -154,10 +164,7 @@ class _SchemaBuilder:
         self._kept = kept
         self._definitions: dict[str, Schema] = {}
         results = [tool.output_schema for tool in tools]
-        arguments = [schema for tool in tools for schema in parameters(tool.input_schema).types.values()]
-        self._generates = can_generate and (
-            not tools or any(not mismatch(_TEXT, schema) for schema in arguments)
-        )
+        self._generates = can_generate
         self._loops = any(result.get("type") == "array" for result in results)
         fields = dict.fromkeys(name for result in results for name in result.get("properties", ()))
         self._fields = list(islice(filter(str.isidentifier, fields), _MAX_FIELDS))

@@ -11,20 +11,17 @@ An author is "exposed" once it has read untrusted text.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TypeAlias, assert_never
+from typing import TypeAlias
 
 import attrs
 
 from pacc.agent.call_order import CallOrder, CallPosition
+from pacc.agent.compiled import CompiledPlan, marked
 from pacc.agent.knowledge import Kept
 from pacc.agent.write_ledger import Provenance, WriteLedger, approve_guarded, signature
-from pacc.checker import checked
-from pacc.checker.flow import OUTPUT, Flow, OperationFlow, Reached
-from pacc.compiler import Compiled
 from pacc.runnable import Runnable, involves_models, nesting, with_defaults
-from pacc_runtime.ir.nodes import input_source
 from pacc_runtime.ir.origins import JUDGE
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
@@ -45,7 +42,7 @@ class Version:
     def __init__(
         self,
         number: int,
-        compiled: Compiled,
+        compiled: CompiledPlan,
         kept: dict[str, Kept],
         ledger: WriteLedger,
         embedding: Embedding,
@@ -58,7 +55,7 @@ class Version:
         self.compiled = compiled
         self.kept = dict(kept)
         self.exposed = exposed
-        self.flow = Flow(compiled.checked, [name for name, value in kept.items() if value.untrusted])
+        self.trust = compiled.trust
         self._ledger = ledger
         self._scope = ledger.open_scope(number)
         self._judge = judge
@@ -73,7 +70,7 @@ class Version:
 
     @cached_property
     def plan_json(self) -> str:
-        return dump(self.compiled.plan.to_dict())
+        return dump(self.compiled.plan)
 
     def clean_up(self, errors: list[Fault], done: CleanedUp) -> Routine[None]:
         """Run `on_failure`, without the calls that the clean-up of a newer version has `done`."""
@@ -81,39 +78,37 @@ class Version:
         yield from self.execution.run_on_failure(errors)
 
     def completed_steps(self) -> dict[str, Kept]:
-        steps = self.execution.result().steps
+        steps, untrusted = self.execution.result().steps, set(self.trust.untrusted_steps)
         return {
-            name: Kept(step.output, self.flow.is_untrusted(self.compiled.ir.steps[name]))
+            name: Kept(step.output, name in untrusted)
             for name, step in steps.items()
             if step.status == "completed"
         }
 
     def may_quote_untrusted(self, fault: Fault) -> bool:
         if fault.step is not None:
-            return self.flow.touches_untrusted(self.compiled.ir.steps[fault.step])
-        epilogues = (*self.compiled.checked.validations, *self.compiled.checked.on_success)
-        node_id = next((each.node_id for each in epilogues if each.label == fault.path), OUTPUT)
-        return self.flow.touches_untrusted(node_id)
+            return fault.step in self.trust.quoting_steps
+        return self.trust.quoting_epilogues.get(fault.path or "", self.trust.quoting_output)
 
     def failed_a_require(self) -> bool:
         """Whether a `require` step failed, because its condition was false or threw."""
-        paths = {_LOOP_INDEX.sub("", path) for path in _require_paths(self.compiled.checked.block, "")}
+        paths = {_LOOP_INDEX.sub("", path) for path in self.compiled.require_paths}
         faults = (failure.fault for failure in self.execution.failures)
         return any(_LOOP_INDEX.sub("", fault.path or "") in paths for fault in faults)
 
     def standalone_plan(self) -> Json:
         """The plan, with the kept values that it names as inputs. An untrusted one gets no default."""
         plan = self.compiled.plan
-        awaited = {name for step in plan.steps for name in step.depends_on or ()} - set(
+        awaited = {name for step in plan["steps"] for name in step.get("depends_on", ())} - set(
             self.compiled.ir.steps
         )
         inputs: dict[str, Json] = {}
         for name, kept in self.kept.items():
-            if self.flow.reads(input_source(name)):
+            if name in self.compiled.reads:
                 inputs[name] = {} if kept.untrusted else {"default": kept.value}
             elif name in awaited:
                 inputs[name] = {"default": None}
-        return plan.to_dict() | {"inputs": inputs | dict(plan.inputs)} if inputs else plan.to_dict()
+        return plan | {"inputs": inputs | plan.get("inputs", {})} if inputs else plan
 
     def _call(self, call: ToolCall) -> Routine[Json]:
         if call.tool.name == JUDGE and self._judge is not None:
@@ -154,42 +149,21 @@ class Version:
     def _provenance(self, call: ToolCall) -> Provenance:
         if (site := self._site(call)) is None:
             return self._untraced(call, None)
-        generated = site.marked(call.arguments, self._generated) | set(call.node.generated)
-        return Provenance(generated, site.marked(call.arguments, self.flow.untrusted))
+        generated = marked(call.arguments, site["generated"]) | set(call.node.generated)
+        return Provenance(generated, marked(call.arguments, site["untrusted"]))
 
     def _untraced(self, call: ToolCall, requester: str | None) -> Provenance:
         """Inside a task or a nested run, any argument may be made from anything that the plan handles."""
         return Provenance(
             frozenset(call.node.generated),
-            frozenset(call.arguments if self.flow.untrusted else ()),
+            frozenset(call.arguments if self.trust.handles_untrusted else ()),
             _ANY_TASK if call.node.role == "task" else requester,
         )
 
-    def _site(self, call: ToolCall) -> OperationFlow | None:
+    def _site(self, call: ToolCall) -> Json:
         if call.node.role == "task":
             return None
         node_id = call.node.id
-        while node_id not in self.flow.sites and "." in node_id:
+        while node_id not in self.trust.operations and "." in node_id:
             node_id = node_id.rpartition(".")[0]
-        return self.flow.sites.get(node_id)
-
-    @cached_property
-    def _generated(self) -> Reached:
-        return self.flow.generated()
-
-
-def _require_paths(block: checked.CheckedBlock, prefix: str) -> Iterator[str]:
-    for step in block.steps:
-        path = prefix + step.id
-        match step.form:
-            case checked.Require():
-                yield path
-            case checked.Branch(_, then, otherwise):
-                yield from _require_paths(then, f"{path}.")
-                yield from _require_paths(otherwise, f"{path}.")
-            case checked.Each(body=body) | checked.Rounds(body=body) | checked.Group(body=body):
-                yield from _require_paths(body, f"{path}.")
-            case checked.Operations() | checked.Compute() | checked.Task():
-                pass
-            case _:
-                assert_never(step.form)
+        return self.trust.operations.get(node_id)
