@@ -203,22 +203,40 @@ def test_a_plan_that_is_a_tool_goes_on_and_caught_clean_up_is_no_obstacle(servic
     "replies, verify",
     [
         ([ModelError("down"), PLAN], "off"),
+        (["step a = nope()", PLAN], "off"),
         (["step a = pay(n: 1)\nstep b = look(n: a + 8)", ModelError("down"), PLAN], "off"),
         (["step a = pay(n: 1)\nstep b = look(n: a + 8)\nstep c = pay(n: b - 6)"] * 2, "off"),
         ([PLAN, ModelError("down"), {"is_valid": True, "score": 1}], "final"),
     ],
-    ids=["planner", "replanner", "no progress", "verifier"],
+    ids=["planner", "no valid plan", "replanner", "no progress", "verifier"],
 )
 def test_an_agent_goes_on_and_repeats_no_write(service, journal, replies, verify):
     service.down = {9: ToolError("down")}
     agent = pacc.Agent(
-        tools=list(service.tools.values()), model=ScriptedModel(replies), verify=verify, fallback=False
+        tools=list(service.tools.values()),
+        model=ScriptedModel(replies),
+        verify=verify,
+        fallback=False,
+        max_repairs=0,
     )
     assert agent.run("Pay.", journal=journal, run_id="r").status == "failed"
     service.down = {}
     result = agent.resume("r", journal=journal, retry_failed=True)
     assert (result.output, service.paid) == (3, [1, 3])
     assert pacc.replay("r", journal=journal).output == 3
+
+
+def test_reconcile_settles_a_write_that_raised(service):
+    service.change("pay", reconcile=lambda n: pacc.Done(7))
+    service.fail("step a = pay(n: 1)", 1, error=OSError("reset"))
+    assert (service.retry().output, service.paid) == (7, [])
+
+
+def test_a_task_goes_on_in_mid_conversation(service):
+    model = ScriptedModel([ScriptedModel.calling(("pay", {"n": 1})), " ", ModelError("down"), "Paid."])
+    service.fail({"steps": [{"id": "t", "description": "Pay.", "tools": ["pay"]}]}, model=model)
+    assert service.retry(model=model).status == "failed"
+    assert (service.retry(model=model).output, service.paid) == ("Paid.", [1])
 
 
 def test_a_run_of_the_first_format(service, journal, monkeypatch):
