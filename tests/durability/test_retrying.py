@@ -11,6 +11,8 @@ from pacc.engine import prepare
 from pacc.engine.runs import load_record
 from pacc.testing import ScriptedModel
 from pacc_runtime.journal.journal import Journal
+from pacc_runtime.machine.notes import CutOff
+from pacc_runtime.sandbox import scripts
 
 PLAN = "step a = pay(n: 1)\nstep b = look(n: a + 1)\nstep c = pay(n: b + 1)"
 UNDO = "\non_failure pay(n: -1)"
@@ -237,6 +239,23 @@ def test_a_task_goes_on_in_mid_conversation(service):
     service.fail({"steps": [{"id": "t", "description": "Pay.", "tools": ["pay"]}]}, model=model)
     assert service.retry(model=model).status == "failed"
     assert (service.retry(model=model).output, service.paid) == ("Paid.", [1])
+
+
+@pytest.mark.parametrize("is_slow_at_first", [True, False])
+def test_an_expression_ends_as_it_did_before_the_retry(service, monkeypatch, is_slow_at_first):
+    evaluate, is_slow = scripts.evaluate_script, is_slow_at_first
+
+    def run(code, values, is_limited):
+        if is_slow and is_limited and "1234" in code:
+            raise CutOff("It took too long.")
+        return evaluate(code, values, is_limited)
+
+    monkeypatch.setattr(scripts, "evaluate_script", run)
+    body = "step a = pay(n: n)\nstep e = try a + 1234\nstep p = pay(n: e.ok ? a * 10 : a * 100)"
+    service.fail(f"step all = for n in [1, 2] concurrency 2 {{ {body} }}", 1)
+    is_slow = not is_slow
+    first, second = (10, 200) if is_slow_at_first else (100, 20)
+    assert (service.retry().output, service.paid) == ([first, second], [2, second, 1, first])
 
 
 def test_a_run_of_the_first_format(service, journal, monkeypatch):

@@ -93,6 +93,8 @@ def plan_retry(new_machine: Callable[[], Machine], history: History) -> Retry:
 def _reachable(machine: Machine, history: History) -> list[str]:
     """The kept outcomes that the machine can take before any call is made again, in an order that it can."""
     restore(machine, history)
+    # All that follows from kept outcomes alone was computed before.
+    machine.notes.is_proven = True
     outcomes, reached = KeptOutcomes(history), []
     for call, kept in history.kept.items():
         drain(machine)

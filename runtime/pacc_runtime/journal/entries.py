@@ -94,7 +94,8 @@ class History:
         return cls(run_id, header, entries, stored=stored, kept=kept)
 
     def after(self, retry: Entry) -> "History":
-        return self.from_stored(self.run_id, self.header, [*self.stored, retry])
+        """As it will stand once a process has stored the retry, and opened the run."""
+        return self.from_stored(self.run_id, self.header, [*self.stored, retry, Entry("opened", retry.at)])
 
     def has_failed(self) -> bool:
         return self.has_finished() and self.entries[-1].value == "failed"
