@@ -20,6 +20,7 @@ from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, 
 from pacc_runtime.machine.evaluation import evaluate
 from pacc_runtime.machine.frames import Activation, Frame
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.machine.notes import Notes
 from pacc_runtime.schemas import parameters
 from pacc_runtime.schemas.structure import Path
 from pacc_runtime.tools.spec import ToolSpec
@@ -212,9 +213,20 @@ def _known(operand: Operand, frame: Frame | None) -> Json:
     if frame is None or not all(frame.has_value(read.source) for read in reads(operand)):
         return ABSENT
     try:
-        return evaluate(operand, frame)
+        return evaluate(operand, _LookAhead(frame))
     except EvaluationError:
         return ABSENT
+
+
+class _LookAhead:
+    """A frame's values, for an operand whose turn has not come. It is timed, and leaves the run's notes alone."""
+
+    site = ""
+
+    def __init__(self, frame: Frame) -> None:
+        self.lookup = frame.lookup
+        self.sizes = frame.sizes
+        self.notes = Notes(enabled=False)
 
 
 class _DataFlow:

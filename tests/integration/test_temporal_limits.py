@@ -10,7 +10,7 @@ from temporalio.worker import Replayer
 
 import pacc
 from integration.temporal_cluster.fixtures import TOOLS, engine_of, histories, module_cluster, noted
-from pacc_runtime.drivers.temporal.workflow import RunWorkflow
+from pacc_runtime.drivers.temporal.workflow import WORKFLOWS
 
 # Written by the first release, and never again: runs that were begun then must go on under any later one.
 STORED_HISTORY = Path(__file__).with_name("temporal_cluster") / "history.json"
@@ -33,7 +33,7 @@ def with_store(cluster):
 
 
 def replay(history):
-    asyncio.run(Replayer(workflows=[RunWorkflow]).replay_workflow(history))
+    asyncio.run(Replayer(workflows=WORKFLOWS).replay_workflow(history))
 
 
 def test_5000_items_complete_across_continue_as_new(cluster, bare, tmp_path):
