@@ -98,6 +98,12 @@ def test_outcomes_that_never_reached_the_machine_prove_nothing_until_the_next_op
     assert History("r", {}, [*entries, Entry("opened", 0)]).proven_length() == 6
 
 
+def test_a_note_that_a_resume_makes_does_not_count_the_pause_as_running():
+    entries = [Entry("opened", 0), Entry("intent", 2, "a"), Entry("note", 900), Entry("opened", 900)]
+
+    assert History("r", {}, entries).seconds_running() == 2
+
+
 def test_the_depth_of_the_callers_stack_does_not_fail_a_template():
     render_template("{{ 1 + 1 }}", {})
 

@@ -16,6 +16,7 @@ from pacc_runtime.drivers.retry import NotRetried
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import Journal
 from support.properties import essence, examples, model
+from support.sandbox import cutting_off
 
 
 @pacc.tool(name="bank.pay")
@@ -163,3 +164,32 @@ def test_a_retried_run_resumed_from_any_cut_pays_once(plan, chance):
             if is_last_retry:
                 assert {*earlier, *payments} == all_payments
                 assert essence(pacc.replay(f"cut-{length}", journal=journal)) == essence(whole.result)
+
+
+SHIFTING = """step parsed = for text in ["1", "2", "3", "4"] { step amount = try Number(text) }
+step paid = for amount in parsed.filter(p => p.ok).map(p => p.value) {
+  step fee = try Math.abs(amount)
+  step one = `bank.pay`(amount: fee.ok ? amount : -amount)
+}"""
+
+
+@examples(4)
+@given(st.randoms(use_true_random=True))
+def test_a_run_resumed_from_any_cut_pays_once_whichever_expressions_time_out(chance):
+    with tempfile.TemporaryDirectory() as folder, cutting_off(lambda values: chance.random() < 0.2):
+        journal = Path(folder, "runs.db")
+        whole = pacc.run(SHIFTING, tools=TOOLS, journal=journal, run_id="whole")
+        record = load_record("whole", journal)
+        store_cuts(journal, record.history)
+        paid = {call.id: call.result for call in record.calls}
+        for length in range(1, len(record.history.entries) + 1):
+            begun = {entry.call for entry in record.history.entries[:length] if entry.kind == "intent"}
+            result, started = resume_truthfully(
+                f"cut-{length}", journal, {call: paid[call] for call in begun}
+            )
+            resumed = load_record(f"cut-{length}", journal)
+            payments = {call.id: call.arguments for call in resumed.calls if call.kind == "tool"}
+            assert sorted([*begun, *started]) == sorted(payments)
+            assert all(payments[call] == paid[call] for call in begun)
+            assert essence(resumed.result) == essence(result)
+        assert essence(result) == essence(whole)

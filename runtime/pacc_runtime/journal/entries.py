@@ -147,7 +147,8 @@ class History:
         """The time during which some process was executing the run, and not waiting for a person's answer."""
         # A process that died could not say what it used, so that is estimated from its entries.
         total = estimate = last = 0.0
-        for entry in self.stored:
+        # A resume may make notes before it opens the run.
+        for entry in (each for each in self.stored if each.kind != "note"):
             if entry.kind == "opened":
                 total, estimate = total + estimate, 0.0
             elif entry.kind == "closed" and entry.started is not None:
