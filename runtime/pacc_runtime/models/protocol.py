@@ -6,6 +6,8 @@ import attrs
 
 from pacc_runtime.values import Json, Schema
 
+_ALWAYS_STORED = ("text", "tool_calls", "cut_off", "tokens")
+
 
 @attrs.frozen(kw_only=True)
 class ModelRequest:
@@ -26,12 +28,22 @@ class ModelReply:
     text: str = ""
     # Each has `id`, `name` and `arguments`, the last as the text that the model wrote.
     tool_calls: list[Json] = attrs.field(factory=list, kw_only=True)
-    # The model ran out of room, so the text is incomplete.
+    # The model ran out of room, or was interrupted, so the reply is incomplete.
     cut_off: bool = attrs.field(default=False, kw_only=True)
+    # In all. Cached tokens are among the input tokens.
     tokens: int = attrs.field(default=0, kw_only=True)
+    input_tokens: int = attrs.field(default=0, kw_only=True)
+    cached_tokens: int = attrs.field(default=0, kw_only=True)
+    output_tokens: int = attrs.field(default=0, kw_only=True)
+    # What the server needs back on later turns, such as reasoning and signatures. pacc does not read it, and puts it
+    # under `state` in the assistant's message of later requests.
+    state: Json = attrs.field(default=None, kw_only=True)
+    # Each has `code` and `message`, and becomes a warning of the run.
+    warnings: list[Json] = attrs.field(factory=list, kw_only=True)
 
     def to_dict(self) -> dict[str, Json]:
-        return attrs.asdict(self, recurse=False)
+        fields = attrs.asdict(self, recurse=False)
+        return {name: value for name, value in fields.items() if value or name in _ALWAYS_STORED}
 
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:
