@@ -175,9 +175,12 @@ def _next_messages(so_far: list[Json], reply: Json, results: list[Json]) -> list
     ]
     answers = [_shown(result["value"]) if result["ok"] else f"Error: {result['error']}" for result in results]
     answers += [f"Error: not run, as a turn may make {len(results)} calls."] * (len(requested) - len(results))
+    said = {"role": "assistant", "content": reply["text"] or None, "tool_calls": requested}
+    if reply.get("state") is not None:
+        said["state"] = reply["state"]
     return [
         *so_far,
-        {"role": "assistant", "content": reply["text"] or None, "tool_calls": requested},
+        said,
         *(
             {"role": "tool", "tool_call_id": call["id"], "content": answer}
             for call, answer in zip(requested, answers, strict=True)
