@@ -9,6 +9,8 @@ from pacc_runtime.errors import ModelError, UsageError
 from pacc_runtime.values import shorten, well_formed
 
 DEFAULT_URL = "https://api.openai.com/v1"
+CHAT_PATH = "/chat/completions"
+RESPONSES_PATH = "/responses"
 # Any other parameter of a URL may be a credential.
 _PUBLIC_PARAMETERS = {"api-version"}
 _QUOTE_WIDTH = 300
@@ -37,6 +39,15 @@ class Endpoint:
     @property
     def is_default(self) -> bool:
         return urlsplit(self.url).hostname == urlsplit(DEFAULT_URL).hostname
+
+    @property
+    def base_path(self) -> str:
+        # People paste the whole address of the endpoint as often as its base.
+        return urlsplit(self.url).path.rstrip("/").removesuffix(CHAT_PATH).removesuffix(RESPONSES_PATH)
+
+    def request_headers(self) -> dict[str, str | None]:
+        """The headers to set on every request, with None for those that the SDK must leave out."""
+        return {"Authorization": f"Bearer {self.key}" if self.key else None}
 
     def check_key(self) -> None:
         if self.is_default and not self.key:

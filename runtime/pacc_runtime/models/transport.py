@@ -15,7 +15,7 @@ import attrs
 from anyio.lowlevel import RunVar
 
 from pacc_runtime.errors import ModelError
-from pacc_runtime.models.endpoint import Endpoint
+from pacc_runtime.models.endpoint import CHAT_PATH, Endpoint
 from pacc_runtime.values import Json
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ class Dropped(Exception):
     """The connection broke before the whole response had arrived."""
 
 
-async def post(endpoint: Endpoint, body: dict[str, Json], timeout: float) -> RawResponse:
+async def post(
+    endpoint: Endpoint, body: dict[str, Json], timeout: float, *, path: str = CHAT_PATH
+) -> RawResponse:
     """The server's response, whatever its status. Raises Unreachable, Dropped or TimeoutError."""
     pool = _POOL.get(None)
     if pool is None:
@@ -50,7 +52,7 @@ async def post(endpoint: Endpoint, body: dict[str, Json], timeout: float) -> Raw
     try:
         client = await pool.client(endpoint)
         with anyio.fail_after(timeout):
-            return await _send(client, endpoint, body)
+            return await _send(client, endpoint, path, body)
     finally:
         pool.calls -= 1
         await pool.close_if_released()
@@ -123,10 +125,8 @@ def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.Async
     import openai
 
     parts = urlsplit(endpoint.url)
-    # People paste the whole address of the endpoint as often as its base.
-    path = parts.path.rstrip("/").removesuffix("/chat/completions")
     return openai.AsyncOpenAI(
-        base_url=parts._replace(path=path, query="", fragment="").geturl(),
+        base_url=parts._replace(path=endpoint.base_path, query="", fragment="").geturl(),
         default_query=dict(parse_qsl(parts.query)),
         # The SDK insists on a key. `_send` leaves the header out when there is none.
         api_key=endpoint.key or "none",
@@ -137,16 +137,18 @@ def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.Async
     )
 
 
-async def _send(client: "openai.AsyncOpenAI", endpoint: Endpoint, body: dict[str, Json]) -> RawResponse:
+async def _send(
+    client: "openai.AsyncOpenAI", endpoint: Endpoint, path: str, body: dict[str, Json]
+) -> RawResponse:
     import httpx2
     import openai
 
-    headers = {"Authorization": f"Bearer {endpoint.key}" if endpoint.key else openai.Omit()}
+    headers = {
+        name: openai.Omit() if value is None else value for name, value in endpoint.request_headers().items()
+    }
     try:
         # The SDK's typed replies are not validated, so they would add only import time and CPU.
-        response = await client.post(
-            "/chat/completions", cast_to=httpx2.Response, body=body, options={"headers": headers}
-        )
+        response = await client.post(path, cast_to=httpx2.Response, body=body, options={"headers": headers})
     except openai.APIStatusError as error:
         response = error.response
     except openai.APIConnectionError as error:
