@@ -11,7 +11,7 @@ import pytest
         ("resume r --grace -1", "`--grace` must be a number of seconds from 0 up"),
         ("ask goal --max-replans -1", "`--max-replans` must be"),
         ("runs --engine temporal --temporal-address=", "`--temporal-address` must be"),
-        ("resolve r c --retry --fail", "Give exactly one of `--result`, `--retry` and `--fail`."),
+        ("resolve r c --retry --fail", "Give exactly one of `--result`, `--retry`, `--fail` and `--from`."),
         ("ask goal --config c.toml", "In `c.toml`, `agent.max_replans` must be"),
     ],
 )
