@@ -18,7 +18,9 @@ def test_a_plain_request_holds_nothing_else_and_asks_for_the_models_own_name(ser
     server.script("m", says("Hello."))
     request = ModelRequest(messages=[{"role": "user", "content": "Hi."}], model="another")
     assert isinstance(model, Model)
-    assert portal.call(model.complete, request) == ModelReply("Hello.", tokens=10)
+    assert portal.call(model.complete, request) == ModelReply(
+        "Hello.", tokens=10, input_tokens=7, output_tokens=3
+    )
     assert server.requests[0].body == {"model": "m", "messages": request.messages}
 
 
@@ -47,18 +49,50 @@ def test_cut_off(server, ask, finish, cut_off):
 
 
 @pytest.mark.parametrize(
-    ("usage", "tokens"),
+    ("usage", "expected"),
     [
-        (USAGE, 10),
-        (None, 0),
-        ({"prompt_tokens": 2, "completion_tokens": 3, "total_tokens": None}, 5),
-        ({"total_tokens": "many"}, 0),
-        ({"total_tokens": -1}, 0),
+        (USAGE, (10, 7, 0, 3)),
+        ({"prompt_tokens": 2, "completion_tokens": 3, "total_tokens": None}, (5, 2, 0, 3)),
+        ({"total_tokens": 9}, (9, 0, 0, 0)),
+        (USAGE | {"total_tokens": 30}, (30, 7, 0, 23)),
+        (USAGE | {"prompt_tokens_details": {"cached_tokens": 4}}, (10, 7, 4, 3)),
+        (USAGE | {"prompt_tokens_details": None, "prompt_cache_hit_tokens": 4}, (10, 7, 4, 3)),
+        ({"input_tokens": 5, "cache_read_input_tokens": 2, "output_tokens": 3}, (10, 7, 2, 3)),
     ],
 )
-def test_tokens(server, ask, usage, tokens):
+def test_tokens(server, ask, usage, expected):
     server.script("m", completion({"content": "x"}, usage=usage))
-    assert ask().tokens == tokens
+    reply = ask()
+    assert (reply.tokens, reply.input_tokens, reply.cached_tokens, reply.output_tokens) == expected
+    assert reply.warnings == []
+
+
+@pytest.mark.parametrize(
+    "usage", [None, dict.fromkeys(USAGE, 0), {"total_tokens": "many"}, {"total_tokens": -1}]
+)
+def test_tokens_that_the_server_does_not_count_are_estimated(server, ask, usage):
+    server.script("m", completion({"content": "x" * 40}, usage=usage))
+    reply = ask(messages=[{"role": "user", "content": "y" * 400}])
+    assert (reply.tokens, reply.input_tokens, reply.output_tokens) == (110, 100, 10)
+    assert [warning["code"] for warning in reply.warnings] == ["tokens-estimated"]
+
+
+@pytest.mark.parametrize(
+    ("content", "read", "codes"),
+    [
+        ("The parties agree. " * 1100, 2051, ["prompt-cut"]),
+        ("双方同意本合同的条款" * 1000, 2051, ["prompt-cut"]),
+        ("The parties agree. " * 1100, 4400, []),
+        ("The parties agree. " * 1100, 1, []),
+        (("-" * 79 + "\n" + " " * 80) * 500, 1000, []),
+        ([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "aB3/" * 9000}}], 85, []),
+    ],
+    ids=["cut", "cut-chinese", "whole", "placeholder", "long-tokens", "image"],
+)
+def test_a_prompt_that_the_server_cut_is_noticed(server, ask, content, read, codes):
+    server.script("m", completion({"content": "x"}, usage={"prompt_tokens": read, "completion_tokens": 1}))
+    warnings = ask(messages=[{"role": "user", "content": content}]).warnings
+    assert [warning["code"] for warning in warnings] == codes
 
 
 def test_tool_names_are_mapped_there_and_back(server, ask):

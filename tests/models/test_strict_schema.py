@@ -66,13 +66,13 @@ STRICT = {
         {"x": None},
         {},
     ),
-    "ref-property": (record("$ref", **{"$ref": TEXT}), {"ref": "a"}, {"$ref": "a"}),
+    "ref-property": (record("$ref", **{"$ref": TEXT}), {"$reference": "a"}, {"$ref": "a"}),
     "ref-beside-ref": (
         record(ref=TEXT, **{"$ref": TEXT}),
-        {"ref": "a", "ref_": "b"},
+        {"ref": "a", "$reference": "b"},
         {"ref": "a", "$ref": "b"},
     ),
-    "constant-object": ({"const": {"$ref": "a"}}, {"ref": "a"}, {"$ref": "a"}),
+    "constant-object": ({"const": {"$ref": "a"}}, {"$reference": "a"}, {"$ref": "a"}),
     "keyword-names": (record(type=TEXT, items=TEXT), {"type": "t", "items": None}, {"type": "t"}),
 }
 LOOSE = {

@@ -27,6 +27,12 @@ class Cause(enum.Enum):
     QUOTA = "The quota or credit for `{model}` at {url} is spent"
     RATE_LIMIT = "The model server at {url} is rate limiting `{model}`"
     CONTEXT = "The request is too long for the context window of `{model}`"
+    TOO_LARGE = "The request is larger than the rate limit of `{model}` at {url} ever allows"
+    TOO_MANY_TOOLS = (
+        "The model `{model}` cannot take this many tools at once; name fewer in the task's `using`"
+    )
+    MEDIA = "The model `{model}` at {url} did not take an image or a file in the request; use a model that reads it"
+    INTERRUPTED = "The model server at {url} broke off its reply"
     FILTER = "A content filter blocked the request to `{model}`"
     UNKNOWN_MODEL = "The server at {url} does not know the model `{model}`"
     NO_API = "There is no Chat Completions API at {url}; check the base URL, which usually ends in `/v1`"
@@ -36,11 +42,28 @@ class Cause(enum.Enum):
     REJECTED = "The model server at {url} rejected the request to `{model}`"
 
 
-_TRANSIENT = {Cause.DROPPED, Cause.RATE_LIMIT, Cause.SERVER}
+class Ending(enum.Enum):
+    """How a reply ended. Each value matches the finish reasons that say so, in lower case."""
+
+    WHOLE = r"|stop|stop_sequence|eos|eos_token|end|end_turn|completed?|tool_calls?|tool_use|function_call"
+    OUT_OF_ROOM = r"length|max_(output_)?tokens|model_length|model_context_window_exceeded"
+    FILTERED = r"content_filter.*|(image_)?safety|recitation|blocklist|prohibited_content|spii|sensitive"
+    REFUSED = r"refusal"
+    FAILED = r"error"
+    # By the server's own trouble, so another attempt may do.
+    INTERRUPTED = r"insufficient_system_resource|abort(ed)?|network_error"
+    OTHER = r"(?s:.*)"
+
+
+_TRANSIENT = {Cause.DROPPED, Cause.INTERRUPTED, Cause.RATE_LIMIT, Cause.SERVER}
 _QUOTA = re.compile(r"insufficient[_ ](quota|credit|balance|funds)|billing_hard_limit|credit balance")
 _BAD_KEY = re.compile(r"(invalid|incorrect)[_ ]api[_ ]key|api[_ ]key[_ ](is )?(not valid|invalid)")
 _CONTEXT = re.compile(
     r"context[_ ](length|size|window)|(prompt|input) is too long|input token count|maximum model length"
+)
+_TOO_MANY_TOOLS = re.compile(
+    r"(tools|functions)\W{1,4}(array too long|is too long|maximum number of items)|too many (tools|functions)|"
+    r"(maximum( of| number of)?|at most|more than) (\d+ )?(tools|functions|function declarations)"
 )
 _FILTER = re.compile(r"content[_ ](filter|policy|management)")
 _UNKNOWN_MODEL = re.compile(
@@ -94,7 +117,25 @@ def read_completion(response: RawResponse) -> dict[str, Json]:
             code = error.get("code") if isinstance(error, dict) else None
             status = code if isinstance(code, int) and 400 <= code < 600 else None
             raise _failure(status, error, response.headers, is_page)
+    end, reason = ending(body)
+    if end is Ending.INTERRUPTED:
+        raise RequestFailure(Cause.INTERRUPTED, reason)
     return body
+
+
+def ending(completion: dict[str, Json]) -> tuple[Ending, str]:
+    """How a completion ended, and the server's word for it. No word at all counts as whole."""
+
+    def read(written: Json) -> tuple[Ending, str]:
+        reason = "" if written is None else as_text(written)
+        return next(end for end in Ending if re.fullmatch(end.value, reason.lower())), reason
+
+    match completion:
+        case {"choices": [dict() as choice, *_]}:
+            stated, native = read(choice.get("finish_reason")), read(choice.get("native_finish_reason"))
+            # A router may report `stop` or `tool_calls` where its provider reported a bad end.
+            return native if stated[0] is Ending.WHOLE and native[0] is not Ending.OTHER else stated
+    return Ending.WHOLE, ""
 
 
 def _failure(status: int | None, error: Json, headers: Mapping[str, str], is_page: bool) -> RequestFailure:
@@ -109,11 +150,13 @@ def _cause(status: int, wording: str) -> Cause:
     if status == 402 or _QUOTA.search(wording):
         return Cause.QUOTA
     if status == 429:
-        return Cause.RATE_LIMIT
+        return Cause.TOO_LARGE if "request too large" in wording else Cause.RATE_LIMIT
     if status == 401 or _BAD_KEY.search(wording):
         return Cause.WRONG_KEY
     if status == 413 or _CONTEXT.search(wording):
         return Cause.CONTEXT
+    if _TOO_MANY_TOOLS.search(wording):
+        return Cause.TOO_MANY_TOOLS
     if _FILTER.search(wording):
         return Cause.FILTER
     if status >= 500 or status in (408, 409):
@@ -130,6 +173,8 @@ def _detail(error: Json) -> str:
         match error:
             case (
                 [inner]
+                # OpenRouter's own message says only that the provider failed.
+                | {"metadata": {"raw": str() as inner}}
                 | {"error": dict() as inner}
                 | {"message": inner}
                 | {"error": inner}

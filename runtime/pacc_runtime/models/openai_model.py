@@ -84,10 +84,10 @@ class OpenAIModel:
 
     async def complete(self, request: ModelRequest) -> ModelReply:
         self._endpoint.check_key()
-        conversation = Conversation(request)
+        conversation = Conversation(request, self.name, self._endpoint)
         negotiation = Negotiation(self._dialect, request, conversation)
         completion = await self._negotiate(negotiation)
-        reply = conversation.read_reply(completion, self.name, self._endpoint)
+        reply = conversation.read_reply(completion)
         return attrs.evolve(reply, text=well_formed(negotiation.settle(reply.text)))
 
     async def aclose(self) -> None:

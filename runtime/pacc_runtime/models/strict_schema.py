@@ -16,7 +16,13 @@ import attrs
 from pacc_runtime.schemas.structure import resolve
 from pacc_runtime.values import Json, Schema, dump
 
+ANY_OBJECT: Schema = {"type": "object", "properties": {}, "additionalProperties": True}
+
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+
+# llama.cpp takes a property named `$ref` for a reference. No data has this name, so it can be changed back wherever
+# it stands, even where a model has strayed from the schema.
+_REF_ALIAS = "$reference"
 
 _MAX_STRICT_DEPTH = 10
 # Merging can multiply a schema's size. Past these, the remaining parts are left unconstrained.
@@ -53,8 +59,6 @@ class _FieldChanges:
     properties: dict[str, Schema] = attrs.Factory(dict)
     # Those for which null means "left out".
     optional: set[str] = attrs.Factory(set)
-    # The original names of those that had to be spelt otherwise.
-    renamed: dict[str, str] = attrs.Factory(dict)
 
 
 @attrs.frozen
@@ -65,8 +69,19 @@ class DerivedSchema:
     wrapper: str | None
     # By the identity of an object's `properties`.
     fields: dict[int, _FieldChanges]
+    # How properties named `$ref` are spelt, if there are any.
+    ref_alias: str | None
 
     def restore(self, text: str) -> str:
+        text = self._reshape(text)
+        if self.ref_alias is None:
+            return text
+        # In the text, since the reply may be JSON that only a lenient reader can read, or stand amid prose.
+        alias = re.escape(self.ref_alias)
+        key = rf"""(?<!\\)(["']){alias}\1(?=\s*:)|\{{\s*{alias}(?=\s*:)"""
+        return re.sub(key, lambda found: '"$ref"' if found[1] else "{$ref", text)
+
+    def _reshape(self, text: str) -> str:
         try:
             reply = json.loads(_without_thinking_and_fence(text), object_pairs_hook=_without_duplicates)
             if self.wrapper and isinstance(reply, dict) and list(reply) == [self.wrapper]:
@@ -89,9 +104,26 @@ def derive(schema: Schema) -> DerivedSchema:
 def simplify(parameters: Schema) -> Schema:
     """A tool's parameters without what servers refuse, in a form whose arguments need no restoring."""
     derived = _Deriver(parameters, strict=False).derive()
-    if derived.wrapper or any(fields.renamed for fields in derived.fields.values()):
-        return {"type": "object", "properties": {}, "additionalProperties": True}
+    if derived.wrapper or derived.ref_alias:
+        return dict(ANY_OBJECT)
     return derived.schema
+
+
+def with_items(schema: Json) -> Json:
+    """The same schema with `items` in every array, which some servers insist on."""
+    if isinstance(schema, list):
+        return [with_items(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    filled = dict(schema)
+    for key, part in schema.items():
+        if key in ("properties", "patternProperties", "$defs", "definitions") and isinstance(part, dict):
+            filled[key] = {name: with_items(member) for name, member in part.items()}
+        elif key in ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"):
+            filled[key] = with_items(part)
+    if "array" in _declared_types(schema):
+        filled.setdefault("items", {})
+    return filled
 
 
 class _NoStrictForm(Exception):
@@ -106,6 +138,7 @@ class _Deriver:
         self._names: dict[str, str] = {}
         self._pending: list[str] = []
         self._fields: dict[int, _FieldChanges] = {}
+        self._ref_alias: str | None = None
 
     def derive(self) -> DerivedSchema:
         schema = self._node(self._flatten(self._root), 0, 1)
@@ -121,7 +154,16 @@ class _Deriver:
             definitions[self._names[pointer]] = self._node(self._flatten({"$ref": pointer}), 0, 1)
         if definitions:
             schema["$defs"] = definitions
-        return DerivedSchema(schema, self._strict, wrapper, self._fields)
+        return DerivedSchema(schema, self._strict, wrapper, self._fields, self._ref_alias)
+
+    def _spelling(self, name: str) -> str:
+        if name != "$ref":
+            return name
+        if self._ref_alias is None:
+            self._ref_alias, original = _REF_ALIAS, repr(self._root)
+            while self._ref_alias in original:
+                self._ref_alias += "_"
+        return self._ref_alias
 
     def _loosen(self) -> None:
         if self._strict:
@@ -190,10 +232,8 @@ class _Deriver:
         for name, member in members.items():
             if member is False:
                 continue
-            key = _spelling(name, members)
+            key = self._spelling(name)
             properties[key] = node = self._node(member, depth, level)
-            if key != name:
-                fields.renamed[key] = name
             if name not in required and not self._allows_null(member):
                 fields.optional.add(key)
                 if self._strict:
@@ -292,16 +332,6 @@ def _properties(schema: Schema) -> dict[str, Json]:
 def _required(schema: Schema) -> list[str]:
     names = schema.get("required")
     return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
-
-
-def _spelling(name: str, members: dict[str, Json]) -> str:
-    """llama.cpp takes a property named `$ref` for a reference."""
-    if name != "$ref":
-        return name
-    key = "ref"
-    while key in members:
-        key += "_"
-    return key
 
 
 def _closed(properties: dict[str, Schema], required: list[str]) -> Schema:
@@ -422,8 +452,7 @@ class _Restorer:
                 continue
             member = fields.properties.get(key, others)
             item, fault = self.restore(item, member) if isinstance(member, dict) else (item, not member)
-            name = fields.renamed.get(key, key)
-            restored[key if name in value else name] = item
+            restored[key] = item
             faults += fault
         return restored, _misfit(faults)
 
