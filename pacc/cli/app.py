@@ -22,6 +22,8 @@ _COMMANDS = {
     "convert": "fmt",
     "fmt": "fmt",
     "tools": "check",
+    "login": "login",
+    "logout": "login",
     "runs": "runs",
     "show": "runs",
     "resume": "run",

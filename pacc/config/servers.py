@@ -6,9 +6,20 @@ from typing import Any
 
 import attrs
 
-from pacc.config.tables import FLAG, NAME, NAMES, PATH, TABLE, TEXT, Table, read_overrides, read_text
+from pacc.config.tables import (
+    FLAG,
+    NAME,
+    NAMES,
+    PATH,
+    TABLE,
+    TEXT,
+    Table,
+    absolute,
+    read_overrides,
+    read_text,
+)
 from pacc_runtime.errors import UsageError
-from pacc_runtime.mcp.address import Address
+from pacc_runtime.mcp.address import Address, OAuth
 from pacc_runtime.options import ANYTHING, SECONDS, Kind, one_of
 from pacc_runtime.suggest import nearest
 from pacc_runtime.text.lenient import ReadError, read_json
@@ -20,7 +31,17 @@ _WORD = Kind("text in quotes", lambda value: TEXT.holds(value) or type(value) in
 _WORDS = Kind('a list, as in `["a", "b"]`', lambda v: isinstance(v, list) and all(map(_WORD.holds, v)))
 _TRANSPORTS = one_of("stdio", "http", "streamable-http", "streamable_http", "streamableHttp")
 _LOCAL = {"command": NAME, "args": _WORDS, "env": TABLE, "cwd": PATH}
-_REMOTE = {"url": NAME, "headers": TABLE}
+_REMOTE = {"url": NAME, "headers": TABLE, "oauth": ANYTHING}
+_OAUTH = {
+    **dict.fromkeys(("client_id", "client_secret", "issuer", "redirect_uri"), NAME),
+    "scopes": Kind(NAMES.expected, lambda value: TEXT.holds(value) or NAMES.holds(value)),
+}
+_OAUTH_SYNONYMS = {
+    "clientId": "client_id",
+    "clientSecret": "client_secret",
+    "redirectUri": "redirect_uri",
+    "scope": "scopes",
+}
 _KINDS = {
     **_LOCAL,
     **_REMOTE,
@@ -133,8 +154,29 @@ def _address(table: Table, values: dict[str, Any]) -> Address:
         env=_pairs(table.child("env")),
         url=values.get("url", ""),
         headers=_pairs(table.child("headers")),
+        # Some clients switch logins on or off here. pacc uses one when it has one.
+        oauth=OAuth() if isinstance(values.get("oauth"), bool) else _oauth(table.child("oauth")),
+        found_with=("--tools" if _is_shared(table) else "--config", str(absolute(table.file))),
         **({"startup_timeout": values["startup_timeout"]} if "startup_timeout" in values else {}),
     )
+
+
+def _oauth(table: Table) -> OAuth:
+    if _is_shared(table):
+        given = {_OAUTH_SYNONYMS.get(key, key): value for key, value in table.values.items() if value}
+        if port := given.pop("callbackPort", None):
+            given.setdefault("redirect_uri", f"http://localhost:{port}/callback")
+        table = attrs.evolve(table, values={key: given[key] for key in given if nearest(key, _OAUTH)})
+    values = table.checked(_OAUTH)
+    if "client_secret" in values and "client_id" not in values:
+        table.fail("client_secret", "needs a `client_id` beside it.")
+    if (scopes := values.get("scopes")) is not None:
+        values["scopes"] = tuple((scopes if isinstance(scopes, str) else " ".join(scopes)).split())
+    return OAuth(**values)
+
+
+def _is_shared(table: Table) -> bool:
+    return table.file.suffix.lower() in (".json", ".jsonc")
 
 
 def _pairs(table: Table) -> tuple[tuple[str, str], ...]:

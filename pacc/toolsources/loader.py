@@ -63,6 +63,16 @@ def load_tools(sources: Iterable[ToolSource]) -> Catalogue:
     return loader.finish()
 
 
+def server_entries(sources: Sequence[str]) -> list["ServerEntry"]:
+    """The MCP servers that these sources name. Nothing is started or imported."""
+    from pacc.config.servers import read_server_file
+
+    config, others = _take_config(list(sources))
+    files = [Path(each) for each in (*(config.tools or ()), *others) if isinstance(each, str)]
+    read = (read_server_file(file) for file in files if file.suffix.lower() in (".json", ".jsonc"))
+    return [*config.servers, *(entry for entries in read for entry in entries or ())]
+
+
 def _take_config(sources: list[ToolSource]) -> tuple[Config, list[ToolSource]]:
     read = [(source, _as_config(source)) for source in sources]
     configs = {config.path: config for _, config in read if config is not None}

@@ -53,8 +53,8 @@ class Workspace:
             raise ToolError(f"The path `{path}` goes through a loop of links.")
         if self.protects(real):
             raise ToolError(
-                f"The path `{path}` is protected: a plan cannot reach the journal, the configuration "
-                "or a loaded tool file."
+                f"The path `{path}` is protected: a plan cannot reach the journal, the configuration, "
+                "the logins or a loaded tool file."
             )
         return real
 

@@ -24,6 +24,7 @@ from pacc_runtime.threads import asyncio_task, run_in_thread
 from pacc_runtime.tools.guardrails import function_verdict
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.tools.tool import Tool, ToolContext
+from pacc_runtime.user_folder import logins_folder
 from pacc_runtime.values import Json, copy_value, shorten, well_formed
 
 _LONGEST_MESSAGE = 4_000
@@ -55,6 +56,7 @@ class Performer:
         self._tools = tools
         self._models = models
         self._surroundings = surroundings
+        self._protected = (*surroundings.protected, logins_folder())
 
     def perform(self, command: CallCommand) -> Coroutine[Any, Any, Outcome]:
         if not isinstance(command, CallTool) or command.tool.timeout is None:
@@ -130,7 +132,7 @@ class Performer:
             idempotency_key=hashlib.sha256(f"{around.nonce}/{command.identity}".encode()).hexdigest()[:32],
             run_id=around.run_id,
             attempt=command.attempt,
-            protected=around.protected,
+            protected=self._protected,
         )
 
 

@@ -1,1 +1,1 @@
-"""Tools on MCP servers, through the official SDK. Only `connection` imports it, on first use."""
+"""Tools on MCP servers, through the official SDK. It is imported on first use, with `connection`."""

@@ -22,6 +22,18 @@ _SHORTEST_IN_RESULTS = 8
 
 
 @attrs.frozen(kw_only=True)
+class OAuth:
+    """What a login cannot find out from the server. Most need none of it."""
+
+    client_id: str = ""
+    client_secret: str = attrs.field(default="", repr=False)
+    issuer: str = ""
+    redirect_uri: str = ""
+    # None leaves them to the server.
+    scopes: tuple[str, ...] | None = None
+
+
+@attrs.frozen(kw_only=True)
 class Address:
     """Either a command or a URL. Any of its text may hold `${NAME}` or `${NAME:-default}`."""
 
@@ -31,7 +43,10 @@ class Address:
     env: tuple[tuple[str, str], ...] = attrs.field(default=(), repr=False)
     url: str = attrs.field(default="", repr=False)
     headers: tuple[tuple[str, str], ...] = attrs.field(default=(), repr=False)
+    oauth: OAuth = OAuth()
     startup_timeout: float = 60.0
+    # The options with which `pacc login` finds this entry.
+    found_with: tuple[str, ...] = attrs.field(default=(), eq=False)
 
 
 class Secrets:
@@ -96,7 +111,15 @@ def resolve(written: Address) -> tuple[Address, Secrets]:
         env=tuple(pairs(written.env)),
         url=filled(written.url).strip(),
         headers=tuple((key, value.strip()) for key, value in pairs(written.headers)),
+        oauth=attrs.evolve(
+            written.oauth,
+            client_id=filled(written.oauth.client_id).strip(),
+            client_secret=filled(written.oauth.client_secret, is_credential=True).strip(),
+            issuer=filled(written.oauth.issuer).strip(),
+            redirect_uri=filled(written.oauth.redirect_uri).strip(),
+        ),
     )
+    secrets.add(address.oauth.client_secret, "<client_secret>", is_credential=True)
     if not address.command:
         _check_remote(address)
         parts = urlsplit(address.url)
@@ -108,6 +131,11 @@ def resolve(written: Address) -> tuple[Address, Secrets]:
 def _check_remote(address: Address) -> None:
     if not is_http_url(address.url):
         raise UsageError(f"The `url` of the MCP server `{address.name}` must be an http or https URL.")
+    for key, url in (("issuer", address.oauth.issuer), ("redirect_uri", address.oauth.redirect_uri)):
+        if url and not is_http_url(url):
+            raise UsageError(
+                f"The `oauth.{key}` of the MCP server `{address.name}` must be an http or https URL."
+            )
     for key, value in address.headers:
         if not (_HEADER_NAME.fullmatch(key) and value.isascii() and value.isprintable()):
             raise UsageError(

@@ -15,12 +15,13 @@ from typing import Any
 import anyio
 import httpx2
 import mcp_types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from mcp import Client
 from pacc_runtime.errors import OutcomeUnknown, ToolError
-from pacc_runtime.mcp import background
+from pacc_runtime.mcp import background, oauth
 from pacc_runtime.mcp.address import Address, Secrets
 from pacc_runtime.mcp.tools import ServerError
 from pacc_runtime.mcp.transports import ErrorStream, Status, collect_statuses, over_http, over_stdio
@@ -118,7 +119,7 @@ class Connection:
 
     async def _run(self) -> None:
         address = self._address
-        transport = over_stdio(address, self._errors) if self._errors else over_http(address)
+        transport = over_stdio(address, self._errors) if self._errors else over_http(address, self._secrets)
         seen = collect_statuses()
         try:
             async with anyio.create_task_group() as group:
@@ -167,6 +168,10 @@ class Connection:
         # With a status, the request did arrive, and the failure to connect was in resuming its reply.
         if not seen and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             return ToolError(self._sentence(f"could not be reached: {reason}"))
+        if isinstance(error, OAuthError) and all(each.code >= 300 for each in seen):
+            return ToolError(
+                self._sentence(f"did not take the call: {reason}"), retry_after=error.retry_after
+            )
         if status in _TURNED_AWAY:
             return ToolError(
                 self._sentence(f"turned the call away: {reason}"), retry_after=seen[-1].retry_after
@@ -180,6 +185,8 @@ class Connection:
     async def _why(self, error: BaseException, seen: list[Status]) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if isinstance(error, OAuthError):
+            return self._line(oauth.explain(error, self._address))
         if isinstance(error, TimeoutError):
             seconds = self._address.startup_timeout
             return f"it did not answer within {seconds:g} seconds (`startup_timeout`).{await self._stderr()}"

@@ -26,19 +26,23 @@ _lock = threading.Lock()
 _servers: "weakref.WeakValueDictionary[Address, Server]" = weakref.WeakValueDictionary()
 
 
-def server_at(written: Address) -> "Server":
+def require_sdk(name: str) -> None:
     if importlib.util.find_spec("mcp") is None:
         raise UsageError(
-            f"The MCP server `{written.name}` needs the MCP SDK. Install it: pip install 'pacc-lang[mcp]'"
+            f"The MCP server `{name}` needs the MCP SDK. Install it: pip install 'pacc-lang[mcp]'"
         )
-    if written.command and not os.path.isdir(written.folder):
-        raise UsageError(f"The `cwd` of the MCP server `{written.name}` is no folder: `{written.folder}`.")
     try:
         importlib.import_module("pacc_runtime.mcp.connection")
     except ImportError as error:
         raise UsageError(
             f"The installed MCP SDK cannot be used ({error.msg}). Upgrade it: pip install -U 'pacc-lang[mcp]'"
         ) from None
+
+
+def server_at(written: Address) -> "Server":
+    require_sdk(written.name)
+    if written.command and not os.path.isdir(written.folder):
+        raise UsageError(f"The `cwd` of the MCP server `{written.name}` is no folder: `{written.folder}`.")
     address, secrets = resolve(written)
     with _lock:
         return _servers.get(address) or _servers.setdefault(address, Server(address, secrets))

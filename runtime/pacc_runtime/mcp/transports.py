@@ -15,7 +15,8 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from pacc_runtime.limits import MAX_SOURCE_BYTES
-from pacc_runtime.mcp.address import Address
+from pacc_runtime.mcp.address import Address, Secrets
+from pacc_runtime.mcp.oauth import auth_for
 from pacc_runtime.retry_after import retry_after
 
 _KEEPER = str(Path(__file__).with_name("keeper.py"))
@@ -77,14 +78,15 @@ async def over_stdio(address: Address, errors: ErrorStream) -> AsyncIterator[Any
 
 
 @asynccontextmanager
-async def over_http(address: Address) -> AsyncIterator[Any]:
+async def over_http(address: Address, secrets: Secrets) -> AsyncIterator[Any]:
     async with (
         httpx2.AsyncClient(
             headers=list(address.headers),
+            auth=auth_for(address, secrets),
             # A call's own timeout bounds the rest, and the run bounds the calls in flight.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None),
-            event_hooks={"response": [_note_status]},
+            event_hooks={"request": [_forget_refusal], "response": [_note_status]},
         ) as client,
         streamable_http_client(
             address.url,
@@ -94,6 +96,13 @@ async def over_http(address: Address) -> AsyncIterator[Any]:
         ) as streams,
     ):
         yield streams
+
+
+async def _forget_refusal(request: httpx2.Request) -> None:
+    """A refused request is sent again with a new token. If that gets no answer, it must not pass for refused."""
+    seen = _statuses.get([])
+    if request.method == "POST" and seen and seen[-1].code in (401, 403):
+        seen.pop()
 
 
 async def _note_status(response: httpx2.Response) -> None:
