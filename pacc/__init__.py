@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from pacc_runtime.journal.journal import RunSummary
     from pacc_runtime.models.openai_model import OpenAIModel
     from pacc_runtime.models.protocol import Model, ModelReply, ModelRequest
-    from pacc_runtime.result import Fault, Result, StepResult, Usage, Waiting
+    from pacc_runtime.result import Fault, ModelUsage, Result, StepResult, Usage, Waiting
 
 __all__ = [
     "Action",
@@ -66,6 +66,7 @@ __all__ = [
     "ModelGuardrail",
     "ModelReply",
     "ModelRequest",
+    "ModelUsage",
     "NotDone",
     "Op",
     "OpenAIModel",
@@ -129,7 +130,7 @@ _HOMES = {
     "pacc_runtime.journal.journal": "RunSummary",
     "pacc_runtime.models.openai_model": "OpenAIModel",
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",
-    "pacc_runtime.result": "Fault Result StepResult Usage Waiting",
+    "pacc_runtime.result": "Fault ModelUsage Result StepResult Usage Waiting",
     "pacc_runtime": "Guardrail GuardrailResult ModelGuardrail OutcomeUnknown RegexGuardrail Tool ToolContext "
     "Done NotDone "
     "ToolError tool",

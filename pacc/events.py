@@ -6,12 +6,15 @@ from pacc_runtime.events import (
     CallWaiting,
     Event,
     LoopAdvanced,
+    ModelInfo,
     PlanAdopted,
     RunEnded,
     RunStarted,
     StepEnded,
     StepStarted,
+    TextDelta,
     VerdictGiven,
+    with_text,
 )
 
 __all__ = [
@@ -20,10 +23,13 @@ __all__ = [
     "CallWaiting",
     "Event",
     "LoopAdvanced",
+    "ModelInfo",
     "PlanAdopted",
     "RunEnded",
     "RunStarted",
     "StepEnded",
     "StepStarted",
+    "TextDelta",
     "VerdictGiven",
+    "with_text",
 ]

@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 from pacc.analysis.phrases import counted
@@ -71,10 +72,12 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         (name, step.status, preview(step.output) if step.status == "completed" else "")
         for name, step in result.steps.items()
     ]
+    models = [(name, *map(str, attrs.astuple(used))) for name, used in result.usage.models.items()]
     sections = [
         f"Run {run}: {_status(summary)}, begun {summary.created.astimezone():%Y-%m-%d %H:%M:%S}",
         _section(("STEP", "STATUS", "VALUE"), steps),
         _section(("CALL", "OF", "OUTCOME", "SECONDS", "ARGUMENTS"), list(map(_call_row, record.calls))),
+        _section(("MODEL", "REPLIES", "TOKENS", "INPUT", "CACHED", "OUTPUT"), models),
         *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
         f"Continue it with: {command_line('resume', run, journal=journal)}" if summary.ready else "",
         f"Output: {preview(result.output, 1000)}" if result.status == "completed" else "",

@@ -10,7 +10,7 @@ from pacc.telemetry._logs import log_events
 from pacc.telemetry._runs import Runs
 from pacc_runtime.drivers.reporter import await_observer, notify
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import Event, Observer, RunEnded, RunStarted
+from pacc_runtime.events import Event, Observer, RunEnded, RunStarted, TextDelta, TextObserver, with_text
 from pacc_runtime.suggest import listed
 from pacc_runtime.values import shorten
 
@@ -62,12 +62,14 @@ def combine(*observers: Observer | None) -> Observer | None:
     present = [observer for observer in observers if observer is not None]
     if len(present) < 2:
         return present[0] if present else None
+    readers: list[Observer] = [observer for observer in present if isinstance(observer, TextObserver)]
 
     def observe(event: Event) -> Awaitable[None] | None:
-        deliveries = [each for observer in present if (each := notify(observer, event)) is not None]
+        audience = readers if isinstance(event, TextDelta) else present
+        deliveries = [each for observer in audience if (each := notify(observer, event)) is not None]
         return _await_each(deliveries) if deliveries else None
 
-    return observe
+    return with_text(observe) if readers else observe
 
 
 async def _await_each(deliveries: list[Awaitable[object]]) -> None:

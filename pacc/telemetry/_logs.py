@@ -52,6 +52,9 @@ def _entry(event: Event) -> _Entry:
             return logging.DEBUG, "loop advanced", fields
         case events.CallStarted():
             return logging.DEBUG, "call started", {**_call(event), "attempt": event.attempt}
+        case events.TextDelta():
+            fields = {"call": event.id, "attempt": event.attempt, "characters": len(event.text)}
+            return logging.DEBUG, "text arrived", fields
         case events.CallEnded():
             fields = {**_call(event), "seconds": round(event.seconds, 3), "tokens": event.tokens or None}
             if event.error is None:

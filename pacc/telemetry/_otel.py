@@ -5,6 +5,8 @@ No metric has a run's or a step's id as an attribute, since their number is unbo
 """
 
 import time
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 from opentelemetry import context, trace
 from opentelemetry.metrics import Histogram, Meter
@@ -21,6 +23,9 @@ _NAME_KEYS = {"tool": "gen_ai.tool.name", "model": "gen_ai.request.model", "guar
 
 # The SDK's own buckets suit milliseconds.
 _SECONDS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+# These two are as the GenAI conventions advise.
+_MODEL_SECONDS = tuple(0.01 * 2**n for n in range(14))
+_TOKENS = tuple(4**n for n in range(14))
 _STEPS = (1, 2, 3, 5, 10, 20, 50, 100, 1000)
 _SCORES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 
@@ -32,7 +37,36 @@ def _call_attributes(event: events.CallStarted | events.CallEnded) -> dict[str, 
         attributes["gen_ai.operation.name"] = _OPERATIONS[event.kind]
     if event.name is not None:
         attributes[_NAME_KEYS[event.kind]] = event.name
+    return attributes | _model_attributes(event)
+
+
+def _model_attributes(event: events.CallStarted | events.CallEnded) -> dict[str, AttributeValue]:
+    if event.kind != "model":
+        return {}
+    model = event.model or events.ModelInfo()
+    attributes: dict[str, AttributeValue] = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": model.provider or "unknown",
+    }
+    if name := model.name or event.name:
+        attributes["gen_ai.request.model"] = name
+    with suppress(ValueError):
+        if (url := urlsplit(model.base_url or "")).hostname:
+            attributes["server.address"] = url.hostname
+            attributes["server.port"] = url.port or (443 if url.scheme == "https" else 80)
     return attributes
+
+
+def _span_name(event: events.CallStarted | events.CallEnded) -> str:
+    return f"{_OPERATIONS[event.kind]} {(event.model and event.model.name) or event.name or ''}".rstrip()
+
+
+def _counted(event: events.CallEnded) -> dict[str, int]:
+    """Tokens by the conventions' types. It is empty if the model did not tell them apart."""
+    usage = event.usage
+    if usage is None or not (usage.input_tokens or usage.output_tokens):
+        return {}
+    return {"input": usage.input_tokens, "output": usage.output_tokens}
 
 
 class RunSpans:
@@ -98,10 +132,9 @@ class RunSpans:
         attributes = {**_call_attributes(event), "pacc.call.id": event.id, "pacc.call.attempt": event.attempt}
         if event.kind == "tool":
             attributes["gen_ai.tool.call.id"] = event.id
-        name = f"{_OPERATIONS[event.kind]} {event.name or ''}".rstrip()
         kind = SpanKind.CLIENT if event.kind == "model" else SpanKind.INTERNAL
         span = self._calls[event.id] = self._tracer.start_span(
-            name, self._inside(event.step), kind, attributes
+            _span_name(event), self._inside(event.step), kind, attributes
         )
         # The call runs in this task, so the spans that a tool or an HTTP client starts nest under it.
         context.attach(trace.set_span_in_context(span, self._callers_context))
@@ -114,7 +147,13 @@ class RunSpans:
         if event.error is not None:
             _fail(span, f"{event.kind}-failed", event.error)
         elif event.kind == "model":
-            span.set_attribute("pacc.tokens", event.tokens)
+            # On Temporal, only the reply tells which model it was.
+            span.update_name(_span_name(event))
+            span.set_attributes({**_model_attributes(event), "pacc.tokens": event.tokens})
+            for kind, tokens in _counted(event).items():
+                span.set_attribute(f"gen_ai.usage.{kind}_tokens", tokens)
+            if event.usage and event.usage.cached_tokens:
+                span.set_attribute("gen_ai.usage.cache_read.input_tokens", event.usage.cached_tokens)
         span.end()
 
     def _adopt(self, event: events.PlanAdopted) -> None:
@@ -176,6 +215,12 @@ class Instruments:
         self.run_duration = histogram("pacc.run.duration", "s", "Until a run ends or waits.", _SECONDS)
         self.step_duration = histogram("pacc.step.duration", "s", "A step, at any depth.", _SECONDS)
         self.call_duration = histogram("pacc.call.duration", "s", "One attempt at a call.", _SECONDS)
+        self.model_duration = histogram(
+            "gen_ai.client.operation.duration", "s", "A call to a model.", _MODEL_SECONDS
+        )
+        self.model_tokens = histogram(
+            "gen_ai.client.token.usage", "{token}", "A call's input or output.", _TOKENS
+        )
         self.replans = meter.create_counter("pacc.replans", "{plan}", "Plans after an agent's first.")
         self.step_failures = meter.create_counter("pacc.step.failures", "{step}", "Steps that failed.")
         self.tokens = meter.create_counter("pacc.tokens", "{token}", "Tokens of prompts and replies.")
@@ -227,3 +272,7 @@ class RunMetrics:
         failure = {} if event.error is None else {"error.type": f"{event.kind}-failed"}
         # The driver times calls by the wall clock, which can be set back.
         self._instruments.call_duration.record(max(event.seconds, 0), {**attributes, **failure})
+        if model := _model_attributes(event):
+            self._instruments.model_duration.record(max(event.seconds, 0), {**model, **failure})
+            for kind, tokens in _counted(event).items():
+                self._instruments.model_tokens.record(tokens, {**model, "gen_ai.token.type": kind})

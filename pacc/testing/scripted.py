@@ -1,5 +1,6 @@
 """Models for tests: one that follows a script, and replies that fit whatever is asked."""
 
+import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 
@@ -15,7 +16,7 @@ class ScriptedModel:
     """A `pacc.Model` that gives prepared replies: a list in order, or a function of the request.
 
     A reply is text, any other JSON value (sent as its text), a `ModelReply`, or an exception to raise. Steps that
-    run side by side ask in no fixed order, so give those a function.
+    run side by side ask in no fixed order, so give those a function. Text is streamed word by word.
 
     Attributes:
         requests: What it has been asked, in order.
@@ -39,7 +40,11 @@ class ScriptedModel:
             )
         if isinstance(reply, BaseException):
             raise reply
-        return reply if isinstance(reply, ModelReply) else ModelReply(as_text(reply))
+        whole = reply if isinstance(reply, ModelReply) else ModelReply(as_text(reply))
+        if request.stream is not None:
+            for word in re.findall(r"\S+\s*|\s+", whole.text):
+                request.stream.write(word)
+        return whole
 
     @staticmethod
     def calling(*calls: tuple[str, Json]) -> ModelReply:

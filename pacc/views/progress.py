@@ -73,7 +73,7 @@ class Progress:
                 self.waiting[event.waiting.call] = event.waiting
             case events.PlanAdopted():
                 self.version = event.version
-            case events.RunStarted() | events.RunEnded() | events.VerdictGiven():
+            case events.RunStarted() | events.RunEnded() | events.VerdictGiven() | events.TextDelta():
                 pass
             case _:
                 assert_never(event)

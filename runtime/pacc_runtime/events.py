@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from pacc_runtime.result import Result, Waiting
+from pacc_runtime.result import ModelUsage, Result, Waiting
 from pacc_runtime.values import Json
 
 CallKind: TypeAlias = Literal["tool", "model", "guardrail"]
@@ -56,6 +56,16 @@ class LoopAdvanced(RunEvent):
 
 
 @attrs.frozen
+class ModelInfo:
+    """Which model a call goes to, as far as that is known."""
+
+    name: str | None = None
+    # As OpenTelemetry names them: `openai`, `anthropic`.
+    provider: str | None = None
+    base_url: str | None = None
+
+
+@attrs.frozen
 class CallStarted(RunEvent):
     """One attempt. `step` is the id of the step that makes it, and `name` the tool's or the model's."""
 
@@ -66,6 +76,17 @@ class CallStarted(RunEvent):
     attempt: int
     # Shared with the run: read it, and do not change it.
     arguments: Json
+    model: ModelInfo | None = attrs.field(default=None, kw_only=True, eq=False)
+
+
+@attrs.frozen
+class TextDelta(RunEvent):
+    """More of a model's reply. A higher `attempt` voids the text before it. Only `CallEnded` says that it is whole."""
+
+    id: str
+    step: str | None
+    text: str
+    attempt: int
 
 
 @attrs.frozen
@@ -79,6 +100,9 @@ class CallEnded(RunEvent):
     seconds: float
     error: str | None
     tokens: int
+    model: ModelInfo | None = attrs.field(default=None, kw_only=True, eq=False)
+    # A reply's tokens as its model counted them. None for an estimate.
+    usage: ModelUsage | None = attrs.field(default=None, kw_only=True, eq=False)
 
 
 @attrs.frozen
@@ -115,6 +139,7 @@ Event: TypeAlias = (
     | StepEnded
     | LoopAdvanced
     | CallStarted
+    | TextDelta
     | CallEnded
     | CallWaiting
     | PlanAdopted
@@ -123,3 +148,16 @@ Event: TypeAlias = (
 )
 # Sync or async.
 Observer: TypeAlias = Callable[[Event], object]
+
+
+@attrs.frozen
+class TextObserver:
+    observer: Observer
+
+    def __call__(self, event: Event) -> object:
+        return self.observer(event)
+
+
+def with_text(observer: Observer) -> Observer:
+    """The same observer, which also gets `TextDelta` events. Replies are streamed only for such a one."""
+    return TextObserver(observer)

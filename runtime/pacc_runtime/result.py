@@ -43,11 +43,30 @@ class Waiting:
     message: str
 
 
+@attrs.frozen(kw_only=True)
+class ModelUsage:
+    """One model's replies. Cached tokens are among the input tokens. A model may give `tokens` alone."""
+
+    calls: int = 0
+    tokens: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "ModelUsage") -> "ModelUsage":
+        return ModelUsage(**{name: n + getattr(other, name) for name, n in attrs.asdict(self).items()})
+
+
 @attrs.frozen
 class Usage:
     tool_calls: int = 0
     model_calls: int = 0
     tokens: int = 0
+    # By the model's name. It has no part in equality, so that a result's usage equals `Usage(1, 2, 30)`.
+    models: dict[str, ModelUsage] = attrs.field(factory=dict, kw_only=True, eq=False)
+
+    def to_dict(self) -> dict[str, Json]:
+        return attrs.asdict(self, filter=lambda field, value: field.name != "models" or bool(value))
 
 
 @attrs.frozen(kw_only=True)
@@ -74,7 +93,7 @@ class Result:
             "errors": [error.to_dict() for error in self.errors],
             "warnings": [warning.to_dict() for warning in self.warnings],
             "waiting": [attrs.asdict(waiting, recurse=False) for waiting in self.waiting],
-            "usage": attrs.asdict(self.usage),
+            "usage": self.usage.to_dict(),
         }
 
 

@@ -12,10 +12,11 @@ NAMES, SURFACE = load("names.json"), load("surface.json")
 # A public name is promised for ever, so each new one is listed here on purpose.
 ADDED = {
     "pacc": """
-        Config Fault PlanVersion RunSummary StepResult Usage
+        Config Fault PlanVersion RunSummary StepResult Usage ModelUsage
         AlreadyDecided RunExists RunOwned ToolChanged
         Done NotDone
     """,
+    "pacc.events": "ModelInfo TextDelta with_text",
     "pacc_runtime": "Done NotDone",
 }
 

@@ -169,3 +169,26 @@ def test_an_agents_plans_and_verdicts(otel):
     assert [(point.count, point.sum) for point in otel.points("pacc.plan.size")] == [(2, 3)]
     assert [point.value for point in otel.points("pacc.replans")] == [1]
     assert [point.sum for point in otel.points("pacc.verification.score")] == [0.25, 1]
+
+
+def test_a_model_call_follows_the_genai_conventions(otel):
+    class Named:
+        name, provider, base_url = "small", "deepseek", "https://models.test/v1"
+
+        async def complete(self, request):
+            return pacc.ModelReply("Hi.", input_tokens=7, cached_tokens=2, output_tokens=3)
+
+    pacc.run('step a = generate "Hi."', model=Named(), on_event=otel.observer)
+    model = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "deepseek",
+        "gen_ai.request.model": "small",
+        "server.address": "models.test",
+        "server.port": 443,
+    }
+    counts = {"input_tokens": 7, "cache_read.input_tokens": 2, "output_tokens": 3}
+    wanted = model | {f"gen_ai.usage.{name}": count for name, count in counts.items()}
+    assert wanted.items() <= dict(otel.named("chat small").attributes).items()
+    assert [dict(point.attributes) for point in otel.points("gen_ai.client.operation.duration")] == [model]
+    used = otel.points("gen_ai.client.token.usage")
+    assert {point.attributes["gen_ai.token.type"]: point.sum for point in used} == {"input": 7, "output": 3}

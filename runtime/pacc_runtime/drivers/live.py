@@ -80,7 +80,9 @@ class LiveDriver:
         self._machine = machine
         self._performer = performer
         self._options = options
-        self._reporter = Reporter(options.observer, machine) if options.observer else None
+        self._reporter = (
+            Reporter(options.observer, machine, performer.model_info) if options.observer else None
+        )
         self._ahead = WriteAhead(log, machine.format)
         self._seconds_before = history.seconds_running() if history else 0.0
         self._clock = RunClock(options.timeout, self._seconds_before)
@@ -275,11 +277,10 @@ class LiveDriver:
         if type(call) is CallTool and call.is_lookup:
             return await self._look_up(call)
         self._in_flight[call.id] = call
-        if self._reporter is not None:
-            self._reporter.call_started(call)
+        performed = call if self._reporter is None else self._reporter.call_started(call)
         started = time.time()
         try:
-            outcome = await self._performer.perform(call)
+            outcome = await self._performer.perform(performed)
         except KeyboardInterrupt as interrupt:
             self._abort(interrupt)
             self.stop()

@@ -17,8 +17,9 @@ import attrs
 from pacc_runtime.drivers import lookups
 from pacc_runtime.drivers.policy import Approver, CallCommand, approver_decision, suits_approver
 from pacc_runtime.errors import ModelError, OutcomeUnknown, ToolError
+from pacc_runtime.events import ModelInfo
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Outcome
-from pacc_runtime.models.protocol import Model
+from pacc_runtime.models.protocol import Model, ModelReply
 from pacc_runtime.retry_after import MayAskForPause
 from pacc_runtime.threads import asyncio_task, run_in_thread
 from pacc_runtime.tools.guardrails import function_verdict
@@ -63,6 +64,12 @@ class Performer:
             return self._attempt(command)
         return self._attempt_within(command.tool.timeout, command)
 
+    def model_info(self, name: str | None) -> ModelInfo:
+        try:
+            return _info(self._models[name])
+        except ModelError:
+            return ModelInfo()
+
     def can_look_up(self, tool: str) -> bool:
         return tool in self._tools and self._tools[tool].can_reconcile
 
@@ -92,8 +99,8 @@ class Performer:
             if isinstance(command, CheckGuardrail):
                 return Outcome("returned", await self._check(command))
             if isinstance(command, CallModel):
-                reply = await self._models[command.request.model].complete(command.request)
-                return Outcome("returned", to_result(reply.to_dict()))
+                model = self._models[command.request.model]
+                return Outcome("returned", _stored(await model.complete(command.request), _info(model)))
             assert_never(command)
         except (KeyboardInterrupt, GeneratorExit):
             raise
@@ -134,6 +141,28 @@ class Performer:
             attempt=command.attempt,
             protected=self._protected,
         )
+
+
+def _info(model: Model) -> ModelInfo:
+    facts = (getattr(model, name, None) for name in ("name", "provider", "base_url"))
+    return ModelInfo(*(fact if isinstance(fact, str) else None for fact in facts))
+
+
+def _stored(reply: ModelReply, model: ModelInfo) -> Json:
+    """It names its model, since a replay has no models to ask."""
+    for warning in reply.warnings:
+        match warning:
+            case {"code": str(), "message": str()}:
+                pass
+            case _:
+                raise ModelError(f"A reply's warning needs a `code` and a `message`, but it is {warning!r}.")
+    named = attrs.evolve(
+        reply,
+        tokens=reply.tokens or reply.input_tokens + reply.output_tokens,
+        model=reply.model or model.name or "",
+        provider=reply.provider or model.provider or "",
+    )
+    return to_result(named.to_dict())
 
 
 async def ask_approver(approver: Approver | None, question: AskPerson) -> Outcome | None:

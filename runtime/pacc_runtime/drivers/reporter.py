@@ -4,18 +4,31 @@ import asyncio
 import inspect
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import assert_never
 
 import anyio
+import attrs
 
 from pacc_runtime.drivers.policy import CallCommand
-from pacc_runtime.events import CallEnded, CallKind, CallStarted, Event, Observer, RunEvent
+from pacc_runtime.events import (
+    CallEnded,
+    CallKind,
+    CallStarted,
+    Event,
+    ModelInfo,
+    Observer,
+    RunEvent,
+    TextDelta,
+    TextObserver,
+)
 from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.machine.usage import ESTIMATED, usage_of, warnings_of
+from pacc_runtime.models.protocol import StreamedRequest
 from pacc_runtime.threads import asyncio_task
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, well_formed
 
 # For an async observer to catch up, once its run has been cancelled or stopped.
 _SECONDS_FOR_LAST_EVENTS = 1.0
@@ -56,6 +69,7 @@ class EventQueue:
 
     def __init__(self, observer: Observer, run_id: str) -> None:
         self._observer = observer
+        self.wants_text = isinstance(observer, TextObserver)
         self._run_id = run_id
         # The first one is being awaited.
         self._backlog: deque[Awaitable[object]] = deque()
@@ -122,7 +136,14 @@ class EventQueue:
 
 
 class Reporter:
-    def __init__(self, observer: EventQueue, machine: Machine) -> None:
+    def __init__(
+        self,
+        observer: EventQueue,
+        machine: Machine,
+        model_info: Callable[[str | None], ModelInfo] = lambda name: ModelInfo(),
+    ) -> None:
+        self._model_info = model_info
+        self._streams: dict[str, _Deltas] = {}
         self.emit = observer
         self.caught_up = observer.caught_up
         self._machine = machine
@@ -134,17 +155,65 @@ class Reporter:
             self.emit(event)
         self._events.clear()
 
-    def call_started(self, call: CallCommand) -> None:
+    def call_started(self, call: CallCommand) -> CallCommand:
+        """Returns the call to perform, which asks for a stream if the observer does."""
         kind, name, arguments = describe(call)
+        step = self._machine.step_of(call.id)
         attempt = call.attempt if isinstance(call, CallTool) else 1
-        self.emit(CallStarted(call.id, self._machine.step_of(call.id), kind, name, attempt, arguments))
+        model = self._model_info(name) if kind == "model" else None
+        self.emit(CallStarted(call.id, step, kind, name, attempt, arguments, model=model))
+        if not (isinstance(call, CallModel) and self.emit.wants_text):
+            return call
+        stream = self._streams[call.id] = _Deltas(self.emit, call.id, step)
+        return CallModel(call.id, StreamedRequest(**attrs.asdict(call.request, recurse=False), stream=stream))
 
     def call_ended(self, call: CallCommand, outcome: Outcome, seconds: float) -> None:
         kind, name, _ = describe(call)
-        returned = outcome.kind == "returned"
-        tokens = outcome.value["tokens"] if returned and kind == "model" else 0
-        error = None if returned else outcome.message
-        self.emit(CallEnded(call.id, self._machine.step_of(call.id), kind, name, seconds, error, tokens))
+        step = self._machine.step_of(call.id)
+        error = None if outcome.kind == "returned" else outcome.message
+        reply = outcome.value if error is None and kind == "model" else None
+        if stream := self._streams.pop(call.id, None):
+            stream.close(reply["text"] if reply else None)
+        model = self._model_info(name) if kind == "model" else None
+        tokens, usage = 0, None
+        if reply and model:
+            tokens = reply["tokens"]
+            usage = None if ESTIMATED in warnings_of(reply) else usage_of(reply)
+            model = ModelInfo(
+                model.name or reply.get("model"), model.provider or reply.get("provider"), model.base_url
+            )
+        self.emit(CallEnded(call.id, step, kind, name, seconds, error, tokens, model=model, usage=usage))
+
+
+class _Deltas:
+    """One call's TextStream. Whatever the model writes, the last attempt's deltas add up to its reply's text."""
+
+    def __init__(self, emit: EventQueue, call: str, step: str | None) -> None:
+        self._emit = emit
+        self._call = call
+        self._step = step
+        self._attempt = 1
+        self._written: list[str] = []
+        self._is_closed = False
+
+    def write(self, text: str) -> None:
+        if text and not self._is_closed:
+            self._written.append(well_formed(text))
+            self._emit(TextDelta(self._call, self._step, self._written[-1], self._attempt))
+
+    def restart(self) -> None:
+        if self._written and not self._is_closed:
+            self._written.clear()
+            self._attempt += 1
+            # At once, since the next attempt may be long in coming, or have no text.
+            self._emit(TextDelta(self._call, self._step, "", self._attempt))
+
+    def close(self, whole: str | None) -> None:
+        if isinstance(whole, str):
+            if not whole.startswith("".join(self._written)):
+                self.restart()
+            self.write(whole[sum(map(len, self._written)) :])
+        self._is_closed = True
 
 
 def describe(call: CallCommand) -> tuple[CallKind, str | None, Json]:

@@ -256,6 +256,11 @@ class Activation:
                 index = None
         return path or None
 
+    def outermost(self) -> "Activation":
+        """Itself, or in a plan that serves as a tool, the call in the run's own plan."""
+        site = self.frame.execution.site
+        return site.outermost() if isinstance(site, Activation) else self
+
     def chain(self) -> list["Activation"]:
         """From the top-level node down to this one."""
         chain = [self]

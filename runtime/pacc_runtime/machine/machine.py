@@ -24,6 +24,7 @@ from pacc_runtime.machine.commands import (
     Routine,
 )
 from pacc_runtime.machine.notes import Notes
+from pacc_runtime.machine.usage import ReplyTally
 from pacc_runtime.result import Fault, Result, Usage
 
 # A stored run keeps the meaning that it had, so the machine decides by the format in which its run began.
@@ -109,7 +110,8 @@ class Machine:
         self._pending: dict[str, tuple[Command, Routine[Any], Listener]] = {}
         # Budgets count calls as they are issued, and usage counts them as they end.
         self._tool_calls_issued = self._model_calls_issued = 0
-        self._tool_calls = self._model_calls = self._tokens = 0
+        self._tool_calls = self._model_calls = 0
+        self._replies = ReplyTally(has_budget=self._budget.max_tokens is not None, may_estimate=format >= 2)
         self.later(self.step, job.routine(), self, None)
 
     @property
@@ -135,7 +137,8 @@ class Machine:
                 self._tool_calls += 1
             elif isinstance(command, CallModel):
                 self._model_calls += 1
-                self._tokens += outcome.value["tokens"] if outcome.kind == "returned" else 0
+                if outcome.kind == "returned":
+                    self._replies.add(command, outcome.value, listener)
             elif not isinstance(command, CheckGuardrail | AskPerson):
                 assert_never(command)
         if self._expiry is None:
@@ -167,8 +170,9 @@ class Machine:
 
     def result(self) -> Result:
         """A run that has not finished is `waiting` if only people hold it up, and otherwise `cancelled`."""
-        usage = Usage(self._tool_calls, self._model_calls, self._tokens)
-        result = attrs.evolve(self._job.result(), usage=usage)
+        replies, result = self._replies, self._job.result()
+        usage = Usage(self._tool_calls, self._model_calls, replies.tokens, models=replies.models())
+        result = attrs.evolve(result, usage=usage, warnings=(*result.warnings, *replies.warnings()))
         if self._expiry is not None:
             return attrs.evolve(result, status="failed", output=None, errors=(*result.errors, self._expiry))
         if self.finished:
@@ -229,7 +233,7 @@ class Machine:
         elif isinstance(command, CallModel):
             if self._model_calls_issued == budget.max_model_calls:
                 return f"The run's budget of {budget.max_model_calls} model calls is spent."
-            if budget.max_tokens is not None and self._tokens >= budget.max_tokens:
+            if budget.max_tokens is not None and self._replies.tokens >= budget.max_tokens:
                 return f"The run's budget of {budget.max_tokens} tokens is spent."
             self._model_calls_issued += 1
         elif not isinstance(command, CheckGuardrail | AskPerson):

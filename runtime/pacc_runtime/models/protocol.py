@@ -9,6 +9,15 @@ from pacc_runtime.values import Json, Schema
 _ALWAYS_STORED = ("text", "tool_calls", "cut_off", "tokens")
 
 
+class TextStream(Protocol):
+    """Takes a reply's text as it is written. Call it on the event loop, before `complete` returns."""
+
+    def write(self, text: str) -> None: ...
+
+    def restart(self) -> None:
+        """What has been written is void, and the reply starts over."""
+
+
 @attrs.frozen(kw_only=True)
 class ModelRequest:
     # In the form of Chat Completions.
@@ -21,6 +30,22 @@ class ModelRequest:
     tools: list[Json] = attrs.Factory(list)
     temperature: float | None = None
     max_tokens: int | None = None
+
+    @property
+    def stream(self) -> TextStream | None:
+        """Where to write the reply's text as it comes, if an observer has asked for it. A model need not."""
+        return None
+
+
+@attrs.frozen(kw_only=True)
+class StreamedRequest(ModelRequest):
+    """A class apart, since the fields of a ModelRequest are what is digested and stored."""
+
+    _stream: TextStream
+
+    @property
+    def stream(self) -> TextStream:
+        return self._stream
 
 
 @attrs.frozen
@@ -40,6 +65,9 @@ class ModelReply:
     state: Json = attrs.field(default=None, kw_only=True)
     # Each has `code` and `message`, and becomes a warning of the run.
     warnings: list[Json] = attrs.field(factory=list, kw_only=True)
+    # Who answered, for usage and telemetry. By default, the model's own `name` and `provider`, if it has them.
+    model: str = attrs.field(default="", kw_only=True)
+    provider: str = attrs.field(default="", kw_only=True)
 
     def to_dict(self) -> dict[str, Json]:
         fields = attrs.asdict(self, recurse=False)

@@ -5,8 +5,9 @@ request once no call is using it, and at the latest when its loop ends.
 """
 
 import json
+import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
@@ -16,6 +17,8 @@ from anyio.lowlevel import RunVar
 
 from pacc_runtime.errors import ModelError
 from pacc_runtime.models.endpoint import CHAT_PATH, Endpoint
+from pacc_runtime.models.protocol import TextStream
+from pacc_runtime.models.streams import Assembly, ChatAssembly, ResponsesAssembly
 from pacc_runtime.values import Json
 
 if TYPE_CHECKING:
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     import openai
 
 _CONNECT_SECONDS = 10.0
+_STREAM_OPTION = re.compile(r"(?<![a-z])stream", re.IGNORECASE)
+_DONE = re.compile(rb"[\r\n]data: ?\[DONE\]")
 
 
 @attrs.frozen
@@ -41,9 +46,17 @@ class Dropped(Exception):
 
 
 async def post(
-    endpoint: Endpoint, body: dict[str, Json], timeout: float, *, path: str = CHAT_PATH
+    endpoint: Endpoint,
+    body: dict[str, Json],
+    timeout: float,
+    *,
+    path: str = CHAT_PATH,
+    stream: TextStream | None = None,
 ) -> RawResponse:
-    """The server's response, whatever its status. Raises Unreachable, Dropped or TimeoutError."""
+    """The server's response, whatever its status. Raises Unreachable, Dropped or TimeoutError.
+
+    With `stream`, the text is written there as it comes, and the response is still the whole one.
+    """
     pool = _POOL.get(None)
     if pool is None:
         pool = _Pool()
@@ -52,6 +65,14 @@ async def post(
     try:
         client = await pool.client(endpoint)
         with anyio.fail_after(timeout):
+            if stream is not None:
+                stream.restart()
+                options = {"stream_options": {"include_usage": True}} if path == CHAT_PATH else {}
+                response = await _send(client, endpoint, path, {**body, "stream": True, **options}, stream)
+                # Some servers do not stream, or not for this model, this account or these options.
+                if response.status not in (400, 422, 500, 501) or not _STREAM_OPTION.search(response.text):
+                    return response
+                stream.restart()
             return await _send(client, endpoint, path, body)
     finally:
         pool.calls -= 1
@@ -138,7 +159,11 @@ def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.Async
 
 
 async def _send(
-    client: "openai.AsyncOpenAI", endpoint: Endpoint, path: str, body: dict[str, Json]
+    client: "openai.AsyncOpenAI",
+    endpoint: Endpoint,
+    path: str,
+    body: dict[str, Json],
+    stream: TextStream | None = None,
 ) -> RawResponse:
     import httpx2
     import openai
@@ -148,19 +173,72 @@ async def _send(
     }
     try:
         # The SDK's typed replies are not validated, so they would add only import time and CPU.
-        response = await client.post(path, cast_to=httpx2.Response, body=body, options={"headers": headers})
+        response = await client.post(
+            path, cast_to=httpx2.Response, body=body, options={"headers": headers}, stream=stream is not None
+        )
+        if stream is not None:
+            try:
+                if "text/event-stream" in response.headers.get("content-type", "").lower():
+                    assembly = ChatAssembly() if path == CHAT_PATH else ResponsesAssembly()
+                    return await _read_events(client, response, assembly, stream)
+                await response.aread()
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await response.aclose()
     except openai.APIStatusError as error:
         response = error.response
     except openai.APIConnectionError as error:
         cause = error.__cause__
         dropped = isinstance(cause, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
         raise (Dropped if dropped else Unreachable)(_root_cause(error)) from None
-    except OSError as error:  # TLS errors in mid-stream arrive unwrapped.
+    except (OSError, httpx2.RequestError) as error:  # Errors in mid-stream may arrive unwrapped.
         raise Dropped(_root_cause(error)) from None
     except ValueError as error:
         raise ModelError(f"The request cannot be sent to a model: {endpoint.quote(str(error))}.") from None
     text = response.content.decode(json.detect_encoding(response.content), "replace")
     return RawResponse(response.status_code, response.headers, text)
+
+
+async def _read_events(
+    client: "openai.AsyncOpenAI", response: "httpx2.Response", assembly: Assembly, stream: TextStream
+) -> RawResponse:
+    import httpx2
+    import openai
+
+    saw_done = False
+
+    async def watched() -> AsyncGenerator[bytes, None]:
+        """The SDK ends alike at `[DONE]` and where a stream just stops."""
+        nonlocal saw_done
+        tail = b"\n"
+        async for data in response.aiter_bytes():
+            saw_done = saw_done or bool(_DONE.search(tail + data))
+            tail = (tail + data)[-16:]
+            yield data
+
+    def failed(error: Json) -> RawResponse:
+        code: Json = error.get("code") if isinstance(error, dict) else None
+        status = 429 if code == "rate_limit_exceeded" else code if code in range(400, 600) else 500
+        return RawResponse(status, response.headers, json.dumps({"error": error}))
+
+    async with aclosing(watched()) as content:
+        source = httpx2.Response(200, content=content, request=response.request)
+        try:
+            async with openai.AsyncStream(cast_to=object, response=source, client=client) as events:
+                async for event in events:
+                    if isinstance(event, dict):
+                        if event.get("type") == "error":
+                            return failed(event)
+                        stream.write(assembly.add(event))
+        except openai.APIConnectionError as error:
+            raise Dropped(_root_cause(error)) from None
+        except openai.APIError as error:
+            return failed(error.body)
+        except (ValueError, RecursionError):
+            raise Dropped("a part of the reply is not JSON") from None
+    if (body := assembly.body(saw_done=saw_done)) is None:
+        raise Dropped("the reply broke off before its end")
+    return RawResponse(response.status_code, response.headers, json.dumps(body))
 
 
 def _root_cause(error: BaseException) -> str:
