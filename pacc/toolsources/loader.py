@@ -141,7 +141,7 @@ class _Loader:
         if entries:
             from pacc.toolsources.mcp import server_files, server_tools
 
-            for found, origin in server_tools(entries):
+            for found, origin in server_tools(entries, self._config.overrides):
                 self._add(found, origin)
             self._files += server_files(entries)
 

@@ -1,7 +1,8 @@
 """The tools of MCP servers, as their entries in `mcpServers` choose, name and override them."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +12,34 @@ from pacc.config.servers import ServerEntry
 from pacc_runtime import Tool
 from pacc_runtime.errors import ToolError, UsageError
 from pacc_runtime.mcp.server import RemoteFunction, Server, server_at
-from pacc_runtime.mcp.tools import spec_of
+from pacc_runtime.mcp.tools import Listing, spec_of
+from pacc_runtime.schemas import normalise_schema
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, shorten
 
 _PROGRAM_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
-def server_tools(entries: Sequence[ServerEntry]) -> Iterator[tuple[Tool[..., Any], str]]:
-    """Each tool, with its origin for a message. The servers start side by side."""
+def server_tools(
+    entries: Sequence[ServerEntry], overrides: Mapping[str, Mapping[str, Any]]
+) -> Iterator[tuple[Tool[..., Any], str]]:
+    """Each tool, with its origin for a message. The servers start side by side.
+
+    The caller applies `overrides`, which are the configuration's. Here they only shape results.
+    """
     servers = [server_at(entry.address) for entry in entries]
     listings = [server.list_tools() for server in servers]
     for entry, server, listing in zip(entries, servers, listings, strict=True):
         try:
-            listed = {tool["name"]: tool for tool in listing.result()}
+            listed = listing.result()
         except ToolError as error:
             raise UsageError(f"Cannot load tools from `{entry.file}`. {error}") from None
         _check_names(entry, listed)
-        for name, tool in listed.items():
-            if name not in entry.deny and (entry.allow is None or name in entry.allow):
-                yield _tool(entry, server, tool), f"the MCP server `{server.name}`"
+        for name, reason in listed.left_out.items():
+            _leave_out(entry, name, reason)
+        for name, tool in listed.tools.items():
+            if _is_chosen(entry, name):
+                yield _tool(entry, server, tool, overrides), f"the MCP server `{server.name}`"
 
 
 def server_files(entries: Iterable[ServerEntry]) -> tuple[Path, ...]:
@@ -44,22 +53,39 @@ def server_files(entries: Iterable[ServerEntry]) -> tuple[Path, ...]:
     return tuple(path for path in named if os.path.isfile(path))
 
 
-def _check_names(entry: ServerEntry, listed: dict[str, Json]) -> None:
+def _is_chosen(entry: ServerEntry, name: str) -> bool:
+    return name not in entry.deny and (entry.allow is None or name in entry.allow)
+
+
+def _leave_out(entry: ServerEntry, name: str, reason: str) -> None:
+    if not _is_chosen(entry, name):
+        return
+    subject = f"tool `{shorten(name)}` of the MCP server `{entry.address.name}`"
+    if entry.allow is not None:
+        raise UsageError(f"In `{entry.file}`, `allow` names the {subject}, which cannot be used. {reason}")
+    logging.getLogger("pacc").warning("The %s is left out. %s", subject, reason)
+
+
+def _check_names(entry: ServerEntry, listed: Listing) -> None:
     for key, names in (("allow", entry.allow or ()), ("deny", entry.deny), ("overrides", entry.overrides)):
         for name in names:
-            if name not in listed:
+            if name not in listed.tools and name not in listed.left_out:
                 raise UsageError(
                     f"In `{entry.file}`, `{key}` names `{name}`, which the MCP server `{entry.address.name}` "
-                    f"does not have.{suggestion(name, listed, 'tools there')}"
+                    f"does not have.{suggestion(name, listed.tools, 'tools there')}"
                 )
 
 
-def _tool(entry: ServerEntry, server: Server, listed: dict[str, Json]) -> Tool[..., Any]:
+def _tool(
+    entry: ServerEntry, server: Server, listed: dict[str, Json], overrides: Mapping[str, Mapping[str, Any]]
+) -> Tool[..., Any]:
     own = spec_of(listed)
     untrusted = own.untrusted if entry.untrusted is None else entry.untrusted
     spec = attrs.evolve(own, name=entry.prefix + own.name, timeout=entry.timeout, untrusted=untrusted)
-    made = Tool.from_spec(spec, RemoteFunction(server, own.name))
+    options = entry.overrides.get(own.name, {})
+    wanted = {**options, **overrides.get(options.get("name", spec.name), {})}.get("output_schema")
+    made = Tool.from_spec(spec, RemoteFunction(server, own.name, wanted and normalise_schema(wanted)))
     try:
-        return made.with_options(**entry.overrides[own.name]) if own.name in entry.overrides else made
+        return made.with_options(**options) if options else made
     except UsageError as error:
         raise UsageError(f"The `overrides` in `{entry.file}` cannot be used. {error}") from None

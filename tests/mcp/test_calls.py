@@ -6,6 +6,8 @@ import pytest
 
 import pacc
 from pacc.toolsources.loader import load_tools
+from pacc_runtime.mcp.address import Secrets
+from pacc_runtime.mcp.tools import value_of
 from support.mcp_server import entry, is_running, text, wait_until
 
 TOKEN = "tok-0123456789"
@@ -63,13 +65,52 @@ IMAGE = {"type": "image", "data": "AA==", "mimeType": "image/png"}
         (text("42"), 42),
         *((text(plain), plain) for plain in ("hello", "", "NaN", "1e999", "007", "{a: 1}", '{"a":1,"a":2}')),
         (text("[" * 5000 + "]" * 5000), "[" * 5000 + "]" * 5000),
+        *((text(plain), plain) for plain in ("3.10", "1234567e1", "-0", "42\n")),
+        (text("0.5"), 0.5),
         ({"content": []}, None),
         ({"content": [*text("[1]")["content"], IMAGE]}, [[1], IMAGE]),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_values(tools, result, value):
     assert pacc.run(plan("reply", result=result), tools=tools).output == value
+
+
+def texts(*items):
+    return {"content": [{"type": "text", "text": item} for item in items]}
+
+
+STRINGS = {"type": "array", "items": {"type": "string"}}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "result", "value"),
+    [
+        (STRINGS, texts(), []),
+        (STRINGS, texts("a"), ["a"]),
+        (STRINGS, texts("7"), ["7"]),
+        (STRINGS, texts("7", "a"), ["7", "a"]),
+        (STRINGS, texts('["a", "b"]'), ["a", "b"]),
+        (STRINGS, texts("a") | {"structuredContent": {"result": ["a"]}}, ["a"]),
+        ({"type": "array"}, texts('{"a": 1}'), [{"a": 1}]),
+        ({"type": "array", "items": {"type": "array"}}, texts("[1]"), [[1]]),
+        ({"type": "string"}, texts('{"a": 1}'), '{"a": 1}'),
+        ({"type": "string"}, texts("a", "1"), "a\n1"),
+        ({"type": "number"}, texts("3.10"), 3.1),
+    ],
+)
+def test_an_output_schema_says_how_to_read_a_result(wanted, result, value):
+    assert value_of(result, Secrets(), wanted) == value
+
+
+def test_an_override_in_pacc_toml_shapes_and_checks_the_result(cli):
+    lines = [f"{key} = {json.dumps(value)}" for key, value in entry(prefix="s_").items()]
+    typed = "[overrides.s_charge]\nretries = 2\noutput_schema = {type = 'array', items = {type = 'int'}}"
+    tools = load_tools([cli.write("pacc.toml", "\n".join(["[mcpServers.shop]", *lines, typed]))])
+    assert pacc.run(plan("s_charge", result=texts("7")), tools=tools).output == [7]
+    (error,) = pacc.run(plan("s_charge", result=texts("7", "x")), tools=tools).errors
+    assert "does not fit its `output_schema`. `[1]` must be" in error.message
+    assert len((cli.folder / "calls.log").read_text().splitlines()) == 2
 
 
 def test_an_error_fails_a_write_which_is_not_tried_again(tools, calls):

@@ -15,9 +15,9 @@ import attrs
 from pacc_runtime.errors import ToolError, UsageError
 from pacc_runtime.mcp import background
 from pacc_runtime.mcp.address import Address, Secrets, resolve
-from pacc_runtime.mcp.tools import value_of
+from pacc_runtime.mcp.tools import Listing, value_of
 from pacc_runtime.tools.spec import ToolContext
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, Schema
 
 if TYPE_CHECKING:
     from pacc_runtime.mcp.connection import Connection
@@ -55,24 +55,23 @@ class Server:
         self._connection: Connection | None = None
         self._closer: weakref.finalize[[], Server] | None = None
 
-    def list_tools(self) -> Future[list[Json]]:
+    def list_tools(self) -> Future[Listing]:
         """All pages of them, as the protocol spells them. Several servers can start at once."""
         return background.submit(self._list_tools())
 
-    async def call(self, tool: str, arguments: dict[str, Json]) -> Json:
-        return value_of(await background.perform(self._call(tool, arguments)), self._secrets)
+    async def call(self, tool: str, arguments: dict[str, Json], wanted: Schema | None = None) -> Json:
+        return value_of(await background.perform(self._call(tool, arguments)), self._secrets, wanted)
 
-    async def _list_tools(self) -> list[Json]:
+    async def _list_tools(self) -> Listing:
         known = self._connection
         connection = await self._connected()
         try:
-            listed = await connection.list_tools()
+            return await connection.list_tools()
         except ToolError:
             if connection is not known:
                 raise
             # It was opened for an earlier catalogue, and may have gone stale since.
-            listed = await (await self._connected()).list_tools()
-        return [self._secrets.hide_in(tool) for tool in listed]
+            return await (await self._connected()).list_tools()
 
     async def _call(self, tool: str, arguments: dict[str, Json]) -> Json:
         from pacc_runtime.mcp.connection import SessionLost
@@ -102,6 +101,8 @@ class RemoteFunction:
 
     server: Server
     tool: str
+    # The `output_schema` that the user gave it.
+    wanted: Schema | None = attrs.field(default=None, hash=False)
 
     async def __call__(self, arguments: dict[str, Json], context: ToolContext | None = None) -> Json:
-        return await self.server.call(self.tool, arguments)
+        return await self.server.call(self.tool, arguments, self.wanted)
