@@ -1,11 +1,13 @@
 """Reads `mcpServers`, from `pacc.toml` or from the JSON file that other MCP clients share."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from pacc.config.clients import client_servers, project_folder
 from pacc.config.tables import (
     FLAG,
     NAME,
@@ -27,9 +29,11 @@ from pacc_runtime.text.places import Place, Source
 
 _DEFAULT_CALL_TIMEOUT = 120.0
 
-_WORD = Kind("text in quotes", lambda value: TEXT.holds(value) or type(value) in (int, bool))
+_WORD = Kind("text in quotes", lambda value: TEXT.holds(value) or type(value) in (int, float, bool))
 _WORDS = Kind('a list, as in `["a", "b"]`', lambda v: isinstance(v, list) and all(map(_WORD.holds, v)))
-_TRANSPORTS = one_of("stdio", "http", "streamable-http", "streamable_http", "streamableHttp")
+_TRANSPORTS = one_of(
+    "stdio", "local", "http", "remote", "streamable-http", "streamable_http", "streamableHttp"
+)
 _LOCAL = {"command": NAME, "args": _WORDS, "env": TABLE, "cwd": PATH}
 _REMOTE = {"url": NAME, "headers": TABLE, "oauth": ANYTHING}
 _OAUTH = {
@@ -55,18 +59,6 @@ _KINDS = {
     "startup_timeout": SECONDS,
     "disabled": FLAG,
 }
-# Other clients' names for the same settings, and settings of theirs that mean nothing here.
-_SYNONYMS = {
-    "transport": "type",
-    "transportType": "type",
-    "httpUrl": "url",
-    "serverUrl": "url",
-    "includeTools": "allow",
-    "tools": "allow",
-    "excludeTools": "deny",
-    "disabledTools": "deny",
-}
-_FOREIGN = ("alwaysAllow", "autoApprove", "description", "dev", "envFile", "trust")
 
 
 @attrs.frozen(kw_only=True)
@@ -96,9 +88,9 @@ def read_server_file(path: Path) -> tuple[ServerEntry, ...] | None:
         raise UsageError(f"`{path}` is not valid JSON, at line {line}, column {column}. {error}") from None
     if not isinstance(content, dict) or "steps" in content or "plan" in content:
         return None
-    for key in ("mcpServers", "servers"):
-        if key in content:
-            return read_servers(Table(content, path).child(key), shared=True)
+    top = Table(content, path)
+    if (found := client_servers(top, _KINDS)) is not None:
+        return tuple(_entry(table, project_folder(top), passwords) for table, passwords in found)
     near = nearest("mcpServers", content)
     hint = f" Is `{near}` meant to be `mcpServers`?" if near else ""
     raise UsageError(
@@ -106,32 +98,17 @@ def read_server_file(path: Path) -> tuple[ServerEntry, ...] | None:
     )
 
 
-def read_servers(table: Table, *, shared: bool = False) -> tuple[ServerEntry, ...]:
-    """A `shared` file may hold other clients' keys. One that looks like a misspelling of ours is still an error."""
-    tables = [_with_our_keys(each) if shared else each for each in table.children().values()]
-    return tuple(_entry(each) for each in tables if each.values.get("disabled") is not True)
+def read_servers(table: Table) -> tuple[ServerEntry, ...]:
+    tables = table.children().values()
+    return tuple(_entry(each, table.folder) for each in tables if each.values.get("disabled") is not True)
 
 
-def _with_our_keys(table: Table) -> Table:
-    values: dict[str, Any] = {}
-    for key, value in table.values.items():
-        if (key, value) == ("enabled", False):
-            values["disabled"] = True
-        elif value is None or key in (*_FOREIGN, "enabled") or (key, value) == ("tools", ["*"]):
-            continue
-        elif key in _SYNONYMS:
-            values.setdefault(_SYNONYMS[key], value)
-        elif nearest(key, _KINDS):
-            values[key] = value
-    return attrs.evolve(table, values=values)
-
-
-def _entry(table: Table) -> ServerEntry:
+def _entry(table: Table, folder: Path, passwords: tuple[str, ...] = ()) -> ServerEntry:
     if table.values.get("type") == "sse":
         table.fail("type", "is the old `sse` transport. Use the server's streamable HTTP address.")
     values = table.checked(_KINDS)
     return ServerEntry(
-        address=_address(table, values),
+        address=attrs.evolve(_address(table, values, folder), passwords=passwords),
         file=table.file,
         allow=tuple(values["allow"]) if "allow" in values else None,
         deny=tuple(values.get("deny", ())),
@@ -140,17 +117,18 @@ def _entry(table: Table) -> ServerEntry:
     )
 
 
-def _address(table: Table, values: dict[str, Any]) -> Address:
+def _address(table: Table, values: dict[str, Any], folder: Path) -> Address:
     if ("command" in values) == ("url" in values):
         table.fail(None, "needs either a `command` to start or a `url` to connect to.")
     own, others = ("command", _REMOTE) if "command" in values else ("url", _LOCAL)
     for key in others:
         if values.get(key):
             table.fail(key, f"does not apply to a server with a `{own}`.")
+    cwd = os.path.expandvars(table.values.get("cwd", "").replace("${env:", "${"))
     return Address(
         name=table.keys[-1],
         command=tuple(map(_word, (values["command"], *values.get("args", ())))) if own == "command" else (),
-        folder=values.get("cwd", str(table.folder)),
+        folder=os.path.normpath(folder / os.path.expanduser(cwd)),
         env=_pairs(table.child("env")),
         url=values.get("url", ""),
         headers=_pairs(table.child("headers")),
@@ -183,5 +161,5 @@ def _pairs(table: Table) -> tuple[tuple[str, str], ...]:
     return tuple((key, _word(value)) for key, value in table.each(_WORD).items())
 
 
-def _word(value: str | int) -> str:
+def _word(value: str | float) -> str:
     return value if isinstance(value, str) else str(value).lower()

@@ -80,9 +80,12 @@ class Table:
         return os.path.normpath(self.folder / os.path.expanduser(written))
 
     def fail(self, key: str | None, complaint: str) -> NoReturn:
+        raise UsageError(self.sentence(key, complaint))
+
+    def sentence(self, key: str | None, complaint: str) -> str:
         keys = self.keys if key is None else (*self.keys, key)
         spelled = ".".join(shorten(part if _BARE_KEY.fullmatch(part) else dump(part)) for part in keys)
-        raise UsageError(well_formed(f"In `{self.file}`, `{spelled}` {complaint}"))
+        return well_formed(f"In `{self.file}`, `{spelled}` {complaint}")
 
     def _value(self, key: str, kind: Kind) -> Any:
         value = self.values[key]

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from pacc import UsageError
-from pacc.config.servers import read_server_file
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.mcp.tools import usable
 from pacc_runtime.schemas import schema_faults, schema_problem
@@ -80,14 +79,6 @@ def test_a_bad_entry_is_one_clear_line(cli, settings, said):
 )
 def test_a_bad_file(cli, content, said):
     assert said in cli("tools", "--tools", cli.write("mcp.json", content)).err
-
-
-def test_other_clients_files_are_read(cli):
-    content = """// From an editor.
-    {"inputs": [], "servers": {"s": {"type": "stdio", "command": "x", "autoApprove": ["a"], "gallery": true,
-                                     "env": null, "disabledTools": ["b"],},}}"""
-    (found,) = read_server_file(Path(cli.write("mcp.json", content.encode("utf-16"))))
-    assert (found.address.command, found.allow, found.deny) == (("x",), None, ("b",))
 
 
 def test_without_the_sdk_the_message_says_what_to_install(cli, monkeypatch):

@@ -47,6 +47,8 @@ class Address:
     startup_timeout: float = 60.0
     # The options with which `pacc login` finds this entry.
     found_with: tuple[str, ...] = attrs.field(default=(), eq=False)
+    # Variables that hold a credential, whatever their names.
+    passwords: tuple[str, ...] = ()
 
 
 class Secrets:
@@ -88,11 +90,17 @@ def resolve(written: Address) -> tuple[Address, Secrets]:
             value = os.environ.get(name)
             if not value and default is not None:
                 return default
+            if value is None and ":" in name:
+                raise UsageError(
+                    f"The MCP server `{written.name}` uses `{match[0]}`, which only another client can fill in. "
+                    "Write the value, or `${NAME}` for an environment variable."
+                )
             if value is None:
                 raise UsageError(
                     f"The MCP server `{written.name}` needs the environment variable `{name}`, which is not set."
                 )
-            secrets.add(value, f"${{{name}}}", is_credential=is_credential or bool(_SECRET_NAME.search(name)))
+            is_secret = is_credential or name in written.passwords or bool(_SECRET_NAME.search(name))
+            secrets.add(value, f"${{{name}}}", is_credential=is_secret)
             return value
 
         return _VARIABLE.sub(value_of, text)
