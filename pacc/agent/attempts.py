@@ -11,6 +11,8 @@
 | any other                                  | replan   | The planner is shown the errors, as findings.     |
 """
 
+import re
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 import attrs
@@ -35,6 +37,8 @@ from pacc_runtime.values import Json, copy_value
 
 _FALLBACK = "fallback"
 _FINAL_CODES = ("denied", "budget")
+# OpenAI refuses a request with more.
+_MAX_FALLBACK_TOOLS = 128
 
 
 @attrs.define
@@ -136,7 +140,7 @@ class Attempts:
             self._id(_FALLBACK),
             briefing,
             context.knowledge,
-            lambda: self._compile_fallback(briefing),
+            lambda: self._compile_fallback(briefing, last),
             explain=True,
         )
         version = context.version(_FALLBACK, compiled, exposed=context.knowledge.exposed)
@@ -151,9 +155,12 @@ class Attempts:
         yield from self._check_result(attempt, _FALLBACK)
         return attempt
 
-    def _compile_fallback(self, briefing: str) -> Compiled:
+    def _compile_fallback(self, briefing: str, last: Attempt | None) -> Compiled:
         compiler, settings = self._context.compiler, self._settings
-        plan = Plan([Step(FALLBACK_STEP, description=briefing, tools=list(compiler.tools))])
+        tools = list(compiler.tools)
+        if not compiler.is_first_format:
+            tools = _fallback_tools(compiler.tools, compiler.goal, last.compiled.ir.tools if last else ())
+        plan = Plan([Step(FALLBACK_STEP, description=briefing, tools=tools)])
         options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
         compiled = compiler.compile(*read_plan(plan), self._context.knowledge, options)
         if faults := compiler.policy_faults(compiled):
@@ -178,15 +185,15 @@ class Attempts:
 
     def _check_result(self, attempt: Attempt, label: str) -> Routine[None]:
         """Have the result of an attempt that ran without errors judged, and then guarded."""
-        version = attempt.version
+        version, printable = attempt.version, self._context.compiler.printable
         if self._settings.verify != "off" and not attempt.errors:
             verdict = yield from self.verifier.judge(
                 self._id(f"{label}:verdict"),
                 attempt.number,
                 "result",
                 plan=None if attempt is self.fallback else version.plan_json,
-                steps={name: kept.value for name, kept in self._context.knowledge.kept.items()},
-                value=attempt.output,
+                steps={name: printable(kept.value) for name, kept in self._context.knowledge.kept.items()},
+                value=printable(attempt.output),
             )
             self._apply_verdict(attempt, verdict)
             saw_untrusted = version.trust.handles_untrusted or any(
@@ -229,7 +236,7 @@ class Attempts:
         return [v for v in self.verifier.verdicts if v.version == attempt.number and not v.passed]
 
     def _judge_step(self, version: Version, call: ToolCall) -> Routine[Json]:
-        step, value = call.arguments["step"], call.arguments["value"]
+        step, value = call.arguments["step"], self._context.compiler.printable(call.arguments["value"])
         plan = version.plan_json
         verdict = yield from self.verifier.judge(
             call.id, len(self.plans), "step", plan=plan, step=step, value=value, order=call.site.order
@@ -255,3 +262,17 @@ class Attempts:
 
     def _id(self, name: str) -> str:
         return self._context.prefix + name
+
+
+def _fallback_tools(tools: Mapping[str, ToolSpec], goal: str, planned: Collection[str]) -> list[str]:
+    """Of too many tools, those of the failed plan, then those that share most words with the goal."""
+
+    def words(text: str) -> set[str]:
+        return {word.casefold() for word in re.findall(r"[A-Z]?[^\W_A-Z]+|[A-Z]+", text)}
+
+    def fit(name: str) -> tuple[bool, int]:
+        return name in planned, 2 * len(wanted & words(name)) + len(wanted & words(tools[name].description))
+
+    wanted = words(goal)
+    chosen = set(sorted(tools, key=fit, reverse=True)[:_MAX_FALLBACK_TOOLS])
+    return [name for name in tools if name in chosen]

@@ -28,6 +28,7 @@ from pacc_runtime.ir.operands import Read
 from pacc_runtime.ir.origins import JUDGE
 from pacc_runtime.machine.commands import Failed
 from pacc_runtime.machine.notes import Notes
+from pacc_runtime.media import with_placeholders
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.spec import ToolSpec
@@ -45,6 +46,15 @@ class Compiler:
     nested: Mapping[str, Runnable]
     goal: str
     notes: Notes = attrs.Factory(lambda: Notes(enabled=False))
+
+    @property
+    def is_first_format(self) -> bool:
+        """Such a run compiles and prompts again on replay, and must come to what it did then."""
+        return not self.notes.enabled
+
+    def printable(self, value: Json) -> Json:
+        """A value for a prompt, which describes media and does not spell them out."""
+        return value if self.is_first_format else with_placeholders(value)
 
     def recall(
         self,

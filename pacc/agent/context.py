@@ -76,8 +76,8 @@ class AgentContext:
             self.compiler.settings.prompts,
             "progress",
             plan=last and abridged(dump(last), _PLAN_LENGTH),
-            kept=self.knowledge.shown_values(),
-            writes=shown_writes(self._ledger),
+            kept=self.knowledge.shown_values(self.compiler.printable),
+            writes=shown_writes(self._ledger, self.compiler.printable),
             findings=self.knowledge.findings,
             validations=dump(validations) if validations else None,
         )
@@ -86,7 +86,9 @@ class AgentContext:
         for index, call in enumerate(self.compiler.settings.prefill):
             value, untrusted = yield from self._make_call(f"prefill{index + 1}", call)
             name = f"the result of {call['tool']} with {abridged(call.get('args') or {}, 200)}"
-            self.knowledge.add_context(name, abridged(value, _PREFILL_LENGTH), untrusted=untrusted)
+            self.knowledge.add_context(
+                name, abridged(self.compiler.printable(value), _PREFILL_LENGTH), untrusted=untrusted
+            )
 
     def ask_plan_source(self) -> Routine[Json]:
         value, untrusted = yield from self._make_call("source", self.compiler.settings.plan_source)

@@ -5,6 +5,7 @@ untrusted text they are shown, and the planner counts as `exposed` from then on.
 """
 
 import re
+from collections.abc import Callable
 from itertools import islice
 
 import attrs
@@ -56,21 +57,23 @@ class Knowledge:
             self.findings.append(abridged(finding, _FINDING_LENGTH))
             self.exposed |= untrusted
 
-    def shown_values(self) -> list[Json]:
+    def shown_values(self, printable: Callable[[Json], Json]) -> list[Json]:
         latest = list(self.kept.items())[-_MAX_LISTED:]
-        return [{"name": name, "shown": _shown(kept.value, kept.untrusted)} for name, kept in latest]
+        return [
+            {"name": name, "shown": _shown(printable(kept.value), kept.untrusted)} for name, kept in latest
+        ]
 
 
-def shown_writes(ledger: WriteLedger) -> list[str]:
+def shown_writes(ledger: WriteLedger, printable: Callable[[Json], Json]) -> list[str]:
     writes = sorted(ledger.writes, key=lambda write: (write.version, write.call.site.order, write.call.id))
     more = [f"... and {len(writes) - _MAX_LISTED} more"] if len(writes) > _MAX_LISTED else []
-    return [*map(_shown_write, writes[:_MAX_LISTED]), *more]
+    return [*(_shown_write(write, printable) for write in writes[:_MAX_LISTED]), *more]
 
 
-def _shown_write(write: Write) -> str:
+def _shown_write(write: Write, printable: Callable[[Json], Json]) -> str:
     tool, untrusted = write.call.tool, write.provenance.untrusted
     arguments = ", ".join(
-        f"{name}: {_shown(value, name in untrusted, 200)}"
+        f"{name}: {_shown(printable(value), name in untrusted, 200)}"
         for name, value in islice(write.call.arguments.items(), _MAX_KEYS)
         if name not in untrusted or _FIELD_NAME.fullmatch(name)
     )
@@ -78,7 +81,7 @@ def _shown_write(write: Write) -> str:
         return f"{tool.name}({arguments}) failed, and may have happened"
     if any(guardrail.on == "result" for guardrail in tool.guardrails):
         return f"{tool.name}({arguments})"
-    return f"{tool.name}({arguments}) -> {_shown(write.result, tool.untrusted or bool(untrusted), 200)}"
+    return f"{tool.name}({arguments}) -> {_shown(printable(write.result), tool.untrusted or bool(untrusted), 200)}"
 
 
 def _shown(value: Json, untrusted: bool, length: int = _VALUE_LENGTH) -> str:

@@ -15,6 +15,7 @@ from pacc.diagnostics import Diagnostic, PlanError
 from pacc.syntax.sources import read_plan
 from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.conversations import assistant_message
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.schemas import parameters
 from pacc_runtime.schemas.structure import rebased
@@ -52,7 +53,7 @@ class Planner:
                 outcome = self._compile_reply(call_id, reply)
             if not isinstance(outcome, PlanError):
                 break
-            request = attrs.evolve(first, messages=[*first.messages, *self._repair(reply["text"], outcome)])
+            request = attrs.evolve(first, messages=[*first.messages, *self._repair(reply, outcome)])
         return outcome
 
     def _first_request(self, call_id: str, progress: str) -> ModelRequest:
@@ -105,10 +106,10 @@ class Planner:
             )
         return self.compiler.compile_version(*read_plan(reply, "<reply>"), self.knowledge, self.binding)
 
-    def _repair(self, reply: str, rejection: PlanError) -> list[Json]:
+    def _repair(self, reply: Json, rejection: PlanError) -> list[Json]:
         diagnostics = [diagnostic.to_dict() for diagnostic in rejection.diagnostics[:_MAX_DIAGNOSTICS]]
         return [
-            {"role": "assistant", "content": abridged(reply, _ECHOED_LENGTH) or "(nothing)"},
+            assistant_message(abridged(reply["text"], _ECHOED_LENGTH) or "(nothing)", reply),
             {
                 "role": "user",
                 "content": render(self.compiler.settings.prompts, "repair", diagnostics=diagnostics),

@@ -9,7 +9,7 @@ from pacc.agent.settings import Settings
 from pacc_runtime.events import VerdictGiven
 from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Routine
-from pacc_runtime.machine.functions import read_generated
+from pacc_runtime.machine.conversations import assistant_message, read_generated
 from pacc_runtime.machine.machine import Announce
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.values import Json, Schema, as_text
@@ -127,7 +127,7 @@ class Verifier:
                 return reading["value"]
             messages = [
                 *messages,
-                {"role": "assistant", "content": abridged(reply["text"], _STEP_LENGTH) or "(nothing)"},
+                assistant_message(abridged(reply["text"], _STEP_LENGTH) or "(nothing)", reply),
                 {
                     "role": "user",
                     "content": f"That reply cannot be used. {reading['error']} Reply with the JSON alone.",

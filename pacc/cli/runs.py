@@ -25,6 +25,7 @@ from pacc.engine.runs import (
 )
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunSummary
+from pacc_runtime.media import with_placeholders
 from pacc_runtime.values import Json, preview, shorten
 
 _AGE = re.compile(r"(\d{1,6})([smhdw])")
@@ -69,7 +70,7 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         )
         return
     steps = [
-        (name, step.status, preview(step.output) if step.status == "completed" else "")
+        (name, step.status, preview(with_placeholders(step.output)) if step.status == "completed" else "")
         for name, step in result.steps.items()
     ]
     models = [(name, *map(str, attrs.astuple(used))) for name, used in result.usage.models.items()]
@@ -80,7 +81,7 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         _section(("MODEL", "REPLIES", "TOKENS", "INPUT", "CACHED", "OUTPUT"), models),
         *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
         f"Continue it with: {command_line('resume', run, journal=journal)}" if summary.ready else "",
-        f"Output: {preview(result.output, 1000)}" if result.status == "completed" else "",
+        f"Output: {preview(with_placeholders(result.output), 1000)}" if result.status == "completed" else "",
     ]
     console.answer("\n\n".join(filter(None, sections)))
     show_faults(console, result, None)
@@ -165,7 +166,7 @@ def _call_row(call: CallRecord) -> tuple[str, ...]:
     outcome: str = call.outcome or "none yet"
     if call.kind == "lookup":
         outcome = "looked up: done" if outcome == "returned" else "looked up: not done"
-    return call.id, call.name or call.kind, outcome, seconds, preview(call.arguments, 60)
+    return call.id, call.name or call.kind, outcome, seconds, preview(with_placeholders(call.arguments), 60)
 
 
 def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

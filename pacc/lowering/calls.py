@@ -2,8 +2,8 @@
 
     generate -> gates on the arguments -> CALL -> gates on the result
 
-`generate` asks a model, reads the reply, asks once more if it does not fit, and then goes on or fails. A gate is a
-guardrail's verdict, then a SWITCH between the subject and what `on_fail` asks for.
+`generate` asks a model, reads the reply, asks once more if it does not fit or a parameter's validator objects, and then
+goes on or fails. A gate is a guardrail's verdict, then a SWITCH between the subject and what `on_fail` asks for.
 
 A guardrail that retries wraps a LOOP around as much of that as it makes sense to do again, which never includes a
 write that cannot be repeated.
@@ -16,11 +16,22 @@ import attrs
 
 from pacc.checker.checked import Generation, Operation
 from pacc.lowering.chain import Chain, failing, field, object_of
-from pacc_runtime.ir.nodes import Approval, Block, Call, Check, Fork, Generate, Node, Repeat, previous_source
+from pacc_runtime.ir.nodes import (
+    Approval,
+    Block,
+    Call,
+    Check,
+    Fork,
+    Generate,
+    Node,
+    Repeat,
+    Switch,
+    previous_source,
+)
 from pacc_runtime.ir.operands import NULL, Constant, Operand, Read
 from pacc_runtime.ir.origins import Origins
 from pacc_runtime.machine.commands import result_retries
-from pacc_runtime.tools.spec import GuardrailSpec, ToolSpec
+from pacc_runtime.tools.spec import VALIDATORS, GuardrailSpec, ToolSpec
 from pacc_runtime.values import Schema
 
 _Role = Literal["step", "task", "validation", "action"]
@@ -163,6 +174,8 @@ def _lower_generation(
     )
     schemas, ignored = Constant(list(generation.schemas)), Constant(list(generation.fixed))
     reading = attempt.inline("read", "read_reply", reply, schemas, ignored)
+    if tool is not None and fixed is not None and _is_validated_first(tool):
+        reading = _validated(attempt, tool, reading, reply, fixed)
     body = attempt.block(reading)
     last = chain.add(
         Repeat(id=attempt.stem, rounds=_REPLY_ATTEMPTS, body=body, until=field(reading, "ok"), carry=reading)
@@ -171,6 +184,21 @@ def _lower_generation(
     complaint = f"The model gave no usable reply in {_REPLY_ATTEMPTS} attempts. "
     unusable = failing(attempt.stem, "generate-failed", complaint, field(last, "error"))
     return chain.gate(f"{name}.gate", field(last, "ok"), field(last, "value"), unusable)
+
+
+def _is_validated_first(tool: ToolSpec) -> bool:
+    """A guardrail that fixes the arguments may mend what a validator would refuse."""
+    return tool.validates and not any(g.on == "arguments" and g.on_fail == "fix" for g in tool.guardrails)
+
+
+def _validated(attempt: Chain, tool: ToolSpec, reading: Read, reply: Read, fixed: Operand) -> Read:
+    """The reading, or the objection of the parameters' own types. Nobody has yet been asked to approve the call."""
+    chain = attempt.inner(attempt.id("validate"))
+    arguments = chain.inline("arguments", "merge", field(reading, "value"), fixed)
+    verdict = chain.add(Check(id=chain.id("check"), tool=tool.name, guardrail=VALIDATORS, subject=arguments))
+    heeded = chain.inline("read", "heed_validators", reading, reply, verdict)
+    cases = {"true": chain.block(heeded), "false": Block((), reading)}
+    return attempt.add(Switch(id=chain.stem, on=field(reading, "ok"), cases=cases))
 
 
 def lower_gate(chain: Chain, name: str, guardrail: GuardrailSpec, subject: Operand, guarded: Guarded) -> Read:

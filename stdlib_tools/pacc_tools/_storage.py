@@ -43,16 +43,20 @@ def lock_for(real: Path) -> threading.Lock:
     return _LOCKS[hash(str(real).casefold()) % len(_LOCKS)]
 
 
-def check_size(size: int, path: str) -> None:
-    if size > MAX_FILE_BYTES:
-        raise ToolError(f"`{path}` is, or would be, larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+def check_size(size: int, path: str, limit: int | None = None) -> None:
+    limit = limit or MAX_FILE_BYTES
+    if size > limit:
+        raise ToolError(f"`{path}` is, or would be, larger than the limit of {limit >> 20} MiB.")
+
+
+def read_bytes(real: Path, path: str, limit: int | None = None) -> bytes:
+    with refusing("read", path), open(os.open(real, os.O_RDONLY | _CAUTIOUS), "rb") as file:
+        check_size(os.fstat(file.fileno()).st_size, path, limit)
+        return file.read()
 
 
 def read_text(real: Path, path: str, encoding: str | None = None) -> FileText:
-    with refusing("read", path), open(os.open(real, os.O_RDONLY | _CAUTIOUS), "rb") as file:
-        check_size(os.fstat(file.fileno()).st_size, path)
-        data = file.read()
-    return _decode(data, path, encoding, whole=True)
+    return _decode(read_bytes(real, path), path, encoding, whole=True)
 
 
 def write_text(real: Path, path: str, text: FileText) -> None:
@@ -150,7 +154,7 @@ def _decode(data: bytes, path: str, asked: str | None, *, whole: bool) -> FileTe
         content = "\0"
     if "\0" in content:
         raise ToolError(
-            f"`{path}` is a binary file, not text. "
+            f"`{path}` is a binary file, not text. For an image or a PDF, use `read_media`. "
             'If it is UTF-16 without a byte order mark, read it with the `encoding` "utf-16-le".'
         )
     for mark, name in _MARKS.items():

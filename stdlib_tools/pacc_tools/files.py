@@ -1,10 +1,11 @@
-"""The `files` pack: text files in the working folder."""
+"""The `files` pack: text files, images and PDFs in the working folder."""
 
+import base64
 import json
 import os
 import re
 from collections.abc import Iterator
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from pacc_runtime import ToolContext, ToolError, tool
 from pacc_tools._storage import (
@@ -13,6 +14,7 @@ from pacc_tools._storage import (
     check_size,
     lock_for,
     make_folders,
+    read_bytes,
     read_text,
     write_text,
 )
@@ -21,6 +23,15 @@ from pacc_tools._workspace import Workspace, find_files, refusing
 _MAX_LISTED = 100_000
 _MAX_MATCHES = 10_000
 _EXCERPT_LENGTH = 300
+_MAX_MEDIA_BYTES = 20 << 20
+# The kinds that models take, by how their files begin.
+_MEDIA = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "application/pdf": rb"(?:\xef\xbb\xbf)?\s{0,1024}%PDF-",
+}
 
 _Encoding = Annotated[str | None, 'Only for a file that is not Unicode, such as "cp1252".']
 _Pattern = Annotated[str, 'A glob, such as "*.md" or "src/**/test_*.py".']
@@ -29,6 +40,13 @@ _Pattern = Annotated[str, 'A glob, such as "*.md" or "src/**/test_*.py".']
 class Edit(TypedDict):
     path: str
     replacements: int
+
+
+class Media(TypedDict):
+    type: Literal["image", "document"]
+    path: str
+    mimeType: str
+    data: Annotated[str, "Base64."]
 
 
 class Match(TypedDict):
@@ -47,6 +65,23 @@ class Search(TypedDict):
 def read_file(path: str, encoding: _Encoding = None, *, context: ToolContext) -> str:
     """Return the whole text of a file. Paths start from the working folder."""
     return read_text(Workspace(context).file(path), path, encoding).content
+
+
+@tool(effect="read")
+def read_media(path: str, *, context: ToolContext) -> Media:
+    """Read an image or a PDF. A model sees it when the whole result is in a `context`."""
+    workspace = Workspace(context)
+    real = workspace.file(path)
+    data = read_bytes(real, path, _MAX_MEDIA_BYTES)
+    mime_type = next((name for name, start in _MEDIA.items() if re.match(start, data, re.DOTALL)), None)
+    if mime_type is None:
+        raise ToolError(f"`{path}` is not a PNG, JPEG, GIF, WebP or PDF file. For text, use `read_file`.")
+    return {
+        "type": "image" if mime_type.startswith("image/") else "document",
+        "path": workspace.name(real),
+        "mimeType": mime_type,
+        "data": base64.b64encode(data).decode(),
+    }
 
 
 @tool(effect="write", idempotent=True, key=["path"])

@@ -24,6 +24,7 @@ from pacc_runtime.retry_after import MayAskForPause
 from pacc_runtime.threads import asyncio_task, run_in_thread
 from pacc_runtime.tools.guardrails import function_verdict
 from pacc_runtime.tools.results import ResultError, to_result
+from pacc_runtime.tools.spec import VALIDATORS
 from pacc_runtime.tools.tool import Tool, ToolContext
 from pacc_runtime.user_folder import logins_folder
 from pacc_runtime.values import Json, copy_value, shorten, well_formed
@@ -128,6 +129,8 @@ class Performer:
 
     async def _check(self, command: CheckGuardrail) -> Json:
         tool = self._tools[command.tool]
+        if command.guardrail == VALIDATORS:
+            return await _call(tool.validate, command.subject)
         (guardrail,) = (each for each in tool.spec.guardrails if each.name == command.guardrail)
         returned = await _call(tool.checks[guardrail.name], copy_value(command.subject))
         return function_verdict(returned, guardrail.options["message"])

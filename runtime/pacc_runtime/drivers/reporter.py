@@ -26,6 +26,7 @@ from pacc_runtime.events import (
 from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.machine.usage import ESTIMATED, usage_of, warnings_of
+from pacc_runtime.media import with_placeholders
 from pacc_runtime.models.protocol import StreamedRequest
 from pacc_runtime.threads import asyncio_task
 from pacc_runtime.values import Json, well_formed
@@ -221,7 +222,7 @@ def describe(call: CallCommand) -> tuple[CallKind, str | None, Json]:
         case CallTool():
             return "tool", call.tool.name, call.arguments
         case CallModel():
-            return "model", call.request.model, call.request.messages
+            return "model", call.request.model, with_placeholders(call.request.messages)
         case CheckGuardrail():
             return "guardrail", call.guardrail, call.subject
         case _:

@@ -18,12 +18,14 @@ from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, Ir, input_source
 from pacc_runtime.machine import calls, control
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import CLEANUP, AskPerson, Cause, CheckGuardrail, Failed, Routine
+from pacc_runtime.machine.conversations import CONVERSATION_FUNCTIONS, Turn
 from pacc_runtime.machine.evaluation import Sizes, evaluate, evaluate_all
 from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, Watcher, in_written_order
 from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
 from pacc_runtime.machine.machine import Activity, Machine
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.result import Fault, Result, StepResult
+from pacc_runtime.tools.spec import VALIDATORS
 from pacc_runtime.values import Json, preview, shorten
 
 Caller = Callable[[ToolCall], Routine[Json]]
@@ -130,6 +132,10 @@ class Execution:
                 self.machine.step(self._call(activation, node), activation, None)
             case nodes.Join():
                 activation.complete(_collected(node, frame))
+            case nodes.Inline() if node.function in CONVERSATION_FUNCTIONS:
+                turn = Turn(self.machine.format, frame.index, self.ir.tools, activation.warn)
+                operands = evaluate_all(node.operands, frame)
+                activation.complete(CONVERSATION_FUNCTIONS[node.function](turn, *operands))
             case nodes.Inline():
                 activation.complete(FUNCTIONS[node.function](*evaluate_all(node.operands, frame)))
             case nodes.Switch():
@@ -146,6 +152,9 @@ class Execution:
                 self.machine.step(
                     calls.call_model(activation.id, self._request(frame, node)), activation, None
                 )
+            case nodes.Check() if node.guardrail == VALIDATORS and self.machine.format < 2:
+                # Only a replay against today's tools brings this node to a run that never made the check.
+                activation.complete({"ok": True})
             case nodes.Check():
                 subject = evaluate(node.subject, frame)
                 check = CheckGuardrail(activation.id, node.tool, node.guardrail, subject, self._cleaning_up)

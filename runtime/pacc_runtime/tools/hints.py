@@ -182,6 +182,7 @@ class HintReader(HintScope):
 
     def _record(self, cls: type) -> Shape:
         record = read_record(cls, self.namespace, output=self.output)
+        self.validates |= not issubclass(cls, dict | tuple)
         if issubclass(cls, tuple):
             required = sum(field.required for field in record)
             shape = self._positions([field.hint for field in record], required)

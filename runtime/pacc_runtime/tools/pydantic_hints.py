@@ -29,6 +29,8 @@ def read(hint: Any, scope: HintScope) -> Shape:
     except SchemaError as error:
         raise HintError(f"pydantic refuses its type ({' '.join(str(error).split())})") from None
 
+    scope.validates = True
+
     def validate(text: str) -> Any:
         try:
             # As JSON, since a strict model takes a date or a tuple in no other way.

@@ -34,6 +34,8 @@ class HintScope:
         self.namespace = namespace
         self.output = output
         self.definitions: dict[str, Schema] = {}
+        # Whether converting a value runs a constructor or a validator.
+        self.validates = False
 
     def reserve(self, name: str) -> str:
         """A free name in `$defs`."""

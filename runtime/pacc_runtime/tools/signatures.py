@@ -16,7 +16,7 @@ from pacc_runtime.tools.converters import ConversionError, Converter, Shape, spe
 from pacc_runtime.tools.hints import HintReader
 from pacc_runtime.tools.records import NO_DEFAULT, Field, HintError, Namespace, UndefinedName, resolve
 from pacc_runtime.tools.spec import ToolContext, ToolSpec
-from pacc_runtime.values import Json, Schema
+from pacc_runtime.values import Json, Schema, well_formed
 
 _TITLES = "(?:Args|Arguments|Parameters|Params|Raises)"
 _INDENTED_LINES = r"(?:\n+[ \t].*)"
@@ -42,8 +42,7 @@ class Signature:
         try:
             keywords = self.convert(arguments)
         except ConversionError as fault:
-            stop = "" if fault.problem.endswith((".", "?")) else "."
-            raise ToolError(f"The argument `{spell_path(fault.path)}` {fault.problem}{stop}") from None
+            raise ToolError(_objection(fault)) from None
         except RecursionError:
             raise ToolError("The arguments are nested too deeply.") from None
         if self.hidden and not self.hidden.isdisjoint(keywords):
@@ -55,6 +54,23 @@ class Signature:
         if self.positional:
             return function(*[keywords.pop(each.name, each.default) for each in self.positional], **keywords)
         return function(**keywords)
+
+    def validate(self, arguments: Json) -> Json:
+        """The verdict of the parameters' types, with the `argument` that they refuse. The function is not called."""
+        try:
+            self.convert(arguments)
+        except ConversionError as fault:
+            return {
+                "ok": False,
+                "error": well_formed(_objection(fault)),
+                "argument": next(iter(fault.path), None),
+            }
+        return {"ok": True}
+
+
+def _objection(fault: ConversionError) -> str:
+    stop = "" if fault.problem.endswith((".", "?")) else "."
+    return f"The argument `{spell_path(fault.path)}` {fault.problem}{stop}"
 
 
 def innermost(function: Any) -> Any:
@@ -125,12 +141,14 @@ class _Reader:
                 other = hint
             else:
                 fields.append(self._field(parameter, hint, docs.parameters.get(parameter.name, "")))
-        schema, convert = self._arguments(fields, other)
+        reader = HintReader(self.namespace, output=False)
+        schema, convert = self._arguments(reader, fields, other)
         spec = ToolSpec(
             name=self.name,
             description=docs.description,
             input_schema=schema,
             output_schema=self._result(returns),
+            validates=reader.validates,
         )
         positional = tuple(each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY)
         return Signature(
@@ -186,8 +204,7 @@ class _Reader:
             hint = _optional(hint)
         return Field(parameter.name, hint, default is NO_DEFAULT, default, description)
 
-    def _arguments(self, fields: list[Field], other: Any) -> Shape:
-        reader = HintReader(self.namespace, output=False)
+    def _arguments(self, reader: HintReader, fields: list[Field], other: Any) -> Shape:
         if self.lenient:
             fields = [
                 field if self._is_readable(field.hint) else field._replace(hint=Any) for field in fields

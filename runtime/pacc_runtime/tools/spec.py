@@ -16,6 +16,9 @@ EFFECTS: tuple[Effect, ...] = ("pure", "read", "write")
 
 OnFail: TypeAlias = Literal["raise", "retry", "fix", "human"]
 
+# In the place of a guardrail's name: the check that the parameters' own types make.
+VALIDATORS = ":validators"
+
 
 @attrs.frozen(kw_only=True)
 class GuardrailSpec:
@@ -47,6 +50,8 @@ class ToolSpec:
     guardrails: tuple[GuardrailSpec, ...] = ()
     untrusted: bool = False
     guarded: tuple[str, ...] = ()
+    # A parameter's type has code of its own, which may refuse a value that fits the schema.
+    validates: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -60,7 +65,8 @@ class ToolSpec:
     def to_dict(self) -> dict[str, Json]:
         guardrails = [attrs.asdict(guardrail, recurse=False) for guardrail in self.guardrails]
         lists = {"key": list(self.key), "guarded": list(self.guarded), "guardrails": guardrails}
-        return attrs.asdict(self, recurse=False) | lists
+        fields = attrs.asdict(self, recurse=False) | lists
+        return {name: value for name, value in fields.items() if value or name != "validates"}
 
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:

@@ -33,6 +33,7 @@ class _Definition(NamedTuple):
     checks: dict[str, Check]
     takes_context: bool
     call: Callable[[Callable[..., Any], dict[str, Json], ToolContext | None], object]
+    validate: Callable[[Json], Json] = lambda arguments: {"ok": True}
 
 
 class Tool(Generic[P, R]):
@@ -108,6 +109,10 @@ class Tool(Generic[P, R]):
         """As `invoke`, but always on this thread. It may return an awaitable."""
         return (self._ready or self._definition()).call(self.function, arguments, context)
 
+    def validate(self, arguments: dict[str, Json]) -> Json:
+        """Whether the parameters' types accept the arguments, as `ok` and `error`. The function is not called."""
+        return self._definition().validate(arguments)
+
     @property
     def can_reconcile(self) -> bool:
         return self._reconcile is not None
@@ -178,7 +183,7 @@ class Tool(Generic[P, R]):
         lenient = "input_schema" in self._options
         signature = signatures.read_signature(self.function, self._namespace, lenient=lenient, final=final)
         spec, checks = apply_options(signature.spec, self._options)
-        return _Definition(spec, checks, signature.context is not None, signature.call)
+        return _Definition(spec, checks, signature.context is not None, signature.call, signature.validate)
 
 
 def _call_with_json(function: Callable[..., Any], arguments: Json, context: ToolContext | None) -> object:
