@@ -28,6 +28,7 @@ from pacc.config.tables import (
 )
 from pacc_runtime.errors import UsageError
 from pacc_runtime.models.endpoint import is_http_url
+from pacc_runtime.models.extras import API_OPTIONS, EXTRAS, Extras, settings_at
 from pacc_runtime.options import LINE, MODEL_LIMITS, NOT_A_URL, RUN_LIMITS, Kind, count, is_url, one_of
 
 if TYPE_CHECKING:
@@ -49,7 +50,14 @@ _SINGLE = {
     "engine": one_of("local", "temporal"),
 }
 _TOP = {"tools": NAMES, **_SINGLE, **dict.fromkeys(_TABLES, TABLE)}
-_MODEL = {"name": _MODEL_NAME, "base_url": _URL, "api_key_env": VARIABLE, **MODEL_LIMITS}
+_MODEL = {
+    "name": _MODEL_NAME,
+    "base_url": _URL,
+    "api_key_env": VARIABLE,
+    **MODEL_LIMITS,
+    **API_OPTIONS,
+    **EXTRAS,
+}
 _AGENT = {
     "planner_model": _MODEL_NAME,
     "verifier_model": _MODEL_NAME,
@@ -115,7 +123,7 @@ class Config:
     model: str | None = None
     base_url: str | None = None
     # Arguments of `OpenAIModel`, by the name that plans use.
-    models: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
+    models: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict, repr=False)
     journal: str | None = None
     workdir: str | None = None
     engine: str | None = None
@@ -135,11 +143,25 @@ class Config:
         shared_url = base_url or _variable("OPENAI_BASE_URL") or self.base_url
         models = {}
         for name, settings in self.models.items():
-            moved = {"base_url": base_url} if base_url and name == model else {}
-            models[name] = OpenAIModel(**{"name": name, "base_url": shared_url, **settings, **moved})
+            url = (name == model and base_url) or settings.get("base_url", shared_url)
+            models[name] = OpenAIModel(**self._model_at(name, url))
         chosen = {"model": model, "models": models or None, "base_url": shared_url}
         options = {**chosen, "journal": self.journal, "workdir": self.workdir, **self.limits}
         return cast("RunOptions", {name: value for name, value in options.items() if value is not None})
+
+    def restored(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's settings of a model, with the text that was not stored, if this file still has that model."""
+        for name in self.models:
+            settings = self._model_at(name, stored["base_url"])
+            extras = Extras.copied(settings.get("headers"), settings.get("extra_body"))
+            known = {option: stored[option] for option in EXTRAS if option in stored}
+            if settings["name"] == stored["name"] and extras.stored() == known:
+                return {**stored, **attrs.asdict(extras)}
+        return dict(stored)
+
+    def _model_at(self, name: str, url: str | None) -> dict[str, Any]:
+        written = {"name": name, "base_url": self.base_url, **self.models[name]}
+        return settings_at(url, written) if url else written
 
 
 def load_config(path: str | os.PathLike[str] = _FILE_NAME) -> Config:
@@ -229,7 +251,7 @@ def _source(top: Table, name: str) -> str:
 
 def _model(table: Table) -> dict[str, Any]:
     for key, value in table.values.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and key not in _MODEL:
             table.fail(key, f'is not a setting. A name with a dot needs quotes: `"{table.keys[-1]}.{key}"`.')
     return table.checked(_MODEL)
 

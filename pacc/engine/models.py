@@ -1,7 +1,7 @@
 """The models that a run may ask. A plan is untrusted, so it can name only those that its user has configured."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeAlias
 
 from pacc_runtime.errors import ModelError, UsageError
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pacc_runtime.models.openai_model import OpenAIModel
 
 ModelSource: TypeAlias = str | Model
+Settings: TypeAlias = dict[str, Json]
 
 
 def _openai_model() -> "type[OpenAIModel]":
@@ -33,22 +34,36 @@ class Models:
         self._made: list[OpenAIModel] = []
         self._named = {name: self._make(source) for name, source in (named or {}).items()}
         self._given_default = default
+        # Why a model that the run began with cannot be rebuilt, by the names that a plan may know it by.
+        self._lacking: dict[str | None, str] = {}
         default = default or os.environ.get("PACC_MODEL", "").strip() or None
         self._default = None if default is None else self.resolve(default)
 
-    def restore(self, stored: dict[str, Json]) -> None:
-        """Take on the models that a run began with, except where the user has given others."""
+    def restore(self, stored: dict[str, Json], complete: Callable[[Settings], Settings] = dict) -> None:
+        """Take on the models that a run began with, except where the user has given others.
+
+        `complete` adds to a model's settings what was not stored.
+        """
         default = stored["default"]
         # A new `base_url` stands for the default model's server. Another server's key must not be sent there.
         old_url = default and default["base_url"]
-        self._named = {
-            name: self._adopt(settings, moves=old_url in (None, settings["base_url"]))
+        adopted = {
+            name: self._adopt(name, settings, complete, moves=old_url in (None, settings["base_url"]))
             for name, settings in stored["named"].items()
-        } | self._named
+        }
+        self._named = {name: model for name, model in adopted.items() if model} | self._named
         if self._given_default is None and default is not None:
-            self._default = self._adopt(default, moves=True)
+            self._default = self._adopt(None, default, complete, moves=True)
         elif isinstance(self._given_default, str) and self._given_default in self._named:
             self._default = self._named[self._given_default]
+        elif isinstance(self._given_default, str) and self._given_default in adopted:
+            self._default, self._lacking[None] = None, self._lacking[self._given_default]
+
+    def lack(self, name: str | None, settings: Settings, reason: str) -> None:
+        """Note why a run's model is not here, for `absence` to say. No other model takes its place."""
+        self._lacking[name] = self._lacking[settings["name"]] = reason
+        if name is None:
+            self._default = None
 
     def settings(self) -> dict[str, Json]:
         """What a journal keeps. A model of the user's own class cannot be kept, and is passed to `resume` again."""
@@ -94,6 +109,8 @@ class Models:
         return model
 
     def absence(self, name: str | None) -> str:
+        if reason := self._lacking.get(name) or (name and self._lacking.get(name.partition("/")[2])):
+            return reason
         if name is None:
             return "This needs a model, and none is set. Pass `--model` (in Python, `model=`), or set PACC_MODEL."
         known = dict.fromkeys(known for known, _ in self._known() if not known.startswith(":"))
@@ -121,7 +138,15 @@ class Models:
             )
         return source
 
-    def _adopt(self, settings: dict[str, Json], *, moves: bool) -> Model:
-        moved = {"base_url": self._base_url} if moves and self._base_url else {}
-        self._made.append(_openai_model().from_settings(settings | moved))
+    def _adopt(
+        self, name: str | None, settings: Settings, complete: Callable[[Settings], Settings], *, moves: bool
+    ) -> Model | None:
+        from pacc_runtime.models.extras import lack_in, settings_at
+
+        if moves and self._base_url:
+            settings = settings_at(self._base_url, settings)
+        if lack_in(settings) and (lack := lack_in(settings := complete(settings))):
+            self.lack(name, settings, f"{lack} Supply it, or resume in Python and pass the model again.")
+            return None
+        self._made.append(_openai_model().from_settings(settings))
         return self._made[-1]

@@ -99,7 +99,7 @@ def prepare_resume(
         header = attrs.evolve(header, workdir=working_folder(workdir))
     catalogue = load_tools(header.tool_sources) if tools is None else catalogue_of(tools)
     available, models = resources_of(catalogue).tools, models_of(options, catalogue)
-    models.restore(header.models)
+    models.restore(header.models, catalogue.config.restored)
     has_folder = header.workdir.is_dir()
     # Finding out what is left takes another replay, which a run that has all that it began with is spared.
     if not has_folder or missing_models(header.runnable, models) or not fits_from_start(header, available):

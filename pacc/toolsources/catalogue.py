@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 import attrs
 
 from pacc.compiler import Compiled
+from pacc.config.config import Config
 from pacc.runnable import Runnable
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
@@ -27,6 +28,7 @@ class Catalogue:
     files: tuple[Path, ...]
     # The sources that have a name, from which a resumed run loads its tools again. Files are absolute.
     sources: tuple[str, ...]
+    config: Config = attrs.field(factory=Config, repr=False)
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -158,6 +158,7 @@ class _Loader:
             specs={name: found.spec for name, found in self._tools.items()},
             files=tuple(dict.fromkeys(self._files)),
             sources=tuple(dict.fromkeys(self.sources)),
+            config=self._config,
         )
 
     def _load_path(self, path: Path) -> None:

@@ -86,6 +86,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.paths = {"/v1/chat/completions"}
         self.requests = []
         self.connections = set()
         self.closing = threading.Event()
@@ -124,7 +125,7 @@ class ModelServer(ThreadingHTTPServer):
         model = request.body.get("model")
         with self._lock:
             self.requests.append(request)
-            if request.path.partition("?")[0] != "/v1/chat/completions":
+            if request.path.partition("?")[0] not in self.paths:
                 return Reply({"detail": "Not Found"}, 404)
             replies = self._replies.get(model)
             if not replies:

@@ -111,6 +111,25 @@ def test_a_workers_key_goes_only_to_its_own_server(monkeypatch):
     assert ["the-workers-key" in str(request.headers) for request in workers.requests] == [True]
 
 
+@pytest.mark.parametrize(
+    ("text", "words"), [("${WORKERS_SECRET}", "cannot choose"), ("literal", "not stored")]
+)
+def test_a_worker_needs_its_own_copy_of_a_model_with_secrets(text, words, monkeypatch):
+    monkeypatch.setenv("WORKERS_SECRET", "secret")
+    command = CallModel("a", pacc.ModelRequest(messages=[{"role": "user", "content": "Hi"}]))
+    with ModelServer() as runs, ModelServer() as workers:
+        for server in (runs, workers):
+            server.script("writer", says("Hello"))
+        model = pacc.OpenAIModel("writer", base_url=runs.url, headers={"X-Key": text}, reasoning_effort="low")
+        with pytest.raises(pacc.UsageError, match=words):
+            perform('step = generate "Hi"', command, {"model": model}, {})
+        for worker_options in ({"models": {"own": model}}, {"base_url": workers.url}):
+            perform('step = generate "Hi"', command, {"model": model}, worker_options)
+
+    assert ["X-Key" in request.headers for request in runs.requests + workers.requests] == [True, False]
+    assert workers.requests[0].body["reasoning_effort"] == "low"
+
+
 @pytest.mark.parametrize("whose", ["run", "worker"])
 def test_a_workers_own_folder_stands_in_for_the_runs(whose, tmp_path):
     for name in ("run", "worker"):

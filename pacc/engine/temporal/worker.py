@@ -30,6 +30,7 @@ from pacc_runtime.drivers.temporal.worker import serve
 from pacc_runtime.errors import PaccError, UsageError
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.models.endpoint import DEFAULT_URL
+from pacc_runtime.models.extras import lack_in, settings_at
 from pacc_runtime.models.openai_model import OpenAIModel
 from pacc_runtime.models.protocol import Model
 from pacc_runtime.threads import DaemonExecutor, handling_signals
@@ -233,27 +234,35 @@ class WorkerHost:
     def _models_for(self, stored: dict[str, Json]) -> Models:
         default = stored["default"]
         default_url = default and default["base_url"]
-        named = {name: self._adopt(settings, default_url) for name, settings in stored["named"].items()}
-        return Models(
-            self._adopt(default, default_url) if default else self._own_models.find(None),
-            named | {name: self._own_models[name] for name in self._named},
-        )
+        wanted: dict[str | None, Json] = {**stored["named"], **({None: default} if default else {})}
+        found: dict[str | None, Model | None] = {None: self._own_models.find(None)}
+        lacking = []
+        for name, settings in wanted.items():
+            if name in self._named:
+                continue
+            if self._base_url and default_url in (None, settings["base_url"]):
+                settings = settings_at(self._base_url, settings)
+            if own := self._own_models.find(settings["name"]):
+                found[name] = own
+            elif lack := lack_in(settings, may_read_environment=False):
+                lacking.append(
+                    (name, settings, f"{lack} Give the worker that model, under `[models]` or in `models=`.")
+                )
+            else:
+                found[name] = self._adopt(settings)
+        named = {name: model for name, model in found.items() if name is not None and model}
+        models = Models(found[None], named | {name: self._own_models[name] for name in self._named})
+        for absent in lacking:
+            models.lack(*absent)
+        return models
 
-    def _adopt(self, settings: dict[str, Json], default_url: str | None) -> Model:
+    def _adopt(self, settings: dict[str, Json]) -> Model:
         """Whoever starts a run chooses these settings, so a key goes only to the worker's own server."""
-        if own := self._own_models.find(settings["name"]):
-            return own
-        is_default_server = default_url in (None, settings["base_url"])
-        url = (is_default_server and self._base_url) or settings["base_url"]
-        key = json.dumps([url, settings["name"], settings["timeout"], settings["retries"]])
+        settings = {option: value for option, value in settings.items() if option != "api_key_env"}
+        key = json.dumps(settings, sort_keys=True)
         if key not in self._adopted:
-            self._adopted[key] = OpenAIModel(
-                settings["name"],
-                base_url=url,
-                api_key=None if url == (self._base_url or DEFAULT_URL) else "",
-                timeout=settings["timeout"],
-                retries=settings["retries"],
-            )
+            is_own_server = settings["base_url"] == (self._base_url or DEFAULT_URL)
+            self._adopted[key] = OpenAIModel(**settings, api_key=None if is_own_server else "")
         return self._adopted[key]
 
 

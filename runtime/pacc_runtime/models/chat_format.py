@@ -8,7 +8,6 @@ import json
 import re
 import zlib
 from collections.abc import Collection
-from urllib.parse import urlsplit
 
 from pacc_runtime.errors import ModelError
 from pacc_runtime.models.endpoint import Endpoint
@@ -41,7 +40,7 @@ class Conversation:
         self._request = request
         self._model = model
         self._endpoint = endpoint
-        self._origin = f"{model} at {urlsplit(endpoint.public_url).netloc.lower()}{endpoint.base_path}"
+        self._origin = endpoint.origin_of(model)
         earlier = [call for message in request.messages for call in message.get("tool_calls") or ()]
         names = [tool["name"] for tool in request.tools] + [call["function"]["name"] for call in earlier]
         self._aliases = _aliases(names)

@@ -36,6 +36,7 @@ class Cause(enum.Enum):
     FILTER = "A content filter blocked the request to `{model}`"
     UNKNOWN_MODEL = "The server at {url} does not know the model `{model}`"
     NO_API = "There is no Chat Completions API at {url}; check the base URL, which usually ends in `/v1`"
+    NO_RESPONSES_API = "There is no Responses API for `{model}` at {url}"
     WEB_PAGE = "The server at {url} sent an HTML page instead of a completion; check the base URL"
     NOT_JSON = "The server at {url} sent something other than a JSON completion"
     SERVER = "The model server at {url} failed"
@@ -89,7 +90,7 @@ class RequestFailure(Exception):
         return self.cause in _TRANSIENT and self.status != 501
 
     def explain(self, model: str, endpoint: Endpoint, *notes: str) -> str:
-        cause = Cause.NO_KEY if self.cause is Cause.WRONG_KEY and not endpoint.key else self.cause
+        cause = Cause.NO_KEY if self.cause is Cause.WRONG_KEY and not endpoint.has_key else self.cause
         text = cause.value.format(url=endpoint.public_url, model=model, key=endpoint.key_source)
         if facts := [f"HTTP {self.status}", *notes] if self.status else notes:
             text += f" ({', '.join(facts)})"

@@ -1,8 +1,10 @@
-"""A model behind any server that speaks OpenAI's Chat Completions."""
+"""A model behind any server that speaks OpenAI's Chat Completions or Responses API."""
 
 import os
 import random
-from typing import Self
+from collections.abc import Mapping
+from typing import Literal, Self
+from urllib.parse import urlsplit
 
 import anyio
 import attrs
@@ -11,9 +13,19 @@ from pacc_runtime.errors import ModelError, UsageError
 from pacc_runtime.models import transport
 from pacc_runtime.models.chat_format import Conversation
 from pacc_runtime.models.dialect import Dialect, Negotiation
-from pacc_runtime.models.endpoint import DEFAULT_URL, Endpoint, is_http_url, without_credentials
+from pacc_runtime.models.endpoint import (
+    DEFAULT_URL,
+    RESPONSES_PATH,
+    Endpoint,
+    environment_url,
+    holds_key,
+    is_http_url,
+    without_credentials,
+)
+from pacc_runtime.models.extras import API_OPTIONS, EXTRAS, Extras
 from pacc_runtime.models.failures import Cause, RequestFailure, read_completion
 from pacc_runtime.models.protocol import ModelReply, ModelRequest
+from pacc_runtime.models.route import Route, Routes
 from pacc_runtime.options import LINE, MODEL_LIMITS
 from pacc_runtime.values import Json, well_formed
 
@@ -28,6 +40,9 @@ class OpenAIModel:
     The key is `api_key`, or the environment variable that `api_key_env` names; a local server needs none.
     `timeout` is the seconds that one request may take. `retries` is the extra attempts after a rate limit, a
     server's failure or a dropped connection. Any number of runs and event loops can share an instance.
+
+    With `api="auto"`, requests go to Chat Completions unless the server asks for the Responses API. `headers` and
+    `extra_body` are added to every request. Their text may hold `${VARIABLE}`, and is stored only if it does.
     """
 
     def __init__(
@@ -39,6 +54,10 @@ class OpenAIModel:
         api_key_env: str = "OPENAI_API_KEY",
         timeout: float = 600.0,
         retries: int = 4,
+        api: Literal["auto", "chat", "responses"] = "auto",
+        reasoning_effort: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        extra_body: Mapping[str, Json] | None = None,
     ) -> None:
         if not LINE.holds(name):
             raise UsageError(f"A model's name must be one line of text, but it is {name!r}.")
@@ -49,14 +68,41 @@ class OpenAIModel:
             )
             if not (kind := MODEL_LIMITS[option]).holds(plain):
                 raise UsageError(f"A model's `{option}` must be {kind.expected}, not {value!r}.")
+        added = {
+            "api": api,
+            "reasoning_effort": reasoning_effort,
+            "headers": headers,
+            "extra_body": extra_body,
+        }
+        for option, kind in (API_OPTIONS | EXTRAS).items():
+            if added[option] is not None and not kind.holds(added[option]):
+                raise UsageError(f"A model's `{option}` must be {kind.expected}.")
         self.name = name
+        self._api = api or "auto"
+        self._effort = {"reasoning_effort": reasoning_effort} if reasoning_effort else {}
+        self._extras = Extras.copied(headers, extra_body)
+        # Reported by the first request, since a configuration may name models that a run never asks.
+        self._lack = self._extras.lack()
+        filled = self._extras.filled()
+        self._fields = filled.extra_body | self._effort
+        key_source = f"`{api_key_env}`" if api_key is None else "`api_key`"
+        # A server whose key is among the headers is not the one that OpenAI's key is for.
+        if api_key is None and api_key_env == "OPENAI_API_KEY" and holds_key(filled.headers):
+            api_key, key_source = "", "`headers`"
         self._api_key_env = api_key_env
         self._timeout = timeout
         self._retries = retries
         self._endpoint = Endpoint(
-            url=(base_url or _environment_url() or DEFAULT_URL).strip(),
+            url=(base_url or environment_url() or DEFAULT_URL).strip(),
             key=(os.environ.get(api_key_env, "") if api_key is None else api_key).strip(),
-            key_source=f"`{api_key_env}`" if api_key is None else "`api_key`",
+            key_source=key_source,
+            headers=tuple((header, value.strip()) for header, value in filled.headers.items()),
+            confidential=tuple(self._extras.secrets()),
+        )
+        names_responses = urlsplit(self._endpoint.url).path.rstrip("/").endswith(RESPONSES_PATH)
+        self._routes = Routes(
+            "responses" if self._api == "auto" and names_responses else self._api,
+            self._endpoint.origin_of(name),
         )
         self._dialect = Dialect("max_completion_tokens" if self._endpoint.is_default else "max_tokens")
         self._has_answered = False
@@ -72,43 +118,50 @@ class OpenAIModel:
             "api_key_env": self._api_key_env,
             "timeout": self._timeout,
             "retries": self._retries,
+            **({} if self._api == "auto" else {"api": self._api}),
+            **self._effort,
+            **self._extras.stored(),
         }
 
     @classmethod
     def from_settings(cls, settings: dict[str, Json]) -> Self:
         """The same model, with its secrets taken from the environment."""
-        url = _environment_url()
+        url = environment_url()
         if is_http_url(url) and without_credentials(url) == settings["base_url"]:
             settings = {**settings, "base_url": url}
         return cls(**settings)
 
     async def complete(self, request: ModelRequest) -> ModelReply:
+        if self._lack:
+            raise ModelError(f"The model `{self.name}` needs {self._lack}.")
         self._endpoint.check_key()
         conversation = Conversation(request, self.name, self._endpoint)
         negotiation = Negotiation(self._dialect, request, conversation)
-        completion = await self._negotiate(negotiation)
-        reply = conversation.read_reply(completion)
+        route = Route(self._routes, request)
+        completion = await self._negotiate(negotiation, route)
+        reply = route.settle(conversation.read_reply(completion))
         return attrs.evolve(reply, text=well_formed(negotiation.settle(reply.text)))
 
     async def aclose(self) -> None:
         """Release the current event loop's connections. Calls in flight finish; later ones reconnect."""
         await transport.release_connections()
 
-    async def _negotiate(self, negotiation: Negotiation) -> dict[str, Json]:
+    async def _negotiate(self, negotiation: Negotiation, route: Route) -> dict[str, Json]:
         attempt = 1
         while True:
             try:
-                return await self._post({"model": self.name, **negotiation.body()})
+                body = route.body({**self._fields, "model": self.name, **negotiation.body()})
+                return route.completion(await self._post(route.path, body))
             except RequestFailure as failure:
-                if negotiation.concede(failure):
+                if route.concede(failure) or negotiation.concede(failure):
                     continue
                 delay = self._delay_after(failure, attempt)
             await anyio.sleep(delay)
             attempt += 1
 
-    async def _post(self, body: dict[str, Json]) -> dict[str, Json]:
+    async def _post(self, path: str, body: dict[str, Json]) -> dict[str, Json]:
         try:
-            response = await transport.post(self._endpoint, body, self._timeout)
+            response = await transport.post(self._endpoint, body, self._timeout, path=path)
         except transport.Unreachable as error:
             raise RequestFailure(Cause.UNREACHABLE, str(error)) from None
         except transport.Dropped as error:
@@ -135,7 +188,3 @@ class OpenAIModel:
                 return failure.retry_after * random.uniform(1, 1.25)
             notes.append(f"asking for a wait of {failure.retry_after:.0f} s")
         raise ModelError(failure.explain(self.name, self._endpoint, *notes)) from None
-
-
-def _environment_url() -> str:
-    return os.environ.get("OPENAI_BASE_URL", "").strip()

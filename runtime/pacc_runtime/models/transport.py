@@ -139,7 +139,23 @@ _POOL = RunVar[_Pool | None]("pacc_model_connections")
 def _http_client() -> "httpx2.AsyncClient":
     import openai
 
-    return openai.DefaultAsyncHttpxClient()
+    return openai.DefaultAsyncHttpxClient(event_hooks={"response": [_stay_on_the_server]})
+
+
+class _Redirected(BaseException):
+    """Not an `Exception`, which the SDK would take for a failure to connect."""
+
+
+async def _stay_on_the_server(response: "httpx2.Response") -> None:
+    """A redirect would take the headers and the body along, all but `Authorization`."""
+    if response.has_redirect_location:
+        here = response.request.url
+        there = here.join(response.headers["location"])
+        is_upgrade = (here.scheme, here.port, there.scheme, there.port) == ("http", None, "https", None)
+        if there.host != here.host or not (
+            is_upgrade or (there.scheme, there.port) == (here.scheme, here.port)
+        ):
+            raise _Redirected(f"{there.scheme}://{there.netloc.decode()}")
 
 
 def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.AsyncOpenAI":
@@ -187,6 +203,11 @@ async def _send(
                     await response.aclose()
     except openai.APIStatusError as error:
         response = error.response
+    except _Redirected as error:
+        raise ModelError(
+            f"The model server at {endpoint.public_url} redirects to another, {endpoint.quote(str(error))}, "
+            "which was sent nothing. If you trust that one, make it the base URL."
+        ) from None
     except openai.APIConnectionError as error:
         cause = error.__cause__
         dropped = isinstance(cause, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
