@@ -241,3 +241,13 @@ def test_the_fallback_is_offered_the_128_tools_that_fit_best():
         "My order?"
     )
     assert [tool["name"] for tool in model.requests[1].tools] == [*names[:126], "findOrder", "planned"]
+
+
+def test_state_media_and_validators_replay_from_the_journal(tmp_path):
+    plan = 'step a = task "Look." using shots\nstep b = book(note: a) generate "Go."'
+    look = attrs.evolve(ScriptedModel.calling(("shots", {"first": 0, "count": 1})), state={"signature": "s"})
+    model = ScriptedModel([look, "Seen.", {"stay": {"nights": 0}}, {"stay": {"nights": 2}}])
+    options = {"tools": [shots, book], "journal": tmp_path / "journal"}
+    (waiting,) = pacc.run(plan, model=model, run_id="r", **options).waiting
+    pacc.approve("r", waiting.call, journal=options["journal"])
+    assert pacc.resume("r", model=ScriptedModel([]), **options).output == 2

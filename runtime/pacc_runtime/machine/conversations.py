@@ -111,7 +111,7 @@ def _read_attempt(turn: Turn, reply: Json, schemas: list[Schema], fixed: list[st
 
 def _heed_validators(turn: Turn, reading: Json, reply: Json, verdict: Json) -> Json:
     """The model cannot mend an argument that it did not write, so that one is left to fail the call."""
-    if verdict["ok"] or verdict["argument"] not in reading["value"]:
+    if verdict["ok"] or verdict.get("argument") not in reading["value"]:
         return reading
     return _unusable(reply, verdict["error"])
 

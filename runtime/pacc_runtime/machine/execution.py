@@ -154,7 +154,7 @@ class Execution:
                 )
             case nodes.Check() if node.guardrail == VALIDATORS and self.machine.format < 2:
                 # Only a replay against today's tools brings this node to a run that never made the check.
-                activation.complete({"ok": True})
+                activation.complete({"ok": True, "error": ""})
             case nodes.Check():
                 subject = evaluate(node.subject, frame)
                 check = CheckGuardrail(activation.id, node.tool, node.guardrail, subject, self._cleaning_up)

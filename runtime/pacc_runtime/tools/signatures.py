@@ -65,7 +65,7 @@ class Signature:
                 "error": well_formed(_objection(fault)),
                 "argument": next(iter(fault.path), None),
             }
-        return {"ok": True}
+        return {"ok": True, "error": ""}
 
 
 def _objection(fault: ConversionError) -> str:

@@ -33,7 +33,7 @@ class _Definition(NamedTuple):
     checks: dict[str, Check]
     takes_context: bool
     call: Callable[[Callable[..., Any], dict[str, Json], ToolContext | None], object]
-    validate: Callable[[Json], Json] = lambda arguments: {"ok": True}
+    validate: Callable[[Json], Json] = lambda arguments: {"ok": True, "error": ""}
 
 
 class Tool(Generic[P, R]):
