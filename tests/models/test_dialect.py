@@ -131,3 +131,44 @@ def test_refused_tool_parameters_are_simplified(server, ask):
     sent = [request.body["tools"][0]["function"]["parameters"] for request in server.requests]
     assert sent[0] == parameters
     assert [each["properties"] for each in sent[1:]] == [{"id": {"type": "string"}}] * 2
+
+
+def test_only_the_tool_that_the_server_names_gives_up_its_schema(server, ask):
+    def tool(name):
+        return {
+            "name": name,
+            "parameters": {"properties": {f"{name}_id": {"type": "string", "pattern": "a"}}},
+        }
+
+    def picky(request):
+        is_odd = "odd_id" in request.body["tools"][1]["function"]["parameters"]["properties"]
+        return error(400, "Invalid schema for function 'odd'.") if is_odd else says("Fine.")
+
+    server.script("m", picky)
+    ask(tools=[tool("plain"), tool("odd")])
+    plain, odd = (each["function"] for each in server.requests[-1].body["tools"])
+    assert plain["parameters"]["properties"] == tool("plain")["parameters"]["properties"]
+    assert "odd_id" in odd["description"]
+
+
+def test_a_schema_that_overflows_the_context_is_left_out_of_that_request_alone(server, ask):
+    server.script("m", error(400, "This model's maximum context length is 4096 tokens."), says({}))
+    for _ in range(2):
+        ask(schema=record("a"))
+    assert formats(server) == ["json_schema", "json_object", "json_schema"]
+
+
+def test_a_refused_keyword_does_not_turn_off_schemas(server, ask):
+    server.script("m", refusing("odd", error(400, "response_format: 'anyOf' is not supported")))
+    for name in ("odd", "plain"):
+        ask(schema=record(name))
+    assert formats(server)[-1] == "json_schema"
+
+
+def test_system_messages_join_the_users_where_there_is_no_such_role(server, ask):
+    server.script("m", refusing("system", error(500, "Conversation roles must alternate user/assistant")))
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi."}]
+    for _ in range(2):
+        ask(messages=messages, schema=record("a"))
+    assert server.requests[-1].body["messages"] == [{"role": "user", "content": "Be brief.\n\nHi."}]
+    assert formats(server) == ["json_schema"] * 3

@@ -42,7 +42,11 @@ def test_content(server, ask, content, text):
     assert ask().text == text
 
 
-@pytest.mark.parametrize(("finish", "cut_off"), [("length", True), ("stop", False), (None, False)])
+@pytest.mark.parametrize(
+    ("finish", "cut_off"),
+    [(finish, True) for finish in ("length", "repetition", "unheard_of")]
+    + [(finish, False) for finish in ("stop", "STOP", "eos", "end_turn", "", None)],
+)
 def test_cut_off(server, ask, finish, cut_off):
     server.script("m", says("Half a sen", finish))
     assert ask().cut_off is cut_off
@@ -152,3 +156,29 @@ def test_text_that_cannot_be_encoded_is_an_error(server, ask):
     with pytest.raises(ModelError, match="cannot be sent"):
         ask(messages=[{"role": "user", "content": "\udcff"}])
     assert server.requests == []
+
+
+def test_attachments_of_any_name_go_back_where_they_came_from(server, ask):
+    function = {"name": "a", "arguments": "{}", "seal": 1}
+    call = {"id": "c", "type": "function", "function": function, "stamp": [2]}
+    content = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Wait."}]
+    message = {"role": "assistant", "content": content, "tool_calls": [call], "musing": ""}
+    server.script("m", completion(message | {"annotations": [], "absent": None, "broken": "\ud83d"}))
+    state = ask(tools=[tool("a")]).state
+    bare = {"id": "c", "function": {"name": "a", "arguments": "{}"}}
+    ask(messages=[{"role": "assistant", "content": "Wait.", "tool_calls": [bare], "state": state}])
+    assert server.requests[1].body["messages"] == [message | {"broken": "?"}]
+
+
+def test_a_reply_that_the_server_broke_off_is_asked_for_again(server, ask):
+    server.script("m", says("Half", "insufficient_system_resource"), says("Whole."), says("Half", "abort"))
+    assert ask().text == "Whole."
+    with pytest.raises(ModelError, match=r"broke off its reply.*abort"):
+        ask()
+
+
+def test_a_providers_bad_end_counts_where_a_router_says_stop(server, ask):
+    reply = says("Half")
+    reply.body["choices"][0]["native_finish_reason"] = "MAX_TOKENS"
+    server.script("m", reply)
+    assert ask().cut_off

@@ -219,3 +219,16 @@ def test_whatever_fits_the_derived_schema_fits_the_original_once_restored(schema
         assert_strict(derived.schema)
     restored = derived.restore(json.dumps(instance(derived.schema, random)))
     jsonschema_rs.validate(schema, json.loads(restored))
+
+
+@pytest.mark.parametrize(
+    ("reply", "restored"),
+    [
+        ('{"stray": [{"$reference": "a"}]}', '{"stray": [{"$ref": "a"}]}'),
+        ("Here: {'x': {'$reference': 'a'},}", """Here: {'x': {"$ref": 'a'},}"""),
+        ('{"x": {"ref": "main"}, "y": "$reference"}', '{"x": {"ref": "main"}, "y": "$reference"}'),
+    ],
+)
+def test_a_respelt_reference_is_changed_back_outside_the_schema_too(reply, restored):
+    schema = record(x={"anyOf": [{"type": "object"}, record("$ref", **{"$ref": TEXT})]})
+    assert derive(schema).restore(reply) == restored

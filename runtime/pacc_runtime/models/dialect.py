@@ -12,7 +12,7 @@ import attrs
 from pacc_runtime.models.chat_format import Conversation
 from pacc_runtime.models.failures import Cause, RequestFailure
 from pacc_runtime.models.protocol import ModelRequest
-from pacc_runtime.models.strict_schema import ANY_OBJECT, derive, simplify, with_items
+from pacc_runtime.models.strict_schema import ANY_OBJECT, DerivedSchema, derive, simplify, with_items
 from pacc_runtime.models.usage import has_media
 from pacc_runtime.values import Json, dump
 
@@ -33,11 +33,12 @@ _NO_SYSTEM_ROLE = re.compile(
     r"system\W{1,3}(role|message|prompt|instruction)|role.{0,60}system|roles must alternate|"
     r"only user and assistant roles|developer instruction"
 )
+_CONSTRAINT = re.compile(r"(min|max)(imum|items|length)")
 _NO_ITEMS = re.compile(r"missing\W{1,3}items|items\W{1,3}(is )?(missing|required)|must have\W{1,3}items")
 _NO_MEDIA = re.compile(
     r"image|multi.?modal|\svision\b|mmproj|pdf|\bfile(_data)?\b|content.{0,40}(string|type)"
 )
-_UNWANTED_FIELD = re.compile(
+_UNWANTED = re.compile(
     r"unsupported|n[o']t (support|permitted|allowed)|unknown|unrecognized|unexpected|extra.(input|forbid)"
 )
 _OTHER_LIMIT = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -68,21 +69,25 @@ class Negotiation:
         self._dialect = dialect
         self._request = request
         self._conversation = conversation
-        self._derived = None if request.schema is None else derive(request.schema)
         self._schema_key = hash(repr(request.schema))
+        self._constraints_key = ("constraints", self._schema_key)
+        self._tools_key = ("tools", hash(repr(request.tools)))
         self._limit_name = dialect.limit_name
         self._limit_renamed = False
         self._given_up: set[Hashable] = set()
         # Not remembered, since the same schema may fit beside a shorter prompt.
         self._schema_overflows = False
         # As of the last `body`. Other requests may teach the dialect more in the meantime.
+        self._derived: DerivedSchema | None = None
         self._format: str | None = None
         self._sent: set[Hashable] = set()
 
     def body(self) -> dict[str, Json]:
         request = self._request
-        self._format = self._best_format()
         self._sent = set()
+        if request.schema is not None:
+            self._derived = derive(request.schema, constraints=self._send(self._constraints_key))
+        self._format = self._best_format()
         body: dict[str, Json] = {"messages": self._messages()}
         if request.tools:
             body["tools"] = [self._tool(tool) for tool in self._conversation.tools]
@@ -179,7 +184,9 @@ class Negotiation:
             named.add(_SYSTEM_ROLE)
         if _NO_ITEMS.search(wording):
             named.add(_BARE_ARRAYS)
-        if _UNWANTED_FIELD.search(wording):
+        if _UNWANTED.search(wording):
+            if self._format == "json_schema" and _CONSTRAINT.search(wording):
+                named.add(self._constraints_key)
             names = self._conversation.attachment_names()
             named |= {("field", name) for name in names if _mentions(wording, name)}
         return named & self._sent
@@ -218,15 +225,15 @@ class Negotiation:
         named = [tool for tool in tools if tool["name"].lower() in quoted]
         # Gemini lists every declaration under `tools[0]`, so the last position is the telling one.
         named = named or [tools[int(position)] for position in positions[-1:] if int(position) < len(tools)]
-        forms = (_WHOLE, _SIMPLIFIED) if named else (_WHOLE,)
-        refused = {_parameters_key(form, tool) for form in forms for tool in named or tools} & self._sent
+        keys = {_parameters_key(form, tool) for form in (_WHOLE, _SIMPLIFIED) for tool in named}
+        refused = (keys or {self._tools_key}) & self._sent
         self._given_up |= refused
         return bool(refused)
 
     def _tool(self, tool: Json) -> Json:
         parameters = {"type": "object", "properties": {}, **(tool.get("parameters") or {})}
         description = tool.get("description") or ""
-        if self._send(_parameters_key(_WHOLE, tool)):
+        if self._send(self._tools_key) and self._send(_parameters_key(_WHOLE, tool)):
             parameters = self._with_items_if_needed(parameters)
         elif self._send(_parameters_key(_SIMPLIFIED, tool)):
             parameters = self._with_items_if_needed(simplify(parameters))

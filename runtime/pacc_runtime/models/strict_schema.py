@@ -94,11 +94,12 @@ class DerivedSchema:
             return text
 
 
-def derive(schema: Schema) -> DerivedSchema:
+def derive(schema: Schema, *, constraints: bool = True) -> DerivedSchema:
+    """Without `constraints`, it keeps the shape alone: no bounds, lengths, patterns or formats."""
     try:
-        return _Deriver(schema, strict=True).derive()
+        return _Deriver(schema, strict=True, constraints=constraints).derive()
     except _NoStrictForm:
-        return _Deriver(schema, strict=False).derive()
+        return _Deriver(schema, strict=False, constraints=constraints).derive()
 
 
 def simplify(parameters: Schema) -> Schema:
@@ -131,9 +132,10 @@ class _NoStrictForm(Exception):
 
 
 class _Deriver:
-    def __init__(self, root: Schema, *, strict: bool) -> None:
+    def __init__(self, root: Schema, *, strict: bool, constraints: bool = True) -> None:
         self._root = root
         self._strict = strict
+        self._constraints = constraints
         self._budget = _MAX_NODES
         self._names: dict[str, str] = {}
         self._pending: list[str] = []
@@ -213,7 +215,7 @@ class _Deriver:
 
     def _typed(self, schema: Schema, kind: str, depth: int, level: int) -> Schema:
         if kind not in ("object", "array"):
-            return {"type": kind, **_enforceable(schema, kind)}
+            return {"type": kind, **(_enforceable(schema, kind) if self._constraints else {})}
         # One level is kept for the wrapper.
         if level >= _MAX_STRICT_DEPTH:
             self._loosen()
@@ -251,7 +253,7 @@ class _Deriver:
         first, rest = schema.get("prefixItems"), schema.get("items")
         if isinstance(rest, list):
             first, rest = rest, schema.get("additionalItems")
-        node = {"type": "array", **_enforceable(schema, "array")}
+        node = {"type": "array", **(_enforceable(schema, "array") if self._constraints else {})}
         if not (isinstance(first, list) and first):
             if rest is False or schema.get("maxItems") == 0:
                 return {"type": "array", "items": dict(_NULL), "maxItems": 0}
