@@ -165,6 +165,12 @@ def test_a_refused_keyword_does_not_turn_off_schemas(server, ask):
     assert formats(server)[-1] == "json_schema"
 
 
+def test_an_error_that_repeats_the_request_does_not_cost_the_system_role(server, ask):
+    server.script("m", error(400, "Bad input: [{'role': 'system', 'content': 'Hi.'}]"), says({}))
+    ask(messages=[{"role": "system", "content": "Hi."}], schema=record("a"))
+    assert server.requests[-1].body["messages"][0]["role"] == "system"
+
+
 def test_system_messages_join_the_users_where_there_is_no_such_role(server, ask):
     server.script("m", refusing("system", error(500, "Conversation roles must alternate user/assistant")))
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi."}]

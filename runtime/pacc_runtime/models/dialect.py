@@ -30,7 +30,9 @@ _THIS_SCHEMA = re.compile(
 # The option, and not a schema's field of that name.
 _TEMPERATURE = re.compile(r"(?!.*(schema|grammar|properties)).*temperature", re.DOTALL)
 _NO_SYSTEM_ROLE = re.compile(
-    r"system\W{1,3}(role|message|prompt|instruction)|role.{0,60}system|roles must alternate|"
+    r"system\W{1,3}(role|message|prompt|instruction)|roles must alternate|"
+    # Not the `"role": "system"` of a request that the error repeats.
+    r"""role(?!['"\\]+:).{0,60}system|"""
     r"only user and assistant roles|developer instruction"
 )
 _CONSTRAINT = re.compile(r"(min|max)(imum|items|length)")
