@@ -21,7 +21,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.shared.auth import OAuthToken
 from mcp_types import ToolAnnotations
 from starlette.applications import Starlette
-from starlette.responses import PlainTextResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 
 from support.mcp_server import wait_until
 
@@ -96,7 +96,7 @@ class Vault:
         self.deposits = []
         # The path and `Authorization` of each request to the MCP server's port.
         self.requests = []
-        self.drops_deposits = False
+        self.drops_deposits = self.expires_mid_deposit = False
         listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
         origin, self.issuer = (f"http://127.0.0.1:{each.getsockname()[1]}" for each in listeners)
         self.url = f"{origin}/mcp"
@@ -152,6 +152,15 @@ class Vault:
 
         return server
 
+    async def _deposit_in_two_requests(self, scope, receive, send):
+        request = json.loads((await receive())["body"])
+        result = {"resultType": "complete", "content": [], "structuredContent": {"result": 5}}
+        if "requestState" not in request["params"]:
+            self.deposits.append(request["params"]["arguments"]["amount"])
+            self.authority.access.clear()
+            result = {"resultType": "input_required", "requestState": "half"}
+        await JSONResponse({"jsonrpc": "2.0", "id": request["id"], "result": result})(scope, receive, send)
+
     def _watched(self, app):
         async def watched(scope, receive, send):
             if scope["type"] != "http":
@@ -163,6 +172,8 @@ class Vault:
             if known and tool == b"empty" and "admin" not in known.scopes:
                 challenge = {"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="admin"'}
                 return await PlainTextResponse("No.", 403, challenge)(scope, receive, send)
+            if known and tool == b"deposit" and self.expires_mid_deposit:
+                return await self._deposit_in_two_requests(scope, receive, send)
             if known and tool == b"deposit" and self.drops_deposits:
                 self.deposits.append(json.loads((await receive())["body"])["params"]["arguments"]["amount"])
                 for connection in list(self._servers[0].server_state.connections):

@@ -1,5 +1,6 @@
 """Logins, against the SDK's own authorisation server. The browser is an HTTP client that follows redirects."""
 
+import json
 import logging
 import re
 import runpy
@@ -130,6 +131,16 @@ def test_a_write_that_is_lost_after_a_refresh_is_not_retried(cli, vault):
     vault.authority.access.clear()
     vault.drops_deposits = True
     assert (pacc.run(program).status, vault.deposits) == ("waiting", [5])
+
+
+@pytest.mark.parametrize(("refuses_refresh", "status"), [(False, "completed"), (True, "waiting")])
+def test_a_401_between_the_requests_of_a_write_does_not_repeat_it(cli, vault, refuses_refresh, status):
+    configure(cli, vault, overrides={"deposit": {"retries": 2}})
+    log_in(cli)
+    vault.expires_mid_deposit, vault.authority.refuses_refresh = True, refuses_refresh
+    done = cli("run", "p.plan", *TOOLS, "--json")
+    assert (json.loads(done.out)["status"], vault.deposits) == (status, [5])
+    assert ("pacc login vault" in done.out) == refuses_refresh
 
 
 def test_a_dead_login_refuses_the_call_until_the_next_login(cli, vault, opened, caplog):
