@@ -59,7 +59,7 @@ RUN_LIMITS = {
     "max_tokens": count(0),
     "max_in_flight": count(1),
 }
-MODEL_LIMITS = {"timeout": SECONDS, "retries": count(0)}
+MODEL_LIMITS = {"timeout": SECONDS, "retries": count(0), "concurrency": count(1)}
 
 
 # A `Path` keeps one slash of the two. A scheme of one letter is a drive.

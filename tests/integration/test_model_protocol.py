@@ -6,6 +6,8 @@ import anyio
 import jsonschema_rs
 import pytest
 
+import pacc
+from pacc.events import TextDelta, with_text
 from pacc_runtime.errors import ModelError
 from pacc_runtime.models.openai_model import OpenAIModel
 from pacc_runtime.models.protocol import ModelRequest
@@ -98,3 +100,13 @@ def test_a_tool_is_called_under_its_own_name(ask, city):
     )
     (call,) = reply.tool_calls
     assert (call["name"], json.loads(call["arguments"])) == ("weather.get", {"city": "Oslo"})
+
+
+def test_text_streams_to_an_observer(local_model):
+    model = OpenAIModel(local_model.name, base_url=local_model.base_url, api_key="")
+    plan, seen = 'step a = generate "Name three colours." max_tokens 100 temperature 0', []
+    result = pacc.run(plan, model=model, on_event=with_text(seen.append))
+    pieces = [event.text for event in seen if isinstance(event, TextDelta) and event.attempt == 1]
+    assert len(pieces) > 1 and "".join(pieces).strip() == result.output
+    used = result.usage.models[local_model.name]
+    assert used.input_tokens > 0 and used.output_tokens >= len(pieces)

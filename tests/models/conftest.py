@@ -3,7 +3,7 @@ import os
 import anyio
 import pytest
 
-from pacc_runtime.models import openai_model
+from pacc_runtime.models import openai_model, pace
 from pacc_runtime.models.protocol import ModelRequest
 from support.model_server import ModelServer
 
@@ -14,7 +14,8 @@ def own_environment(monkeypatch):
     for name in [name for name in os.environ if name.startswith("OPENAI_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(openai_model, "FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(pace, "FIRST_BACKOFF_SECONDS", 0.001)
+    pace._servers.clear()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from pacc_runtime.errors import ModelError
-from pacc_runtime.models import openai_model
+from pacc_runtime.models import openai_model, pace
 from pacc_runtime.models.openai_model import OpenAIModel
 from support.model_server import DROP, HANG, ModelServer, Reply, completion, error, says
 
@@ -26,7 +26,7 @@ def waits(monkeypatch):
         waits.append(seconds)
 
     monkeypatch.setattr(openai_model, "anyio", SimpleNamespace(sleep=sleep))
-    monkeypatch.setattr(openai_model, "FIRST_BACKOFF_SECONDS", 1)
+    monkeypatch.setattr(pace, "FIRST_BACKOFF_SECONDS", 1)
     return waits
 
 
@@ -96,8 +96,9 @@ TRANSIENT = {
 
 
 @pytest.mark.parametrize(("reply", "cause"), TRANSIENT.values(), ids=TRANSIENT)
-def test_a_transient_failure_is_retried_a_bounded_number_of_times(server, ask, reply, cause):
+def test_a_transient_failure_is_retried_a_bounded_number_of_times(server, ask, monkeypatch, reply, cause):
     server.script("m", reply, reply, says("At last."), reply)
+    monkeypatch.setattr(pace, "_LIMIT_PERIOD_SECONDS", 0)
     assert ask().text == "At last."
     with pytest.raises(ModelError, match=f"{cause}.*after 3 attempts"):
         ask()
@@ -122,7 +123,7 @@ def test_back_off_doubles_up_to_a_ceiling(server, ask, waits):
     ],
 )
 def test_retry_after(server, ask, waits, name, value, least, most):
-    server.script("m", Reply({}, 429, {name: value() if callable(value) else value}), says("Now."))
+    server.script("m", Reply({}, 503, {name: value() if callable(value) else value}), says("Now."))
     ask()
     (wait,) = waits
     assert least <= wait <= most

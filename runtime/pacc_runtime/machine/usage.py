@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import attrs
 
 from pacc_runtime.machine.commands import CallModel
+from pacc_runtime.models.usage import estimate, estimate_input
 from pacc_runtime.result import Fault, ModelUsage
 from pacc_runtime.values import Json, as_text, shorten
 
 ESTIMATED = "tokens-estimated"
-_CHARACTERS_PER_TOKEN = 4
 _LONGEST_MESSAGE = 2_000
 _LOOP_INDEX = re.compile(r"\[\d+\]")
 
@@ -48,8 +48,8 @@ class ReplyTally:
         name = as_text(reply.get("model") or call.request.model or "default").lstrip(":")
         used, warnings = usage_of(reply), warnings_of(reply)
         if not used.tokens and self._has_budget and self._may_estimate:
-            read = _estimate([call.request.messages, call.request.tools])
-            written = _estimate([reply["text"], reply["tool_calls"]])
+            read = estimate_input(call.request)
+            written = estimate(reply["text"], reply["tool_calls"], reply.get("state"))
             used = ModelUsage(calls=1, tokens=read + written, input_tokens=read, output_tokens=written)
             message = f"The model `{name}` counts no tokens, so the token budget goes by an estimate."
             warnings.setdefault(ESTIMATED, message)
@@ -94,23 +94,3 @@ def warnings_of(reply: dict[str, Json]) -> dict[str, str]:
             case {"code": str() as code, "message": str() as message}:
                 found.setdefault(code, message)
     return found
-
-
-def _estimate(value: Json) -> int:
-    return -(-_characters(value) // _CHARACTERS_PER_TOKEN)
-
-
-def _characters(value: Json) -> int:
-    """The length of media's data says nothing of its tokens, so it is left out."""
-    total, left = 0, [value]
-    while left:
-        match left.pop():
-            case str() as text:
-                total += len(text.encode(errors="replace"))
-            case {"type": "image_url" | "file"}:
-                pass
-            case dict() as fields:
-                left += fields.values()
-            case list() as items:
-                left += items
-    return total

@@ -24,14 +24,24 @@ from pacc_runtime.models.endpoint import (
 )
 from pacc_runtime.models.extras import API_OPTIONS, EXTRAS, Extras
 from pacc_runtime.models.failures import Cause, RequestFailure, read_completion
-from pacc_runtime.models.protocol import ModelReply, ModelRequest
+from pacc_runtime.models.pace import MAX_RETRY_AFTER_SECONDS, Pace, backoff
+from pacc_runtime.models.protocol import ModelReply, ModelRequest, TextStream
 from pacc_runtime.models.route import Route, Routes
 from pacc_runtime.options import LINE, MODEL_LIMITS
 from pacc_runtime.values import Json, well_formed
 
-FIRST_BACKOFF_SECONDS = 0.5
-_MAX_BACKOFF_SECONDS = 8.0
-_MAX_RETRY_AFTER_SECONDS = 60.0
+# By the end of a server's host name, as OpenTelemetry names them.
+_PROVIDERS = {
+    ".azure.com": "azure.ai.openai",
+    ".anthropic.com": "anthropic",
+    ".generativelanguage.googleapis.com": "gcp.gemini",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    ".deepseek.com": "deepseek",
+    ".groq.com": "groq",
+    ".mistral.ai": "mistral_ai",
+    ".openrouter.ai": "openrouter",
+    ".x.ai": "x_ai",
+}
 
 
 class OpenAIModel:
@@ -40,6 +50,7 @@ class OpenAIModel:
     The key is `api_key`, or the environment variable that `api_key_env` names; a local server needs none.
     `timeout` is the seconds that one request may take. `retries` is the extra attempts after a rate limit, a
     server's failure or a dropped connection. Any number of runs and event loops can share an instance.
+    `concurrency` is the most requests that the process has in flight to this model.
 
     With `api="auto"`, requests go to Chat Completions unless the server asks for the Responses API. `headers` and
     `extra_body` are added to every request. Their text may hold `${VARIABLE}`, and is stored only if it does.
@@ -54,6 +65,7 @@ class OpenAIModel:
         api_key_env: str = "OPENAI_API_KEY",
         timeout: float = 600.0,
         retries: int = 4,
+        concurrency: int | None = None,
         api: Literal["auto", "chat", "responses"] = "auto",
         reasoning_effort: str | None = None,
         headers: Mapping[str, str] | None = None,
@@ -61,7 +73,8 @@ class OpenAIModel:
     ) -> None:
         if not LINE.holds(name):
             raise UsageError(f"A model's name must be one line of text, but it is {name!r}.")
-        for option, value in {"timeout": timeout, "retries": retries}.items():
+        self._concurrency = {} if concurrency is None else {"concurrency": concurrency}
+        for option, value in {"timeout": timeout, "retries": retries, **self._concurrency}.items():
             # Subclasses of numbers, such as NumPy's, are taken here.
             plain = (
                 int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else value
@@ -106,6 +119,17 @@ class OpenAIModel:
         )
         self._dialect = Dialect("max_completion_tokens" if self._endpoint.is_default else "max_tokens")
         self._has_answered = False
+        self._pace = Pace(self._endpoint, name, retries, concurrency)
+
+    @property
+    def base_url(self) -> str:
+        """Without its credentials."""
+        return self._endpoint.public_url
+
+    @property
+    def provider(self) -> str:
+        host = f".{urlsplit(self.base_url).hostname}"
+        return next((name for ending, name in _PROVIDERS.items() if host.endswith(ending)), "openai")
 
     def __repr__(self) -> str:
         return f"OpenAIModel({self.name!r}, base_url={self._endpoint.public_url!r})"
@@ -118,6 +142,7 @@ class OpenAIModel:
             "api_key_env": self._api_key_env,
             "timeout": self._timeout,
             "retries": self._retries,
+            **self._concurrency,
             **({} if self._api == "auto" else {"api": self._api}),
             **self._effort,
             **self._extras.stored(),
@@ -138,7 +163,7 @@ class OpenAIModel:
         conversation = Conversation(request, self.name, self._endpoint)
         negotiation = Negotiation(self._dialect, request, conversation)
         route = Route(self._routes, request)
-        completion = await self._negotiate(negotiation, route)
+        completion = await self._negotiate(negotiation, route, request.stream)
         reply = route.settle(conversation.read_reply(completion))
         return attrs.evolve(reply, text=well_formed(negotiation.settle(reply.text)))
 
@@ -146,12 +171,18 @@ class OpenAIModel:
         """Release the current event loop's connections. Calls in flight finish; later ones reconnect."""
         await transport.release_connections()
 
-    async def _negotiate(self, negotiation: Negotiation, route: Route) -> dict[str, Json]:
+    async def _negotiate(
+        self, negotiation: Negotiation, route: Route, stream: TextStream | None
+    ) -> dict[str, Json]:
+        async def send() -> dict[str, Json]:
+            # Made in its turn, by when other requests may have learnt what the server accepts.
+            body = route.body({**self._fields, "model": self.name, **negotiation.body()})
+            return route.completion(await self._post(route.path, body, stream))
+
         attempt = 1
         while True:
             try:
-                body = route.body({**self._fields, "model": self.name, **negotiation.body()})
-                return route.completion(await self._post(route.path, body))
+                return await self._pace.send(send)
             except RequestFailure as failure:
                 if route.concede(failure) or negotiation.concede(failure):
                     continue
@@ -159,9 +190,9 @@ class OpenAIModel:
             await anyio.sleep(delay)
             attempt += 1
 
-    async def _post(self, path: str, body: dict[str, Json]) -> dict[str, Json]:
+    async def _post(self, path: str, body: dict[str, Json], stream: TextStream | None) -> dict[str, Json]:
         try:
-            response = await transport.post(self._endpoint, body, self._timeout, path=path)
+            response = await transport.post(self._endpoint, body, self._timeout, path=path, stream=stream)
         except transport.Unreachable as error:
             raise RequestFailure(Cause.UNREACHABLE, str(error)) from None
         except transport.Dropped as error:
@@ -181,10 +212,8 @@ class OpenAIModel:
         notes = [f"after {attempt} attempts"] if attempt > 1 else []
         if (failure.transient or restarting) and attempt <= self._retries:
             if failure.retry_after is None:
-                backoff = min(FIRST_BACKOFF_SECONDS * 2.0 ** min(attempt - 1, 32), _MAX_BACKOFF_SECONDS)
-                # Calls that were turned away together should not come back together.
-                return backoff * random.uniform(0.75, 1)
-            if failure.retry_after <= _MAX_RETRY_AFTER_SECONDS:
+                return backoff(attempt)
+            if failure.retry_after <= MAX_RETRY_AFTER_SECONDS:
                 return failure.retry_after * random.uniform(1, 1.25)
             notes.append(f"asking for a wait of {failure.retry_after:.0f} s")
         raise ModelError(failure.explain(self.name, self._endpoint, *notes)) from None

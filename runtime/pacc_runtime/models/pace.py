@@ -33,7 +33,7 @@ _LIMIT_PERIOD_SECONDS = 65.0
 # This long after a pause, the server is no longer held back at all.
 _RECOVERY_SECONDS = 10.0
 _SLOTS_PER_REPLY = 0.5
-# A request that is over the limit by its size alone would otherwise wait for as long as others are served.
+# A call to a model that is never served would otherwise wait for as long as the server's others are.
 _LONGEST_REFUSAL_SECONDS = 600.0
 
 _T = TypeVar("_T")

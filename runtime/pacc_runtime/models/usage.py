@@ -45,10 +45,10 @@ def with_usage(reply: ModelReply, usage: Json, request: ModelRequest, model: str
         written = max(written, total - read)
 
     warnings = list(reply.warnings)
-    texts, media = _contents(request)
+    texts, _ = _contents(request)
     if not (read or total):
-        read = _estimate(*texts, request.tools) + media * _TOKENS_PER_MEDIA_PART
-        written = written or _estimate(reply.text, reply.tool_calls, reply.state)
+        read = estimate_input(request)
+        written = written or estimate(reply.text, reply.tool_calls, reply.state)
         message = (
             f"The server of `{model}` does not count tokens, so they are estimated from the text's length."
         )
@@ -94,7 +94,13 @@ def _contents(request: ModelRequest) -> tuple[list[str], int]:
     return texts, media
 
 
-def _estimate(*values: Json) -> int:
+def estimate_input(request: ModelRequest) -> int:
+    texts, media = _contents(request)
+    return estimate(*texts, request.tools) + media * _TOKENS_PER_MEDIA_PART
+
+
+def estimate(*values: Json) -> int:
+    """The machine holds a token budget to this, so changing it needs a new format version."""
     size = sum(len(as_text(value).encode(errors="replace")) for value in values if value)
     return -(-size // _BYTES_PER_TOKEN)
 
