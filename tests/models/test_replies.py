@@ -87,11 +87,12 @@ def test_tokens_that_the_server_does_not_count_are_estimated(server, ask, usage)
         ("The parties agree. " * 1100, 2051, ["prompt-cut"]),
         ("双方同意本合同的条款" * 1000, 2051, ["prompt-cut"]),
         ("The parties agree. " * 1100, 4400, []),
+        ("हिन्दी किताबें " * 1000, 2000, []),
         ("The parties agree. " * 1100, 1, []),
         (("-" * 79 + "\n" + " " * 80) * 500, 1000, []),
         ([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "aB3/" * 9000}}], 85, []),
     ],
-    ids=["cut", "cut-chinese", "whole", "placeholder", "long-tokens", "image"],
+    ids=["cut", "cut-chinese", "whole", "whole-hindi", "placeholder", "long-tokens", "image"],
 )
 def test_a_prompt_that_the_server_cut_is_noticed(server, ask, content, read, codes):
     server.script("m", completion({"content": "x"}, usage={"prompt_tokens": read, "completion_tokens": 1}))

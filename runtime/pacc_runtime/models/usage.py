@@ -18,9 +18,12 @@ _BYTES_PER_TOKEN = 4
 _TOKENS_PER_MEDIA_PART = 1000
 
 # Tokenizers split text at least this finely: words, three digits, three CJK characters, runs of punctuation.
-_PIECE = re.compile(r"[^\W\d_\u3040-\ud7af]{1,16}|\d{1,3}|[\u3040-\ud7af]{1,3}|[^\w\s]{2,}")
+# A word is not `\w+`, which would end at each vowel sign of Hindi or Thai.
+_PIECE = re.compile(
+    r"[^\s\x00-@\[-`{-\x7f\u3040-\ud7af]{1,32}|[0-9]{1,3}|[\u3040-\ud7af]{1,3}|[!-/:-@\[-`{-~]{2,}"
+)
 # A count must fall this far below the pieces before the prompt is taken to be cut.
-_CUT_SHARE = 0.75
+_CUT_SHARE = 0.9
 # A shorter prompt fits any context, and a lower count is a proxy's placeholder.
 _FEWEST_PIECES = 1200
 _LOWEST_COUNT = 64
@@ -55,7 +58,7 @@ def with_usage(reply: ModelReply, usage: Json, request: ModelRequest, model: str
         warnings.append({"code": "tokens-estimated", "message": message})
     elif read >= _LOWEST_COUNT and (pieces := _pieces(texts)) > max(_FEWEST_PIECES, read / _CUT_SHARE):
         message = (
-            f"The server of `{model}` read {read:,} tokens of a prompt of about {pieces:,} or more, so the model "
+            f"The server of `{model}` read {read:,} tokens of a prompt of at least {pieces:,}, so the model "
             "saw only part of it. Send less, or enlarge the server's context (in Ollama, `OLLAMA_CONTEXT_LENGTH`)."
         )
         warnings.append({"code": "prompt-cut", "message": message})
