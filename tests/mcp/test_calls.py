@@ -65,12 +65,12 @@ IMAGE = {"type": "image", "data": "AA==", "mimeType": "image/png"}
         (text("42"), 42),
         *((text(plain), plain) for plain in ("hello", "", "NaN", "1e999", "007", "{a: 1}", '{"a":1,"a":2}')),
         (text("[" * 5000 + "]" * 5000), "[" * 5000 + "]" * 5000),
-        *((text(plain), plain) for plain in ("3.10", "1234567e1", "-0", "42\n")),
+        *((text(plain), plain) for plain in ("3.10", "3.0", "1e-07", "1234567e1", "-0", "42\n")),
         (text("0.5"), 0.5),
         ({"content": []}, None),
         ({"content": [*text("[1]")["content"], IMAGE]}, [[1], IMAGE]),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_values(tools, result, value):
     assert pacc.run(plan("reply", result=result), tools=tools).output == value

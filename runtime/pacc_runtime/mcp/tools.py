@@ -145,6 +145,9 @@ def _readings(blocks: list[Json], structured: Json) -> Iterator[Json]:
 def _parsed_without_loss(text: str) -> Json:
     """A version such as `3.10`, or a hash such as `1234567e1`, only looks like a number."""
     value = _parsed(text)
+    # Expressions spell these in JavaScript's way, in which `3.0` is `3`.
+    if type(value) is float and (value.is_integer() or "e" in text):
+        return text
     return text if type(value) in (int, float) and dump(value) != text else value
 
 
