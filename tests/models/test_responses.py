@@ -1,4 +1,4 @@
-"""The Responses API, against a mock that refuses what the SDK's request types do not allow.
+"""The Responses API, against a mock with the fields and items of the SDK's types.
 
 Sources: `openai.types.responses`, and OpenAI's refusals as quoted in https://github.com/aaif-goose/goose/issues/2564.
 """
@@ -106,6 +106,7 @@ def test_a_schema_a_limit_and_the_counts(server, ask):
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
     reply = ask(schema=schema, max_tokens=50)
     assert (json.loads(reply.text), reply.tokens, reply.state) == ({"n": 3}, 25, None)
+    assert (reply.input_tokens, reply.cached_tokens, reply.output_tokens) == (20, 8, 5)
     body = server.requests[0].body
     assert body["max_output_tokens"] == 50
     assert body["text"]["format"].keys() == {"type", "name", "strict", "schema"}
@@ -170,6 +171,12 @@ def test_replies_that_are_no_answer(server, ask, reply, words):
     server.script("m", reply)
     with pytest.raises(ModelError, match=words):
         ask()
+
+
+def test_a_reply_that_the_server_failed_is_asked_for_again(server, ask):
+    failed = responds(status="failed", error={"code": "server_error", "message": "It broke."})
+    server.script("m", failed, responds(message("Hi.")))
+    assert ask(OpenAIModel("m", base_url=f"{server.url}/responses")).text == "Hi."
 
 
 def later_turn(reply):

@@ -71,6 +71,8 @@ _UNKNOWN_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such|not a valid) model|model.{0,100}(not found|not exist)"
 )
 _HTML = re.compile(r"\s*<(!doctype|html|head|body|title|h1|\?xml|!--)", re.IGNORECASE)
+# The Responses API gives these in a reply whose own status is 200.
+_STATUS_OF_CODE = {"server_error": 500, "rate_limit_exceeded": 429}
 # No cause is named further into an error's text than this.
 _WORDING_LENGTH = 4000
 
@@ -116,7 +118,7 @@ def read_completion(response: RawResponse) -> dict[str, Json]:
         # Routers commit to a 200 before the provider behind them has answered.
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
             code = error.get("code") if isinstance(error, dict) else None
-            status = code if isinstance(code, int) and 400 <= code < 600 else None
+            status = code if isinstance(code, int) and 400 <= code < 600 else _STATUS_OF_CODE.get(str(code))
             raise _failure(status, error, response.headers, is_page)
     end, reason = ending(body)
     if end is Ending.INTERRUPTED:
