@@ -179,6 +179,11 @@ def test_a_reply_that_the_server_failed_is_asked_for_again(server, ask):
     assert ask(OpenAIModel("m", base_url=f"{server.url}/responses")).text == "Hi."
 
 
+def test_a_reply_that_fills_the_limit_is_cut_off_whatever_its_status(server, ask):
+    server.script("m", responds(message("One, two,")))
+    assert [ask(max_tokens=limit).cut_off for limit in (5, 6)] == [True, False]
+
+
 def later_turn(reply):
     said = {"role": "assistant", "content": reply.text, "state": reply.state}
     return [{"role": "user", "content": "Hi."}, said, {"role": "user", "content": "And?"}]

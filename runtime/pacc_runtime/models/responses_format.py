@@ -31,7 +31,8 @@ def request_of(chat: dict[str, Json], outputs: list[Json]) -> dict[str, Json]:
     return body
 
 
-def completion_of(response: dict[str, Json]) -> dict[str, Json]:
+def completion_of(response: dict[str, Json], limit: int | None) -> dict[str, Json]:
+    """`limit` is the request's `max_output_tokens`."""
     items = _objects(response.get("output"))
     messages = [item for item in items if item.get("type") == "message"]
     # Commentary is what a model says on the way to its answer.
@@ -49,13 +50,17 @@ def completion_of(response: dict[str, Json]) -> dict[str, Json]:
     content = [part | {"type": "text"} if part.get("type") == "output_text" else part for part in parts]
     message = {"role": "assistant", "content": content, "tool_calls": calls}
     usage = _object(response.get("usage"))
+    finish, written = _finish_reason(response, items), usage.get("output_tokens")
+    # llama.cpp calls a reply completed even when it stopped at the limit.
+    if finish == "stop" and isinstance(limit, int) and isinstance(written, int) and written >= limit:
+        finish = "length"
     return {
         "model": response.get("model"),
-        "choices": [{"message": message, "finish_reason": _finish_reason(response, items)}],
+        "choices": [{"message": message, "finish_reason": finish}],
         "usage": {
             "prompt_tokens": usage.get("input_tokens"),
             "prompt_tokens_details": usage.get("input_tokens_details"),
-            "completion_tokens": usage.get("output_tokens"),
+            "completion_tokens": written,
             "total_tokens": usage.get("total_tokens"),
         },
     }

@@ -48,6 +48,7 @@ class Route:
         self._outputs = [self._output(it) for it in request.messages if it.get("role") == "assistant"]
         self._kept: list[Json] | None = None
         self._lost_effort: Json = None
+        self._limit: int | None = None
 
     @property
     def path(self) -> str:
@@ -60,6 +61,7 @@ class Route:
             self._lost_effort = chat.get("reasoning_effort")
             return chat | {"reasoning_effort": "none"}
         body = responses_format.request_of(chat, self._outputs)
+        self._limit = body.get("max_output_tokens")
         if not self._asks_for_reasoning:
             del body["include"]
         return body
@@ -70,7 +72,7 @@ class Route:
         if not isinstance(answer.get("output"), list):
             raise RequestFailure(Cause.NO_RESPONSES_API, "Its reply has no `output`.")
         self._kept = responses_format.output_to_keep(answer)
-        return responses_format.completion_of(answer)
+        return responses_format.completion_of(answer, self._limit)
 
     def concede(self, failure: RequestFailure) -> bool:
         """Take another way if the failure points to one. If not, `failure` is left as the one to report."""
