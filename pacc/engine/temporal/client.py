@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import attrs
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from temporalio.service import TLSConfig
 
@@ -26,7 +27,16 @@ from pacc.runnable import all_runnables, real_tools
 from pacc_runtime.decisions import already_decided, check_decidable
 from pacc_runtime.drivers.policy import DEFAULT_GRACE
 from pacc_runtime.drivers.reporter import EventQueue, notify
-from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, Codec, Store, StoreError, TooLarge
+from pacc_runtime.drivers.temporal.codec import (
+    MAX_ENCODED,
+    Codec,
+    ExplainingConverter,
+    Store,
+    StoreError,
+    TooLarge,
+    UsersCodec,
+    in_thread,
+)
 from pacc_runtime.drivers.temporal.follower import Follower, Mirror
 from pacc_runtime.drivers.temporal.messages import Needs, Run
 from pacc_runtime.drivers.temporal.remote import RemoteRun, list_runs
@@ -53,7 +63,8 @@ async def connect(engine: Temporal) -> Client:
     address = config["target_host"]
     try:
         async with asyncio.timeout(_SECONDS_TO_CONNECT):
-            return await Client.connect(**config)
+            converter = DataConverter(payload_converter_class=ExplainingConverter)
+            return await Client.connect(**config, data_converter=converter)
     except TimeoutError:
         reason = f"it was silent for {_SECONDS_TO_CONNECT} seconds"
     except (RuntimeError, ValueError) as error:
@@ -90,7 +101,11 @@ def connection_config(engine: Temporal) -> ClientConnectConfig:
 
 
 def codec_of(engine: Temporal) -> Codec:
-    return Codec(None if engine.store is None else Store(os.fspath(engine.store)))
+    """Call it on the loop that will use the client."""
+    if engine.store is None:
+        return Codec()
+    payload_codec = None if engine.client is None else engine.client.data_converter.payload_codec
+    return Codec(Store(os.fspath(engine.store), None if payload_codec is None else UsersCodec(payload_codec)))
 
 
 def _tls(engine: Temporal, inherited: TLSConfig | bool | None) -> TLSConfig:
@@ -144,11 +159,11 @@ class TemporalSession:
         need_asyncio()
         remote, codec = RemoteRun(await connect(self._engine), self.run_id), codec_of(self._engine)
         if self._is_new:
-            run = self._definition(codec)
+            run = await in_thread(self._definition, codec)
             await remote.start(run, task_queue_of(self._engine), self.header.title)
         else:
             run = await remote.definition()
-            self.header = Header.from_dict(self.run_id, codec.unpack(run["header"]))
+            self.header = Header.from_dict(self.run_id, await in_thread(codec.unpack, run["header"]))
         follower = Follower(remote, Mirror(self.header.machine(), codec), will_follow=True)
         following = asyncio.create_task(self._follow(follower, run, observer))
         stopping = asyncio.create_task(self._stopped.wait())
@@ -313,7 +328,7 @@ async def _cancel(engine: Temporal, run_id: str) -> None:
 
 async def _find(engine: Temporal, run_id: str) -> _LoadedRun:
     remote, codec = RemoteRun(await connect(engine), run_id), codec_of(engine)
-    stored = codec.unpack((await remote.definition())["header"])
+    stored = await in_thread(codec.unpack, (await remote.definition())["header"])
     header = Header.from_dict(run_id, stored)
     follower = Follower(remote, Mirror(header.machine(), codec))
     await follower.catch_up()

@@ -22,7 +22,7 @@ from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.toolsources.catalogue import AnyTool, Catalogue, resources_of
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.policy import DEFAULT_GRACE, DEFAULT_MAX_IN_FLIGHT
-from pacc_runtime.drivers.temporal.codec import Codec
+from pacc_runtime.drivers.temporal.codec import Codec, in_thread
 from pacc_runtime.drivers.temporal.follower import Mirror
 from pacc_runtime.drivers.temporal.messages import Needs, Run
 from pacc_runtime.drivers.temporal.remote import RemoteRun
@@ -143,9 +143,7 @@ class Admissions:
             verdict.admitted.add(queue)
 
     async def _judge(self, remote: RemoteRun, run: Run, queue: str | None, is_new: bool) -> None:
-        header = await asyncio.to_thread(
-            lambda: Header.from_dict(run["id"], self._codec.unpack(run["header"]))
-        )
+        header = await in_thread(lambda: Header.from_dict(run["id"], self._codec.unpack(run["header"])))
         among = {name for name in run["needs"]["tools"] if run["routes"].get(name) == queue}
         found = await asyncio.to_thread(
             lambda: differences(remaining_of(header.runnable), self._tools, among)
@@ -154,10 +152,10 @@ class Admissions:
             mirror = Mirror(header.machine(), self._codec)
             while True:
                 page = await remote.read_log(mirror.length)
-                await asyncio.to_thread(mirror.add, page)
+                await in_thread(mirror.add, page)
                 if not page["more"]:
                     break
-            found = differences(await asyncio.to_thread(_remaining_in, header, mirror), self._tools, among)
+            found = differences(await in_thread(_remaining_in, header, mirror), self._tools, among)
         if found:
             raise refusal(
                 f"{_this_worker()} cannot finish the run `{run['id']}`.",

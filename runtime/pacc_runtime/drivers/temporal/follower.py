@@ -15,9 +15,9 @@ import attrs
 from pacc_runtime.drivers.performer import ask_approver
 from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
-from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, outcome_to_json
+from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, in_thread, outcome_to_json
 from pacc_runtime.drivers.temporal.machines import LogReader
-from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd, with_digest
+from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd, split_digest, with_digest
 from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting
@@ -41,6 +41,7 @@ class Mirror:
 
     def __init__(self, machine: Machine, codec: Codec) -> None:
         self.machine = machine
+        self._codec = codec
         self.reader = LogReader(machine, codec, self._on_issue, self._on_outcome)
         self.reader.stays_behind = machine.notes.enabled
         # How many entries of the log it has been given.
@@ -65,9 +66,25 @@ class Mirror:
         if self._reporter is not None:
             await self._reporter.caught_up()
 
-    def add(self, page: Page) -> None:
+    async def fetch(self, page: Page) -> Page:
+        """With stored values in place if they need a payload codec, which `feed` cannot wait for on the loop."""
+        if self._codec.store is None or self._codec.store.users_codec is None:
+            return page
+        entries = await in_thread(lambda: list(map(self._fetched, self._new_entries(page))))
+        return {**page, "first": self.length, "segments": [], "entries": entries}
+
+    def _fetched(self, entry: LogEntry) -> LogEntry:
+        if entry.is_decision:
+            return entry
+        digest, encoded = split_digest(entry.outcome)
+        return entry._replace(outcome=with_digest(digest, self._codec.fetch(encoded)))
+
+    def _new_entries(self, page: Page) -> list[LogEntry]:
         entries = [*self.reader.unseal(page["segments"]), *map(LogEntry._make, page["entries"])]
-        new = entries[self.length - page["first"] :]
+        return entries[self.length - page["first"] :]
+
+    def add(self, page: Page) -> None:
+        new = self._new_entries(page)
         self.reader.add(new)
         if not page["more"]:
             self.reader.proven_advances = max(self.reader.proven_advances, page.get("advances", 0))
@@ -240,7 +257,7 @@ class Follower:
         if ending["status"] == "rejected" and ending["fault"]:
             raise UsageError(f"{ending['fault'][1]} Nothing has run.")
         if (page := ending["log"]) is not None:
-            self.mirror.add(page)
+            self.mirror.add(await self.mirror.fetch(page))
         if page is None or page["more"]:
             try:
                 async with asyncio.timeout(_SECONDS_FOR_A_BROKEN_LOG if ending["fault"] else None):
@@ -254,7 +271,7 @@ class Follower:
     async def _read(self) -> None:
         while True:
             page = await self.remote.read_log(self.mirror.length)
-            self.mirror.add(page)
+            self.mirror.add(await self.mirror.fetch(page))
             self.trouble = page["trouble"]
             if page["trouble"]:
                 self._warn(page["trouble"])

@@ -26,6 +26,7 @@ from pacc_runtime.drivers.temporal.codec import (
     Codec,
     StoreError,
     TooLarge,
+    in_thread,
     is_stored,
     outcome_to_json,
     plain,
@@ -39,6 +40,7 @@ from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.values import Json
 
+# The SDK sends on the first, and then one for each 0.8 of the timeout. A cancellation arrives in the answer to one.
 _SECONDS_BETWEEN_HEARTBEATS = 1.0
 _STORE_BACK_OFFS = (0.5, 2.0, 8.0)
 
@@ -117,7 +119,7 @@ class _Calls:
         if not is_stored(encoded):
             return self._codec.unpack(encoded)
         try:
-            return await asyncio.to_thread(self._codec.unpack, encoded)
+            return await in_thread(self._codec.unpack, encoded)
         except StoreError as error:
             raise _unfit(error) from None
 
@@ -128,7 +130,7 @@ class _Calls:
         back_offs = iter(_STORE_BACK_OFFS)
         while True:
             try:
-                return await asyncio.to_thread(self._codec.compress, data)
+                return await in_thread(self._codec.compress, data)
             except TooLarge as error:
                 return without_value("raised", f"Its result {error}")
             except StoreError as error:
@@ -168,7 +170,6 @@ async def serve(
         activities=_activities(calls, MachineCache(host.machine, codec)),
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=max_in_flight,
-        max_heartbeat_throttle_interval=timedelta(seconds=_SECONDS_BETWEEN_HEARTBEATS),
         sticky_queue_schedule_to_start_timeout=_STICKY_TIMEOUT,
         graceful_shutdown_timeout=timedelta(seconds=grace),
     )
@@ -201,11 +202,11 @@ def _activities(calls: _Calls, machines: MachineCache) -> list[Callable[[Json], 
 
     @activity.defn(name=messages.TURN)
     async def turn(request: Json) -> Json:
-        return await _in_thread(machines.take_turn, request)
+        return await _as_activity(machines.take_turn, request)
 
     @activity.defn(name=messages.SEAL)
     async def seal(entries: Json) -> Json:
-        return await _in_thread(machines.seal, entries)
+        return await _as_activity(machines.seal, entries)
 
     @activity.defn(name=messages.CALL)
     async def call(request: Json) -> Json:
@@ -214,9 +215,9 @@ def _activities(calls: _Calls, machines: MachineCache) -> list[Callable[[Json], 
     return [check, await_fit, turn, seal, call]
 
 
-async def _in_thread(function: Callable[[Any], Json], argument: Json) -> Json:
+async def _as_activity(function: Callable[[Any], Json], argument: Json) -> Json:
     """The event loop has heartbeats to send meanwhile."""
     try:
-        return await asyncio.to_thread(function, argument)
+        return await in_thread(function, argument)
     except PaccError as error:
         raise ApplicationError(str(error), type=type(error).__name__) from None

@@ -512,4 +512,7 @@ def _is_unfit(error: ActivityError) -> bool:
 
 def _reason_of(error: ActivityError | ApplicationError) -> str:
     cause = error.cause if isinstance(error, ActivityError) else error
+    # The SDK says only that it failed to decode the arguments, and `ExplainingConverter` says why.
+    if cause and isinstance(cause.__cause__, ApplicationError) and cause.__cause__.type == "UsageError":
+        cause = cause.__cause__
     return cause.message if isinstance(cause, ApplicationError) else str(cause)
