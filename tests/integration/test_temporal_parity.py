@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 import pacc
 from integration.temporal_cluster.fixtures import TOOLS, engine_of, essence, module_cluster, noted
+from pacc.events import TextDelta, with_text
 from pacc.testing import ScriptedModel, plans, sample_reply, sample_tools
 from support.examples import EXAMPLES
 from support.model_server import ModelServer, says
@@ -66,7 +67,14 @@ def test_random_plans(samples, plan):
     there = pacc.run(program, model=ScriptedModel(sample_reply), engine=samples)
 
     assert essence(there) == essence(here)
-    assert there.usage == here.usage
+    assert there.usage.to_dict() == here.usage.to_dict()
+
+
+def test_an_observer_gets_a_replys_text_in_one_piece(samples):
+    seen, model = [], ScriptedModel(sample_reply)
+    result = pacc.run('step a = generate "Hi."', model=model, engine=samples, on_event=with_text(seen.append))
+    texts = [event.text for event in seen if isinstance(event, TextDelta)]
+    assert (len(texts), texts[-1]) == (result.usage.model_calls, result.output)
 
 
 def answer(request):

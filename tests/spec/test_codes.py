@@ -25,6 +25,8 @@ def code_expressions(node):
             return arguments[TAKERS[name] :][:1]
         case ast.keyword("code", value) | ast.Assign([ast.Name("code")], value):
             return [value]
+        case ast.Dict([ast.Constant("code"), *_], [value, *_]):
+            return [value]
         case ast.arguments():
             pairs = zip(reversed(node.args), reversed(node.defaults), strict=False)
             return [default for parameter, default in pairs if parameter.arg == "code"]
