@@ -6,14 +6,18 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$python && exit; done; echo python3)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 PORT ?= 8080
+QUICK_TESTS ?= -n auto --ignore=tests/integration
+# An editable install points at one checkout, and several may share a .cache.
+FLOORS := .cache/floors/$(firstword $(shell pwd -P | cksum))
 
-.PHONY: help demo test test-integration lint bench local-model
+.PHONY: help demo test test-floors test-integration lint bench local-model
 # Two installs into one environment would collide.
 .NOTPARALLEL:
 
 help:
 	@echo "make demo              Run an example plan. It needs no key and no server."
 	@echo "make test              Run the tests."
+	@echo "make test-floors       Run them on the oldest dependencies that pyproject.toml allows."
 	@echo "make test-integration  Install real servers and a small model, and test against them."
 	@echo "make lint              Check style, types and imports."
 	@echo "make bench             Measure pacc beside its peers. For some rows: make bench ROWS=\"memory skew\""
@@ -23,7 +27,10 @@ demo: .venv/runtime-installed
 	$(BIN)/pacc run examples/demo/todo_report.plan
 
 test: .venv/dev-installed
-	$(BIN)/pytest -n auto --ignore=tests/integration
+	$(BIN)/pytest $(QUICK_TESTS)
+
+test-floors: $(FLOORS)/installed
+	$(FLOORS)/env/bin/pytest $(QUICK_TESTS)
 
 test-integration: .venv/dev-installed
 	@for script in tests/integration/setup/*.sh; do PYTHON=$(BIN)/python bash "$$script" || exit; done
@@ -57,3 +64,11 @@ $(BIN)/pip:
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/runtime-installed
+
+# pip cannot choose the oldest versions. The environment is made anew, since uv keeps a newer version that it finds.
+$(FLOORS)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --upgrade --target $(FLOORS)/uv 'uv==0.13.*'
+	$(BIN)/python -m venv --clear --without-pip $(FLOORS)/env
+	$(FLOORS)/uv/bin/uv pip install --quiet --system-certs --compile-bytecode --python $(FLOORS)/env \
+		--resolution lowest-direct --editable '.[dev-tests]'
+	@touch $@

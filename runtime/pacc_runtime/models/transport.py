@@ -5,9 +5,11 @@ request once no call is using it, and at the latest when its loop ends.
 """
 
 import json
+import logging
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
@@ -139,7 +141,8 @@ _POOL = RunVar[_Pool | None]("pacc_model_connections")
 def _http_client() -> "httpx2.AsyncClient":
     import openai
 
-    return openai.DefaultAsyncHttpxClient(event_hooks={"response": [_stay_on_the_server]})
+    # In openai 2, the default client is not that of httpx2.
+    return openai.DefaultAsyncHttpx2Client(event_hooks={"response": [_stay_on_the_server]})
 
 
 class _Redirected(BaseException):
@@ -174,6 +177,13 @@ def _sdk_client(endpoint: Endpoint, http: "httpx2.AsyncClient") -> "openai.Async
     )
 
 
+# Older SDKs log a request's headers and body, which may hold secrets. Other users of the SDK keep that log.
+_IS_SENDING = ContextVar("pacc_is_sending", default=False)
+logging.getLogger("openai._base_client").addFilter(
+    lambda record: not (_IS_SENDING.get() and str(record.msg).startswith("Request options"))
+)
+
+
 async def _send(
     client: "openai.AsyncOpenAI",
     endpoint: Endpoint,
@@ -187,12 +197,15 @@ async def _send(
     headers = {
         name: openai.Omit() if value is None else value for name, value in endpoint.request_headers().items()
     }
+    sending = _IS_SENDING.set(True)
     try:
         # The SDK's typed replies are not validated, so they would add only import time and CPU.
         response = await client.post(
             path, cast_to=httpx2.Response, body=body, options={"headers": headers}, stream=stream is not None
         )
         if stream is not None:
+            # openai 2 wraps a streamed response.
+            response = getattr(response, "response", response)
             try:
                 if "text/event-stream" in response.headers.get("content-type", "").lower():
                     assembly = ChatAssembly() if path == CHAT_PATH else ResponsesAssembly()
@@ -216,6 +229,8 @@ async def _send(
         raise Dropped(_root_cause(error)) from None
     except ValueError as error:
         raise ModelError(f"The request cannot be sent to a model: {endpoint.quote(str(error))}.") from None
+    finally:
+        _IS_SENDING.reset(sending)
     text = response.content.decode(json.detect_encoding(response.content), "replace")
     return RawResponse(response.status_code, response.headers, text)
 

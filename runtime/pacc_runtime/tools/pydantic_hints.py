@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, get_origin
 
 import pydantic
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 from pydantic_core import SchemaError
 
 from pacc_runtime.schemas.structure import map_subschemas, without
@@ -16,12 +17,22 @@ from pacc_runtime.values import Schema, dump
 _NOISE = {"title", "$defs", "discriminator"}
 
 
+class _SchemaGenerator(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        """pydantic 2.12 adds a pattern with a lookahead, which pacc's validator refuses."""
+        generated = super().decimal_schema(schema)
+        for choice in generated.get("anyOf", [generated]):
+            choice.pop("pattern", None)
+        return generated
+
+
 def read(hint: Any, scope: HintScope) -> Shape:
     name = getattr(hint, "__name__", str(hint))
     try:
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(hint)
         adapter.rebuild(_types_namespace=dict(scope.namespace))
-        schema = adapter.json_schema(mode="serialization" if scope.output else "validation")
+        mode: JsonSchemaMode = "serialization" if scope.output else "validation"
+        schema = adapter.json_schema(mode=mode, schema_generator=_SchemaGenerator)
     except pydantic.PydanticUndefinedAnnotation as error:
         raise UndefinedName(error.name) from None
     except (pydantic.PydanticUserError, TypeError):
