@@ -95,10 +95,67 @@ class Conditional(_Located):
 
 @attrs.frozen
 class Arrow(_Located):
-    """Parameters are parsed as expressions: a Name, or an array or object of them, which destructures."""
+    """An arrow function or a `function`. Without `this` and `arguments`, the two mean the same.
+
+    A parameter is a pattern: a Name, or an array or object of patterns, with Default, Hole and Spread.
+    """
 
     parameters: tuple["Node", ...]
-    body: "Node"
+    body: "Node | Block"
+
+
+@attrs.frozen
+class Default(_Located):
+    """`target = value`, in a pattern only."""
+
+    target: "Node"
+    value: "Node"
+
+
+@attrs.frozen
+class Hole(_Located):
+    """The item that `[, second]` skips, in a pattern only."""
+
+
+@attrs.frozen
+class TemplateLiteral(_Located):
+    """`` `a${b}c` ``. There is a text before, between and after the values."""
+
+    texts: tuple[str, ...]
+    values: tuple["Node", ...]
+
+
+@attrs.frozen
+class New(_Located):
+    """`new Set(...)`. The kind is Set, Map, Date or RegExp."""
+
+    kind: str
+    arguments: tuple["Node", ...]
+
+
+@attrs.frozen
+class Assignment(_Located):
+    """`target = value`, or `+=`, `||=` and their kin. The target is a Name, Member or Index, or a pattern."""
+
+    operator: str
+    target: "Node"
+    value: "Node"
+
+
+@attrs.frozen
+class Update(_Located):
+    """`target++` or `--target`. The target is a Name, Member or Index."""
+
+    operator: str
+    target: "Node"
+    prefix: bool = False
+
+
+@attrs.frozen
+class Comma(_Located):
+    """`(a, b)`, whose value is the last."""
+
+    items: tuple["Node", ...]
 
 
 @attrs.frozen
@@ -126,6 +183,54 @@ class ObjectLiteral(_Located):
     entries: tuple[Property | Spread, ...]
 
 
+@attrs.frozen
+class Block(_Located):
+    """`{ ... }`, the scope of the names that its own statements declare."""
+
+    statements: tuple["Statement", ...]
+
+
+@attrs.frozen
+class Declaration(_Located):
+    """The keyword is `const`, `let` or `function`. Only `let` may have no value.
+
+    `function f() {}` has a Name and an Arrow, and can be called from above, in its own block.
+    """
+
+    keyword: str
+    pattern: "Node"
+    value: "Node | None"
+
+
+@attrs.frozen
+class If(_Located):
+    test: "Node"
+    then: Block
+    otherwise: Block | None = None
+
+
+@attrs.frozen
+class ForOf(_Located):
+    """`for (const pattern of items) body`. The keyword is `const` or `let`."""
+
+    keyword: str
+    pattern: "Node"
+    items: "Node"
+    body: Block
+
+
+@attrs.frozen
+class Return(_Located):
+    value: "Node | None"
+
+
+@attrs.frozen
+class Jump(_Located):
+    """`break` or `continue`."""
+
+    keyword: str
+
+
 Node: TypeAlias = (
     Scalar
     | Regex
@@ -141,4 +246,13 @@ Node: TypeAlias = (
     | Spread
     | ArrayLiteral
     | ObjectLiteral
+    | Default
+    | Hole
+    | TemplateLiteral
+    | New
+    | Assignment
+    | Update
+    | Comma
 )
+
+Statement: TypeAlias = Block | Declaration | If | ForOf | Return | Jump | Node

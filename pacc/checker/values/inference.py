@@ -94,7 +94,9 @@ class Inference:
             case tree.Spread(operand):
                 self._type(operand)
                 return UNKNOWN
-            case tree.Regex() | tree.Arrow():
+            case tree.Regex() | tree.Arrow() | tree.Default() | tree.Hole() | tree.TemplateLiteral():
+                return UNKNOWN
+            case tree.New() | tree.Assignment() | tree.Update() | tree.Comma():
                 return UNKNOWN
             case _:
                 assert_never(node)
@@ -230,7 +232,7 @@ class Inference:
         self._parameters = dict(outer)
         for index, parameter in enumerate(node.parameters):
             self._bind(parameter, types[index] if index < len(types) else UNKNOWN)
-        result = self._type(node.body)
+        result = UNKNOWN if isinstance(node.body, tree.Block) else self._type(node.body)
         self._parameters = outer
         return result
 
