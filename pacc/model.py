@@ -155,6 +155,7 @@ class Step(_Part):
     concurrency: int | None = attrs.field(default=None, kw_only=True)
     repeat: int | None = attrs.field(default=None, kw_only=True)
     until: Value = attrs.field(default=None, converter=_condition, kw_only=True)
+    collect: Value = attrs.field(default=None, kw_only=True)
     steps: tuple["Step", ...] | None = attrs.field(default=None, converter=_optional_tuple, kw_only=True)
     tools: tuple[str, ...] | None = attrs.field(default=None, converter=_optional_tuple, kw_only=True)
 
@@ -196,7 +197,7 @@ class Step(_Part):
         if self.value is not ABSENT:
             members["value"] = to_json(self.value)
         members |= _members(self, "operations", "require", "message", "if_", "then", "else_", "for_", "in_")
-        return members | _members(self, "max", "concurrency", "repeat", "until", "steps", "tools")
+        return members | _members(self, "max", "concurrency", "repeat", "until", "collect", "steps", "tools")
 
 
 @attrs.frozen
@@ -232,6 +233,13 @@ class Plan(_Part):
     description: str | None = attrs.field(default=None, kw_only=True)
     inputs: Mapping[str, Schema] = attrs.field(factory=dict, kw_only=True)
     output: Value = attrs.field(default=ABSENT, kw_only=True)
+    # In place of `output`: an agent's planner is shown this value, and writes the next plan.
+    continue_: Value = attrs.field(default=None, kw_only=True)
+
+    @property
+    def ending(self) -> tuple[str, Value]:
+        """The key that gives its result, and the value there, which may be ABSENT."""
+        return ("output", self.output) if self.continue_ is None else ("continue", self.continue_)
 
     def to_dict(self) -> dict[str, Json]:
         members = _members(self, "name", "description")
@@ -242,7 +250,7 @@ class Plan(_Part):
         members |= {key: items for key, items in lists.items() if items}
         if self.output is not ABSENT:
             members["output"] = to_json(self.output)
-        return members
+        return members | _members(self, "continue_")
 
 
 def step_id(step: Step, index: int, parent_id: str | None) -> str:

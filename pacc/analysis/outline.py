@@ -186,6 +186,8 @@ class _PartReader:
             case "repeat":
                 assert isinstance(core, nodes.Repeat)
                 summary = f"at most {counted(core.rounds, 'round')}, until {spelled(core.until)}"
+                if core.collect is not None:
+                    summary += f", collecting {spelled(core.collect)}"
                 return _Shape(summary, 1, [("", core.body, step.steps)])
             case "do":
                 return _Shape("do", 1, [("", blocks_of(core)[0], step.steps)])

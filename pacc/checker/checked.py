@@ -71,6 +71,7 @@ class Rounds(NamedTuple):
     until: Operand
     body: "CheckedBlock"
     reads_previous: bool
+    collect: Operand | None
 
 
 class Group(NamedTuple):
@@ -133,6 +134,8 @@ class CheckedPlan(NamedTuple):
     output: Operand | None
     output_at: Place
     output_type: Schema
+    # The keyword before the output: `output` or `continue`.
+    output_key: str
 
 
 @attrs.define(eq=False)

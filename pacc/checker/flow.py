@@ -166,6 +166,9 @@ class Flow:
                 self._names[previous_source(step.form_id)] = "`previous`"
                 self._link((inner.node_id for inner in form.body.steps), previous_source(step.form_id))
                 self._link(_sources(form.until), inside)
+                if form.collect is not None:
+                    self._add_block(form.body, inside)
+                    return _sources(form.collect)
             case checked.Group():
                 pass
             case _:

@@ -153,7 +153,7 @@ class Names:
                 assert_never(form)
         declared.blocks.append(self.declare_block(step.steps or (), scope, declared, f"{node_id}/"))
         if form == "repeat":
-            self.note_uses(step.until, scope, declared)
+            self.note_uses([step.until, step.collect], scope, declared)
             self._warn_of_hidden_previous(declared)
 
     def _warn_of_hidden_previous(self, loop: DeclaredStep) -> None:
@@ -169,7 +169,7 @@ class Names:
             return
         while user is not None and user.block is not target.block:
             user = user.block.owner
-        # There is no such step for `until`, which reads its own round once that has ended.
+        # There is no such step for `until` and `collect`, which read their own round once that has ended.
         if user is not None:
             user.needs.setdefault(target.position, at)
 

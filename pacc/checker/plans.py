@@ -43,13 +43,14 @@ def check_plan(
         names.note_uses(action.args, scope)
     for validation in plan.validation:
         names.note_uses([validation.args, validation.success_condition], scope)
-    has_output = plan.output is not ABSENT
+    output_key, result = plan.ending
+    has_output = result is not ABSENT
     if has_output:
-        names.note_uses(plan.output, scope)
+        names.note_uses(result, scope)
 
     block = StepChecker(tools, names, report).check_block(declared, last_is_used=not has_output)
     report.step = None
-    output = bind_value(plan.output, plan.at.child("output"), scope, report) if has_output else None
+    output = bind_value(result, plan.at.child(output_key), scope, report) if has_output else None
     failing = Scope(scope, {"failure": Binding("failure", FAILURE_SOURCE, failure_type())})
     _warn_of_hidden_failure(plan, scope, report)
     return CheckedPlan(
@@ -61,7 +62,8 @@ def check_plan(
         on_success=_check_epilogues("on_success", plan.on_success, tools, scope, report),
         on_failure=_check_epilogues("on_failure", plan.on_failure, tools, failing, report),
         output=output.operand if output else None,
-        output_at=plan.at.child("output"),
+        output_at=plan.at.child(output_key),
+        output_key=output_key,
         output_type=output.type if output else declared.steps[-1].binding.type if declared.steps else {},
     )
 

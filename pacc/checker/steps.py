@@ -135,11 +135,15 @@ class StepChecker:
 
     def _repeat(self, declared: DeclaredStep) -> _Checked:
         step, (block,) = declared.step, declared.blocks
-        body = self.check_block(block)
+        body = self.check_block(block, last_is_used=step.collect is None)
         self._report.step = declared.id
         until = self._condition(step.until, "until", declared, block)
-        form = checked.Rounds(step.repeat or 1, until, body, declared.variable in self._names.used)
-        return form, body.effect, _type_of(block)
+        collect, value_type = None, _type_of(block)
+        if step.collect is not None:
+            bound = bind_value(step.collect, step.at.child("collect"), block.scope, self._report)
+            collect, value_type = bound.operand, list_of(bound.type)
+        form = checked.Rounds(step.repeat or 1, until, body, declared.variable in self._names.used, collect)
+        return form, body.effect, value_type
 
     def _task(self, declared: DeclaredStep, earlier: tuple[int, ...]) -> _Checked:
         step = declared.step

@@ -67,7 +67,7 @@ def lower_plan(
     if plan.validations or plan.output is not None:
         main.append(Join(id=_ALL_STEPS, after=ends))
     if plan.output is not None:
-        main.append(Inline(id=_OUTPUT, after=(_ALL_STEPS,), label="output", operands=(plan.output,)))
+        main.append(Inline(id=_OUTPUT, after=(_ALL_STEPS,), label=plan.output_key, operands=(plan.output,)))
         lowering.locate(_OUTPUT, plan.output_at)
     origins = lowering.origins
     main += (_validation(validation, origins) for validation in plan.validations)
@@ -150,12 +150,18 @@ class _StepLowering:
                 return "for", ForEach(
                     id=node_id, items=items, limit=limit, concurrency=concurrency, body=self._block(body)
                 )
-            case checked.Rounds(rounds, until, body, reads_previous):
+            case checked.Rounds(rounds, until, body, reads_previous, collect):
                 values: dict[str, Operand] = {step.id: Read(step.node_id) for step in body.steps}
                 block, carry = self._block(body), ObjectOf(values) if reads_previous else NULL
                 exhausted = f"{quoted(until)} was still false after round {rounds}, the last."
                 return "repeat", Repeat(
-                    id=node_id, rounds=rounds, body=block, until=until, carry=carry, exhausted=exhausted
+                    id=node_id,
+                    rounds=rounds,
+                    body=block,
+                    until=until,
+                    carry=carry,
+                    exhausted=exhausted,
+                    collect=collect,
                 )
             case checked.Group(body):
                 return "do", Fork(id=node_id, body=self._block(body))

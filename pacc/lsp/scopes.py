@@ -125,7 +125,7 @@ class Scopes:
                 steps = self._block(node.children[2])
                 last_round = union(record({step.name: step.type for step in steps}), {"type": "null"})
                 yield Symbol("previous", "built-in", last_round, None, "The last round's steps, or `null`.")
-                yield from steps if inner == "until" else ()
+                yield from steps if inner in ("until", "collect") else ()
             case "operations" | "value" | "require" | "if" | "do" | "task":
                 pass
             case _:

@@ -42,7 +42,7 @@ _PLAN_TEXT_END = re.compile(
     re.DOTALL,
 )
 _LIKE_STATEMENT = re.compile(
-    r"=|(?<![^\r\n])[ \t]*+(?:\#[ \t][^\r\n]*+\Z|(?:plan|input|require|validate|on_\w++|output|if|for|try)\b)"
+    r"=|(?<![^\r\n])[ \t]*+(?:\#[ \t][^\r\n]*+\Z|(?:plan|input|require|validate|on_\w++|output|continue|if|for|try)\b)"
 )
 _PLAN_KEY = re.compile(rf"""\b(?:steps|plan|operations|tools)["'{CURLY_QUOTES}]?\s*+[:\[]""")
 _SURE_STEP_KEYS = frozenset({"operations", "depends_on", "dependencies"})

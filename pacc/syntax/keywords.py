@@ -12,13 +12,14 @@ TERMINALS = {
     **{word: word.upper() for word in ("step", "input", "output", "plan", "validate", "expect", "after")},
     **{word: word.upper() for word in ("if", "else", "for", "in", "repeat", "until", "do", "try")},
     **{word: word.upper() for word in ("require", "task", "using", "generate", "as")},
+    **{word: word.upper() for word in ("collect", "continue")},
     **dict.fromkeys(("on_success", "on_failure"), "ACTION"),
     **dict.fromkeys(("parallel", "sequence"), "OPERATIONS"),
     **dict.fromkeys(("max", "concurrency"), "BOUND"),
     **dict.fromkeys(("context", "model", "temperature", "max_tokens", "output_schema"), "OPTION"),
 }
 # Those that begin a statement which is not a step.
-TOP_LEVEL = ("plan", "input", "validate", "on_success", "on_failure", "output")
+TOP_LEVEL = ("plan", "input", "validate", "on_success", "on_failure", "output", "continue")
 # Those that begin the body of a step, each with an example for messages.
 BODY_EXAMPLES = {
     "try": "try tool(a: 1)",
@@ -40,5 +41,5 @@ RESERVED = ("try", "require", "if", "for", "generate")
 LISTS = tuple(word for word, terminal in TERMINALS.items() if terminal == "OPERATIONS")
 
 # The rules of `plan.lark` that are statements, and those that are forms. Any other body is a call or a value.
-STATEMENT_RULES = frozenset({"header", "input", "validation", "action", "output", "step"})
+STATEMENT_RULES = frozenset({"header", "input", "validation", "action", "output", "continue", "step"})
 FORM_RULES: dict[str, Form] = {form: form for form in get_args(Form) if form != "value"}

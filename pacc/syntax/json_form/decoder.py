@@ -61,6 +61,13 @@ def decode_json_plan(wire: Json, at: Place, report: Report) -> Plan:
     members.check_keys("A plan", keys.PLAN, keys.PLAN_LABELS + summary)
     if members.wire.get("steps") in (None, []):
         members.error("A plan needs `steps`, a list of at least one step.", members.at.child("steps"))
+    continues = members.has("continue")
+    if continues and members.has("output"):
+        members.error(
+            "A plan ends with `output` or with `continue`, not with both. Keep `output` if this is the result, "
+            "or `continue` to see the value and then write the next plan.",
+            members.at.key("continue"),
+        )
     return Plan(
         _StepDecoder().block(members, "steps", None),
         filter(None, map(_validation, members.objects("validation"))),
@@ -69,7 +76,8 @@ def decode_json_plan(wire: Json, at: Place, report: Report) -> Plan:
         name=members.text("name"),
         description=members.text("description"),
         inputs=_inputs(members),
-        output=members.value("output") if "output" in members.wire else ABSENT,
+        output=members.value("output") if "output" in members.wire and not continues else ABSENT,
+        continue_=members.value("continue"),
         at=members.at,
     )
 
@@ -187,6 +195,7 @@ class _StepDecoder:
                     # A bad bound has been reported, and the block can be checked under any other.
                     "repeat": members.count("repeat", MAX_ROUNDS) or 1,
                     "until": members.condition("until"),
+                    "collect": members.value("collect"),
                     # Beside `for` the block has been decoded, and doing so twice a level is exponential.
                     "steps": None if members.has("for") else self.block(members, "steps", own_id),
                 }

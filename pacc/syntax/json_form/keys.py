@@ -14,6 +14,7 @@ PLAN = (
     "on_success",
     "on_failure",
     "output",
+    "continue",
 )
 OPERATION = ("tool", "args", "generate")
 GENERATE = ("instructions", "context", "schema", "output_schema", "model", "temperature", "max_tokens")
@@ -38,7 +39,7 @@ FORMS = {
     "require": _FormKeys("require", optional=("message",)),
     "if": _FormKeys("if", ("then",), ("else",)),
     "for": _FormKeys("for", ("in", "steps"), ("max", "concurrency")),
-    "repeat": _FormKeys("repeat", ("until", "steps")),
+    "repeat": _FormKeys("repeat", ("until", "steps"), ("collect",)),
     "steps": _FormKeys("do"),
     "tools": _FormKeys("task", ("description",)),
 }

@@ -171,6 +171,7 @@ def _unfinished(parse: Parse) -> ExpressionError | None:
             return ExpressionError(f"Something is missing after `{shorten(last, 40)}`.", last.start)
     elif (
         word not in _INTERRUPTERS
+        or (word == "continue" and parse.accepts("STEP"))
         or not starts_line(parse)
         or _NO_ARGUMENT_NAME.match(parse.text, parse.stuck_at + len(word))
         or not parse.tokens
@@ -204,6 +205,14 @@ def _foreign_habit(parse: Parse) -> ExpressionError | None:
         return ExpressionError(f"Statements need nothing between them. Remove the `{word}`.", offset)
     if word in ("elif", "elseif") and parse.accepts("ELSE"):
         return ExpressionError(f"Write `else if` for `{word}`.", offset)
+    if word == "continue" and between_steps and parse.open_brackets:
+        message = "`continue` ends a whole plan, and cannot stand inside a block. To skip steps, put them in an `if`."
+        return ExpressionError(message, offset)
+    if word == "collect" and between_steps:
+        message = (
+            "`collect` follows the condition of a `repeat`: `repeat 9 { ... } until done collect value`."
+        )
+        return ExpressionError(f"{message} A `for` gives its list without it.", offset)
     if not parse.tokens:
         return None
     last = parse.tokens[-1]
@@ -224,8 +233,8 @@ def _foreign_habit(parse: Parse) -> ExpressionError | None:
         return ExpressionError(
             f"An input's type follows a `:`, as in `input {shorten(last, 40)}: string`.", offset
         )
-    if last.kind == "OUTPUT" and word in ("=", ":"):
-        return ExpressionError(f"`output` takes its value directly. Remove the `{word}`.", offset)
+    if last.kind in ("OUTPUT", "CONTINUE", "COLLECT") and word in ("=", ":"):
+        return ExpressionError(f"`{last}` takes its value directly. Remove the `{word}`.", offset)
     if last.kind == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
         return _needs_backquotes(last + rest[0], last.start)
     if word[0].isdigit() and last.kind in ("STEP", "INPUT", "AFTER", "PLAN"):

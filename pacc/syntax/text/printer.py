@@ -92,8 +92,9 @@ class _Printer:
         endings += [f"on_success {self._call(action)}" for action in plan.on_success]
         endings += [f"on_failure {self._call(action)}" for action in plan.on_failure]
         yield "\n".join(endings)
-        if plan.output is not ABSENT:
-            yield f"output {self._values.value(plan.output)}"
+        keyword, result = plan.ending
+        if result is not ABSENT:
+            yield f"{keyword} {self._values.value(result)}"
 
     def _validation(self, validation: Validation) -> str:
         condition = validation.success_condition
@@ -135,9 +136,8 @@ class _Printer:
                 head = f"for {spell_name(step.for_ or '')} in {value(step.in_)}"
                 return _words(head, *bounds, self._block(step.steps))
             case "repeat":
-                return _words(
-                    f"repeat {step.repeat}", self._block(step.steps), self._clause("until", step.until)
-                )
+                clauses = self._clause("until", step.until), self._clause("collect", step.collect)
+                return _words(f"repeat {step.repeat}", self._block(step.steps), *clauses)
             case "do":
                 return f"do {self._block(step.steps)}"
             case "task":

@@ -30,7 +30,10 @@ from pacc_runtime.values import Json, shorten
 _MAX_BLOCK_DEPTH = MAX_DEPTH // 2
 # Up to this length, parsing a text twice costs about as much as loading the recovery from mistakes.
 _SHORT = 2_000
-_KEY_ORDER = ("name", "description", "inputs", "steps", "validation", "on_success", "on_failure", "output")
+_KEY_ORDER = (
+    *("name", "description", "inputs", "steps"),
+    *("validation", "on_success", "on_failure", "output", "continue"),
+)
 
 _CALL_OF_ODD_NAME = re.compile(r"""([\w$]++(?:[-./][\w$]++)++)\s*+\(\s*+(?:[\w$]++|"[^"]*+")\s*+:""")
 
@@ -106,12 +109,19 @@ class _PlanReader:
                 self._input(parts[0], parts[1:])
             case "output":
                 self._plan.put_once("output", self._values.value(parts[0]), keyword.start, self._report)
+            case "continue":
+                self._plan.put_once("continue", self._given(parts[0]), keyword.start, self._report)
             case _:
                 call = self._operations.call(parts[0])
                 for expect in parts[1:]:
                     call.put("success_condition", self._values.condition(expect.children[1]), expect.start)
                 key = "validation" if keyword == "validate" else str(keyword)
                 self._lists.setdefault(key, []).append(call.located())
+
+    def _given(self, syntax: Syntax) -> Located:
+        """The value of a key that the JSON form takes for absent when it is null."""
+        value, place = self._values.value(syntax)
+        return {"$literal": None} if value is None else value, place
 
     def _header(self, keyword: Syntax, parts: list[Syntax]) -> None:
         if "name" in self._plan.wire or "description" in self._plan.wire:
@@ -185,8 +195,10 @@ class _PlanReader:
                 step.put("steps", self._block(parts[-1], step_id))
             case "repeat":
                 step.put("repeat", self._values.constant(parts[0]), offset)
-                for until in parts[2:]:
+                for until in parts[2:3]:
                     step.put("until", self._values.condition(until.children[1]), until.start)
+                for collect in parts[3:]:
+                    step.put("collect", self._given(collect.children[1]), collect.start)
                 step.put("steps", self._block(parts[1], step_id))
             case "do":
                 step.put("steps", self._block(parts[0], step_id))

@@ -84,5 +84,6 @@ def _details(node: Node) -> str:
         case nodes.ForEach():
             return f"over {operand_text(node.items)} max {node.limit} concurrency {node.concurrency}"
         case nodes.Repeat():
-            return f"{node.rounds} rounds until {operand_text(node.until)}"
+            collect = "" if node.collect is None else f" collect {operand_text(node.collect)}"
+            return f"{node.rounds} rounds until {operand_text(node.until)}{collect}"
     assert_never(node)

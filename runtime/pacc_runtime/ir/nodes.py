@@ -180,6 +180,8 @@ class Repeat(_Node):
     carry: Operand = NULL
     # Why running out of rounds is a failure. Without it, the last round's value stands.
     exhausted: str | None = None
+    # With it, the value is the list of this from each round, and not the last round's.
+    collect: Operand | None = None
 
 
 Node: TypeAlias = (

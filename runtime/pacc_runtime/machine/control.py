@@ -115,6 +115,8 @@ class RepeatLoop:
     def __init__(self, activation: Activation, node: Repeat) -> None:
         self._activation = activation
         self._node = node
+        self._collected: list[Json] = []
+        self._size = 0
         self._start_round(0, None)
 
     def _start_round(self, index: int, previous: Json) -> None:
@@ -135,14 +137,28 @@ class RepeatLoop:
             return
         try:
             done = evaluate_boolean(node.until, frame)
+            if node.collect is not None:
+                self._collect(evaluate(node.collect, frame), frame)
             if not done and frame.index + 1 < node.rounds:
                 self._start_round(frame.index + 1, evaluate(node.carry, frame))
             elif done or node.exhausted is None:
-                activation.complete(evaluate(node.body.result, frame))
+                activation.complete(self._value(frame))
             else:
                 activation.fail(Failed("out-of-rounds", node.exhausted))
         except EvaluationError as error:
             activation.fail_with(error)
+
+    def _collect(self, value: Json, frame: Frame) -> None:
+        """Each value is measured once, so the cost is linear, and no round runs after the list has grown too large."""
+        self._size += frame.sizes.as_item(value)
+        if self._size > MAX_VALUE_SIZE:
+            raise too_large()
+        self._collected.append(value)
+
+    def _value(self, last: Frame) -> Json:
+        if self._node.collect is None:
+            return evaluate(self._node.body.result, last)
+        return self._activation.frame.sizes.bounded(self._collected)
 
 
 def _run_once(activation: Activation, block: Block) -> None:
