@@ -20,7 +20,7 @@ import attrs
 import pacc
 from pacc.toolsources.loader import load_tools
 
-FORMS = ("constrained", "json", "plan", "loop")
+FORMS = ("auto", "constrained", "json", "plan", "loop")
 NUMBER = re.compile(r"-?\d[\d,]*\.?\d*")
 
 

@@ -47,7 +47,8 @@ class Agent:
         prefill: Calls (`Op`s) that run first, and whose results the planner is shown.
         plan: Your own plan, in place of the first planner call. Its validations bind every later plan.
         plan_source: A call that supplies the plan when the planner's reply holds none.
-        form: How plans are asked for: "constrained" (JSON under a schema), "json" or "plan".
+        form: How plans are asked for: "plan", "json", "constrained" (JSON under a schema), or by default
+            "auto", which is "plan" and then "constrained" if that yields none.
         max_repairs: Further tries for a plan that does not compile. By default, 2.
         max_replans: By default, 3.
         verify: "off", "final" (the default) or "steps", which also judges each plan and each step.

@@ -38,7 +38,7 @@ _FETCH_SECONDS = 30.0
 _MAX_COUNT = 1_000
 _ROLES = ("planner", "verifier", "fallback")
 _DEFAULTS: dict[str, Any] = {
-    "form": "constrained",
+    "form": "auto",
     "instructions": "",
     "max_repairs": 2,
     "max_replans": 3,

@@ -1,14 +1,16 @@
 """Asks the planner for a plan, and hands its diagnostics back until one compiles or the repairs are spent."""
 
 from collections.abc import Callable, Collection, Mapping
-from itertools import islice
+from itertools import count, islice
 
 import attrs
 
 from pacc.agent.compiled import CompiledPlan
 from pacc.agent.compiler import Compiler
+from pacc.agent.examples import worked_examples
 from pacc.agent.knowledge import Knowledge
-from pacc.agent.prompt_files import abridged, describe_tool, render
+from pacc.agent.prompt_files import abridged, describe_catalogue, describe_tool, render
+from pacc.agent.settings import PlanForm
 from pacc.checker.types import mismatch
 from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError
@@ -42,47 +44,71 @@ class Planner:
         self, call_id: str, progress: str, ask_source: Callable[[], Routine[Json]] | None
     ) -> Routine[CompiledPlan | PlanError]:
         """A plan, or the rejection of the last attempt. `ask_source` supplies one if a reply holds none."""
-        first = self._first_request(call_id, progress)
-        request = first
-        for attempt in range(1, self.compiler.settings.max_repairs + 2):
+        settings = self.compiler.settings
+        tools = list(self.compiler.tools.values())
+        form: PlanForm = "plan" if settings.form == "auto" else settings.form
+        repair: list[Json] = []
+        for attempt in count(1):
+            request = self._request(call_id, form, tools, progress, repair)
             reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
             outcome = self._compile_reply(call_id, reply)
-            if ask_source and isinstance(outcome, PlanError) and outcome.diagnostics[0].code == "no-plan":
+            if ask_source and _holds_no_plan(outcome):
                 supplied, ask_source = (yield from ask_source()), None
                 reply = {"text": as_text(supplied), "cut_off": False}
                 outcome = self._compile_reply(call_id, reply)
             if not isinstance(outcome, PlanError):
                 break
-            request = attrs.evolve(first, messages=[*first.messages, *self._repair(reply, outcome)])
+            is_spent = attempt > settings.max_repairs
+            if settings.form == "auto" and form == "plan" and tools and (is_spent or _holds_no_plan(outcome)):
+                form = "constrained"
+            elif is_spent:
+                break
+            repair = self._repair(reply, outcome)
         return outcome
 
-    def _first_request(self, call_id: str, progress: str) -> ModelRequest:
-        compiler, settings = self.compiler, self.compiler.settings
-        tools = list(map(describe_tool, compiler.tools.values()))
-        briefing = render(
-            settings.prompts, "planner", form=settings.form, tools=tools, instructions=settings.instructions
-        )
-        context = self.knowledge.context
+    def _request(
+        self, call_id: str, form: PlanForm, tools: list[ToolSpec], progress: str, repair: list[Json]
+    ) -> ModelRequest:
+        """`tools` are those that the planner is shown. Its plan may call any of the catalogue."""
+        settings = self.compiler.settings
         task = render(
             settings.prompts,
             "goal",
-            goal=compiler.goal,
-            context=context,
+            goal=self.compiler.goal,
+            context=self.knowledge.context,
             memory=settings.memory,
             progress=progress,
         )
-        schema = None
-        if settings.form == "constrained" and compiler.tools:
-            takes_text = compiler.notes.recall(f"takes-text:{call_id}", lambda: _takes_text(compiler.tools))
-            can_generate = bool(takes_text) and None in settings.usable_models
-            schema = plan_schema(compiler.tools, self.knowledge.kept, can_generate=can_generate)
         return ModelRequest(
-            messages=[{"role": "system", "content": briefing}, {"role": "user", "content": task}],
+            messages=[
+                {"role": "system", "content": self._briefing(call_id, form, tools)},
+                {"role": "user", "content": task},
+                *repair,
+            ],
             model=settings.roles["planner"],
-            schema=schema,
+            schema=self._schema(call_id, tools) if form == "constrained" and tools else None,
             temperature=0,
             max_tokens=settings.max_plan_tokens,
         )
+
+    def _briefing(self, call_id: str, form: PlanForm, tools: list[ToolSpec]) -> str:
+        compiler, settings = self.compiler, self.compiler.settings
+        if compiler.is_first_format:
+            shown: dict[str, Json] = {"tools": list(map(describe_tool, tools))}
+        else:
+            can_generate = None in settings.usable_models
+            # Noted, since the compiler picks them.
+            examples = compiler.notes.recall(
+                f"examples:{call_id}", lambda: worked_examples(tools, can_generate=can_generate)
+            )
+            shown = describe_catalogue(tools) | {"examples": examples}
+        return render(settings.prompts, "planner", form=form, instructions=settings.instructions, **shown)
+
+    def _schema(self, call_id: str, tools: list[ToolSpec]) -> Schema:
+        compiler, specs = self.compiler, {tool.name: tool for tool in tools}
+        takes_text = compiler.notes.recall(f"takes-text:{call_id}", lambda: _takes_text(specs))
+        can_generate = bool(takes_text) and None in compiler.settings.usable_models
+        return plan_schema(specs, self.knowledge.kept, can_generate=can_generate)
 
     def _compile_reply(self, label: str, reply: Json) -> CompiledPlan | PlanError:
         # Even if it reads as a whole plan: `.plan` text that is cut between two steps does.
@@ -115,6 +141,10 @@ class Planner:
                 "content": render(self.compiler.settings.prompts, "repair", diagnostics=diagnostics),
             },
         ]
+
+
+def _holds_no_plan(outcome: CompiledPlan | PlanError) -> bool:
+    return isinstance(outcome, PlanError) and outcome.diagnostics[0].code == "no-plan"
 
 
 def _refusal(reply: str) -> str | None:

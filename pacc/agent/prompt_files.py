@@ -1,6 +1,7 @@
 """Prompts are Jinja files, which users can override. They render in the sandbox, so a replay gives the same text."""
 
 import os
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from pacc.engine.options import StrPath
 from pacc_runtime.errors import EvaluationError, UsageError
 from pacc_runtime.machine.commands import Failed
 from pacc_runtime.sandbox.templates import inspect_template, render_template
+from pacc_runtime.schemas.describing import TypeTable
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.lenient import ReadError
 from pacc_runtime.text.places import Place, Source, decode_bytes
@@ -16,7 +18,7 @@ from pacc_runtime.values import Json, dump
 
 # What each template is given.
 _VARIABLES = {
-    "planner": ("form", "tools", "instructions"),
+    "planner": ("form", "tools", "types", "examples", "instructions"),
     "goal": ("goal", "context", "memory", "progress"),
     "progress": ("plan", "kept", "writes", "findings", "validations"),
     "repair": ("diagnostics",),
@@ -43,6 +45,18 @@ def render(prompts: dict[str, str], name: str, **variables: Json) -> str:
         return render_template(prompts[name], variables).strip()
     except EvaluationError as error:
         raise Failed("bad-prompt", f"The prompt `{name}{_SUFFIX}` cannot be rendered. {error}") from None
+
+
+def describe_catalogue(specs: Sequence[ToolSpec]) -> dict[str, Json]:
+    """The `tools`, each with a `declaration` that has its types in full, and the `types` that those name."""
+    table = TypeTable()
+    drafts = [signature_text(spec, table.draft) for spec in specs]
+    tools = [
+        describe_tool(spec) | {"declaration": table.finish(draft)}
+        for spec, draft in zip(specs, drafts, strict=True)
+    ]
+    types = [{"name": name, "definition": text} for name, text in table.definitions().items()]
+    return {"tools": tools, "types": types}
 
 
 def describe_tool(spec: ToolSpec) -> dict[str, Json]:

@@ -9,7 +9,8 @@ from pacc_runtime.values import Json
 Role: TypeAlias = Literal["planner", "executor", "verifier", "fallback"]
 Verify: TypeAlias = Literal["off", "final", "steps"]
 # JSON under a schema made for the catalogue, JSON with no schema, or the `.plan` spelling.
-PlanForm: TypeAlias = Literal["constrained", "json", "plan"]
+# "auto" is "plan", and then "constrained" for a model that cannot write that.
+PlanForm: TypeAlias = Literal["auto", "constrained", "json", "plan"]
 
 
 @attrs.frozen(kw_only=True)

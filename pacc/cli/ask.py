@@ -49,7 +49,9 @@ _planning_options = options.together(
         "--plan-source", metavar="CALL", help="Supplies the plan if the planner's reply holds none."
     ),
     click.option(
-        "--form", type=click.Choice(["constrained", "json", "plan"]), help="How plans are asked for."
+        "--form",
+        type=click.Choice(["auto", "constrained", "json", "plan"]),
+        help="How plans are asked for. Default: auto.",
     ),
     click.option(
         "--prompts", metavar="DIR", help="A folder of .jinja files that replace the shipped prompts."

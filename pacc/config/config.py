@@ -62,6 +62,7 @@ _AGENT = {
     "planner_model": _MODEL_NAME,
     "verifier_model": _MODEL_NAME,
     "fallback_model": _MODEL_NAME,
+    "form": one_of("auto", "constrained", "json", "plan"),
     "max_repairs": count(0),
     "max_replans": count(0),
     "verify": one_of("off", "final", "steps"),

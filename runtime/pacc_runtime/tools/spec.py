@@ -3,6 +3,7 @@
 A program stores the spec of each tool that it can call.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -76,17 +77,20 @@ class ToolSpec:
         return cls(**fields)
 
 
-def signature_text(spec: ToolSpec) -> str:
+def signature_text(spec: ToolSpec, describe: Callable[[Schema], str] = describe_type) -> str:
     """In the `.plan` spelling, for people and for prompts."""
     accepted = parameters(spec.input_schema)
     arguments = [
-        f"{name}{'' if name in accepted.required else '?'}: {describe_type(schema)}"
+        f"{name}{'' if name in accepted.required else '?'}: {describe(schema)}"
         for name, schema in accepted.types.items()
     ]
     if accepted.extra is not None:
         arguments.append("...")
-    name = spec.name if spec.name.isidentifier() else f"`{spec.name}`"
-    return f"{name}({', '.join(arguments)}) -> {describe_type(spec.output_schema)}"
+    return f"{spelled_name(spec)}({', '.join(arguments)}) -> {describe(spec.output_schema)}"
+
+
+def spelled_name(spec: ToolSpec) -> str:
+    return spec.name if spec.name.isidentifier() else f"`{spec.name}`"
 
 
 @attrs.frozen(kw_only=True)
