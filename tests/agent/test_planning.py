@@ -26,7 +26,7 @@ def test_one_model_call_plans_and_none_runs(shop, backend):
     assert [(plan["version"], plan["status"]) for plan in result.to_dict()["plans"]] == [(1, "completed")]
 
 
-@pytest.mark.parametrize("form, has_schema", [("constrained", True), ("json", False), ("plan", False)])
+@pytest.mark.parametrize("form, has_schema", [(None, False), ("constrained", True), ("json", False), ("plan", False)])
 def test_the_prompt_has_the_real_catalogue(shop, form, has_schema):
     made = agent(shop, LOOK, form=form, instructions="Be brief.")
     assert made.run("Look {{ 7 * 7 }}.").output == 81
@@ -37,7 +37,7 @@ def test_the_prompt_has_the_real_catalogue(shop, form, has_schema):
 
 
 def test_diagnostics_go_back_until_the_repairs_are_spent(shop):
-    made = agent(shop, *['step p = post(to: "a")\nstep a = lok()'] * 3)
+    made = agent(shop, *['step p = post(to: "a")\nstep a = lok()'] * 4)
     result = made.run("Look.")
     assert (result.status, codes(result), result.plans, shop.calls) == (
         "failed",
@@ -45,7 +45,7 @@ def test_diagnostics_go_back_until_the_repairs_are_spent(shop):
         (),
         [],
     )
-    assert len(made.planner.requests) == 3
+    assert [request.schema is not None for request in made.planner.requests] == [False, False, False, True]
     assert "[unknown-tool] In step a: There is no tool `lok`. Did you mean `look`?" in prompt(made.planner)
 
 
