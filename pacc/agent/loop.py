@@ -171,7 +171,7 @@ class _AgentJob:
             attempts.plans[-1].compiled.plan if attempts.plans else None, attempts.binding
         )
         source = context.ask_plan_source if self._settings.plan_source and number == 1 else None
-        planner = Planner(context.compiler, context.knowledge, attempts.binding)
+        planner = Planner(context.compiler, context.knowledge, attempts.binding, context.warnings)
         outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
         if isinstance(outcome, PlanError):
             self._causes = [Cause("no-valid-plan", f"{context.prefix}plan{number}")]

@@ -19,6 +19,7 @@ from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.conversations import assistant_message
 from pacc_runtime.models.protocol import ModelRequest
+from pacc_runtime.result import Fault
 from pacc_runtime.schemas import parameters
 from pacc_runtime.schemas.structure import rebased
 from pacc_runtime.text.lenient import ReadError
@@ -39,6 +40,8 @@ class Planner:
     knowledge: Knowledge
     # The validations of the user's plan.
     binding: list[Json]
+    # The run's, to add to.
+    warnings: list[Fault]
 
     def plan(
         self, call_id: str, progress: str, ask_source: Callable[[], Routine[Json]] | None
@@ -50,7 +53,14 @@ class Planner:
         repair: list[Json] = []
         for attempt in count(1):
             request = self._request(call_id, form, tools, progress, repair)
-            reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
+            try:
+                reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
+            except Failed as failure:
+                if failure.code != "model-failed" or attempt <= settings.max_repairs + 1:
+                    raise
+                # Some servers refuse the schema, which must not hide what was wrong with the plan.
+                self.warnings.append(Fault(failure.code, f"The last try, under a schema, failed. {failure}"))
+                break
             outcome = self._compile_reply(call_id, reply)
             if ask_source and _holds_no_plan(outcome):
                 supplied, ask_source = (yield from ask_source()), None
