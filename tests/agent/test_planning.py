@@ -26,7 +26,9 @@ def test_one_model_call_plans_and_none_runs(shop, backend):
     assert [(plan["version"], plan["status"]) for plan in result.to_dict()["plans"]] == [(1, "completed")]
 
 
-@pytest.mark.parametrize("form, has_schema", [(None, False), ("constrained", True), ("json", False), ("plan", False)])
+@pytest.mark.parametrize(
+    "form, has_schema", [(None, False), ("constrained", True), ("json", False), ("plan", False)]
+)
 def test_the_prompt_has_the_real_catalogue(shop, form, has_schema):
     made = agent(shop, LOOK, form=form, instructions="Be brief.")
     assert made.run("Look {{ 7 * 7 }}.").output == 81
