@@ -280,7 +280,7 @@ def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
 def _naming_pack(diagnostic: Diagnostic) -> Diagnostic:
     """Naming any tools drops the default packs, which is easy to forget."""
     if diagnostic.code == "unknown-tool":
-        for pack in (*DEFAULT_PACKS, "data"):
+        for pack in (*DEFAULT_PACKS, "clock", "data"):
             if any(f"no tool `{name}`." in diagnostic.message for name in load_tools([pack]).specs):
                 return attrs.evolve(diagnostic, message=f"{diagnostic.message} `--tools {pack}` adds it.")
     return diagnostic

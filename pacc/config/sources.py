@@ -4,7 +4,7 @@ DEFAULT_PACKS = ("files", "text", "math")
 # These give their tools through `tools(settings)`.
 PACKS_WITH_SETTINGS = ("http", "shell")
 # Each is a module of `pacc_tools`, imported when it is asked for.
-PACKS = (*DEFAULT_PACKS, "data", *PACKS_WITH_SETTINGS)
+PACKS = (*DEFAULT_PACKS, "clock", "data", *PACKS_WITH_SETTINGS)
 
 # Before the path of a configuration, whatever its suffix: its tools, its overrides and its packs' settings.
 TOOLS_OF = "config:"

@@ -41,8 +41,6 @@ _MAX_REGEXES = 50
 _ARITHMETIC = {"+": "$add", "-": "$sub", "*": "$mul", "/": "$div", "%": "$mod", "**": "$pow", "in": "$in"}
 _EQUALITY = {"===": "$same", "!==": "!$same", "==": "$alike", "!=": "!$alike"}
 _PLAIN_KEY = re.compile(r"[A-Za-z_]\w{0,50}", re.ASCII)
-# What is left on the engine's prototypes, so that only `$get` may read it.
-_INHERITED = subset.METHODS | {"push"}
 
 
 @attrs.frozen
@@ -225,7 +223,7 @@ class _Writer:
         return "$t"
 
     def field(self, target: str, key: str) -> str:
-        if _PLAIN_KEY.fullmatch(key) and key not in _INHERITED:
+        if _PLAIN_KEY.fullmatch(key) and key not in subset.INHERITED:
             return f"{target}.{key}"
         return self.helper("$get", target, json.dumps(key), steps=3)
 
@@ -241,6 +239,14 @@ class _Writer:
             case Member(Name("steps") as target, key) | Index(Name("steps") as target, Scalar(str(key))):
                 return key if self.is_free(target) else None
         return None
+
+    def is_plan_value(self, node: Node) -> bool:
+        """Whether a node is a plan's name, or a path into one."""
+        while self.plan_name(node) is None:
+            if not isinstance(node, Member | Index):
+                return False
+            node = node.target
+        return True
 
     def built_in(self, node: Node) -> str | None:
         """The dotted name of the JavaScript global that a node means, allowed or not."""
@@ -261,6 +267,8 @@ class _Writer:
                 and node.arguments
                 and not isinstance(node.arguments[0], ObjectLiteral)
             ):
+                if not self.is_plan_value(node.arguments[0]):
+                    return self.helper("$assignAll", self.arguments(node, name), steps=7)
                 self.refuse(
                     "`Object.assign` would change its first argument. Write `{...a, ...b}`.", node.offset
                 )
@@ -270,10 +278,10 @@ class _Writer:
         match callee:
             case Member(key=method) | Index(index=Scalar(str(method))) if name is None:
                 target = self.target(callee, guards)
-                fault = subset.method_refusal(
-                    method, on_new_value=isinstance(callee.target, Invocation | ArrayLiteral)
-                )
+                fault = subset.method_refusal(method, on_plan_value=self.is_plan_value(callee.target))
                 if fault is None:
+                    if not isinstance(callee.target, Invocation | ArrayLiteral):
+                        method = subset.REMOVING.get(method, method)
                     return self.helper(f"{target}.${method}", self.arguments(node, method), steps=7)
                 offset = callee.key_offset if isinstance(callee, Member) else callee.index.offset
                 if self.built_in(callee.target) not in subset.REFUSED_GLOBALS:

@@ -3,9 +3,10 @@
 The sandbox's prelude has a metered version of each function and method that is listed here.
 """
 
+from collections.abc import Iterable
 from types import MappingProxyType
 
-from pacc_runtime.suggest import nearest, suggestion
+from pacc_runtime.suggest import listed
 from pacc_runtime.values import shorten
 
 
@@ -16,17 +17,38 @@ def _names(text: str, prefix: str = "") -> frozenset[str]:
 STRING_METHODS = _names(
     """at charAt charCodeAt codePointAt concat endsWith includes indexOf lastIndexOf localeCompare match
     matchAll normalize padEnd padStart repeat replace replaceAll search slice split startsWith substr
-    substring toLocaleLowerCase toLocaleUpperCase toLowerCase toString toUpperCase trim trimEnd trimStart"""
+    substring toLocaleLowerCase toLocaleUpperCase toLowerCase toString toUpperCase trim trimEnd
+    trimLeft trimRight trimStart"""
 )
 ARRAY_METHODS = _names(
-    """at concat entries every fill filter find findIndex findLast findLastIndex flat flatMap includes
-    indexOf join keys lastIndexOf map pop reduce reduceRight reverse shift slice some sort toReversed
-    toSorted toSpliced toString values with"""
+    """at concat entries every fill filter find findIndex findLast findLastIndex flat flatMap forEach
+    includes indexOf join keys lastIndexOf map pop push reduce reduceRight reverse shift slice some sort
+    splice toReversed toSorted toSpliced toString unshift values with"""
 )
-NUMBER_METHODS = _names("toExponential toFixed toPrecision toString")
+NUMBER_METHODS = _names("toExponential toFixed toLocaleString toPrecision toString")
 REGEX_METHODS = _names("exec test toString")
-OBJECT_METHODS = _names("hasOwnProperty toString")
-METHODS = STRING_METHODS | ARRAY_METHODS | NUMBER_METHODS | REGEX_METHODS | OBJECT_METHODS
+OBJECT_METHODS = _names("hasOwnProperty toString valueOf")
+SET_METHODS = _names(
+    """add clear delete difference entries forEach has intersection isDisjointFrom isSubsetOf isSupersetOf
+    keys symmetricDifference union values"""
+)
+MAP_METHODS = _names("clear delete entries forEach get has keys set values")
+_DATE_PARTS = "Date FullYear Hours Milliseconds Minutes Month Seconds"
+DATE_METHODS = _names(
+    """getDay getTime getTimezoneOffset getUTCDay setTime toDateString toISOString toJSON toLocaleDateString
+    toLocaleString toLocaleTimeString toString toTimeString toUTCString valueOf"""
+).union(*(_names(_DATE_PARTS, prefix) for prefix in ("get", "getUTC", "set", "setUTC")))
+METHODS = STRING_METHODS.union(
+    ARRAY_METHODS, NUMBER_METHODS, REGEX_METHODS, OBJECT_METHODS, SET_METHODS, MAP_METHODS, DATE_METHODS
+)
+# What is left on the engine's prototypes, so that only `$get` may read a field of that name.
+INHERITED = STRING_METHODS.union(
+    ARRAY_METHODS, NUMBER_METHODS, REGEX_METHODS, OBJECT_METHODS, {"toJSON"}
+) - _names("forEach splice toLocaleString trimLeft trimRight unshift valueOf")
+# The sandbox's `$pop` and `$shift` only read. These take the item out.
+REMOVING = MappingProxyType({"pop": "removeLast", "shift": "removeFirst"})
+# What may follow `new`.
+CONSTRUCTORS = _names("Date Map RegExp Set")
 
 FUNCTIONS = (
     _names(
@@ -34,7 +56,9 @@ FUNCTIONS = (
         parseFloat parseInt"""
     )
     | _names("from isArray of", "Array.")
+    | _names("UTC parse", "Date.")
     | _names("parse stringify", "JSON.")
+    | _names("groupBy", "Map.")
     | _names(
         """abs acos asin atan atan2 cbrt ceil cos cosh exp expm1 floor hypot log log10 log1p log2 max min pow
         round sign sin sinh sqrt tan tanh trunc""",
@@ -60,59 +84,120 @@ CALLBACK_POSITIONS = MappingProxyType(
     dict.fromkeys(
         _names("every filter find findIndex findLast findLastIndex flatMap map reduce reduceRight some"), 0
     )
-    | dict.fromkeys(_names("sort toSorted"), 0)
-    | dict.fromkeys(_names("replace replaceAll Array.from Object.groupBy"), 1)
+    | dict.fromkeys(_names("forEach sort toSorted"), 0)
+    | dict.fromkeys(_names("replace replaceAll Array.from Map.groupBy Object.groupBy"), 1)
 )
-_SAME_EVERY_TIME = "an expression gives the same value every time. Take {} from a tool or an input"
+_SAME_EVERY_TIME = "an expression gives the same value every time"
+NO_CLOCK = (
+    f"{_SAME_EVERY_TIME}. Take the time from an input, or from the `clock` pack: "
+    "`step time = now()`, then `new Date(time)`"
+)
 # Globals that JavaScript has and the subset lacks, with the reason.
 REFUSED_GLOBALS = MappingProxyType(
-    dict.fromkeys(_names("Date Temporal performance"), _SAME_EVERY_TIME.format("the time"))
-    | dict.fromkeys(_names("Math.random crypto"), _SAME_EVERY_TIME.format("a random value"))
+    dict.fromkeys(_names("Date.now performance"), NO_CLOCK)
+    | dict.fromkeys(
+        _names("Math.random crypto"), f"{_SAME_EVERY_TIME}. Take a random value from a tool or an input"
+    )
     | dict.fromkeys(_names("eval Function import require"), "an expression cannot run other code")
     | dict.fromkeys(
         _names("console fetch global globalThis process setInterval setTimeout this window"),
         "an expression sees only the plan's values",
     )
-    | dict.fromkeys(_names("Map Set WeakMap WeakSet"), "an expression works on lists and objects")
-    | dict.fromkeys(_names("Error Intl Promise Proxy Reflect Symbol"), "it is not in the subset")
+    | dict.fromkeys(_names("WeakMap WeakSet"), "use `Map` or `Set`")
+    | dict.fromkeys(_names("Error Promise Proxy Reflect Symbol"), "it is not in the subset")
     | {
-        "RegExp": "a regular expression is written as `/pattern/`",
+        "Intl": 'a number or a date has `toLocaleString("en-US", options)`',
+        "Temporal": "a date is made with `new Date(text)`",
         "BigInt": "large integers are exact as they are",
     }
 )
 
 # The names that mean something of JavaScript's, or `steps`, unless the plan declares them.
-GLOBALS = frozenset(name.partition(".")[0] for name in (*FUNCTIONS, *CONSTANTS, *REFUSED_GLOBALS, "steps"))
+GLOBALS = frozenset(
+    name.partition(".")[0] for name in (*FUNCTIONS, *CONSTANTS, *CONSTRUCTORS, *REFUSED_GLOBALS, "steps")
+)
 
-# Methods that would change a named list, with what to write instead. `pop` and `shift` may read a new one.
+# Methods that change a list, with what to write when the list is a value of the plan.
 _MUTATORS = MappingProxyType(
     {
         "push": "`[...list, item]`",
         "unshift": "`[item, ...list]`",
         "pop": "`list.at(-1)`",
         "shift": "`list[0]`",
-        "splice": "`toSpliced` or `slice`",
-        "copyWithin": "`slice`",
-        "forEach": "`map`, `filter` or `reduce`",
+        "splice": "`toSpliced` for what remains, or `slice` for what is taken out",
     }
 )
 
-
-# What other languages call a method.
-_METHOD_HINTS = MappingProxyType(
+# What to write for a method of another language, or of JavaScript outside the subset. Each key is a list of names.
+_METHOD_ADVICE = {
+    "append": "`[...list, item]`",
+    "extend addAll": "`concat`",
+    "insert": "`toSpliced(index, 0, item)`",
+    "remove discard reject": "`filter`",
+    "contains include": "`includes`",
+    "containsKey has_key hasKey": "`key in object`",
+    "index": "`indexOf`",
+    "rfind rindex": "`lastIndexOf`",
+    "lower downcase casefold": "`toLowerCase`",
+    "upper upcase": "`toUpperCase`",
+    "capitalize": "`text[0].toUpperCase() + text.slice(1)`",
+    "strip": "`trim`",
+    "lstrip": "`trimStart`",
+    "rstrip": "`trimEnd`",
+    "ljust padRight": "`padEnd`",
+    "rjust padLeft zfill": "`padStart`",
+    "splitlines lines": '`split("\\n")`',
+    "findall": "`match` with the `g` flag",
+    "any": "`some`",
+    "all": "`every`",
+    "each": "`forEach`",
+    "where": "`filter`",
+    "sum": "`reduce((a, b) => a + b, 0)`",
+    "max": "`Math.max(...list)`",
+    "min": "`Math.min(...list)`",
+    "round": "`Math.round(number)` or `toFixed`",
+    "count": "`filter(...).length`",
+    "first head": "`list[0]`",
+    "last": "`at(-1)`",
+    "take limit copy clone copyWithin": "`slice`",
+    "unique uniq distinct": "`[...new Set(list)]`",
+    "flatten": "`flat`",
+    "sorted sortBy orderBy": "`toSorted((a, b) => ...)`",
+    "reversed": "`toReversed`",
+    "group groupBy": "`Object.groupBy(list, callback)`",
+    "items": "`Object.entries(object)`",
+    "isEmpty": "`.length === 0`",
+    "toArray toList tolist": "`[...value]`",
+    "toInt toInteger": "`parseInt(value)`",
+    "toFloat toNumber": "`Number(value)`",
+    "next": "`[0]`, since `keys`, `values` and `entries` give lists",
+    "getYear": "`getFullYear`",
+    "setYear": "`setFullYear`",
+    "setDay addDays": "`setDate`",
+    "isoformat": "`toISOString`",
+    "toGMTString": "`toUTCString`",
+    "strftime": "`toISOString` or `toLocaleDateString`",
+    "format": "a template literal, or `toLocaleString` for a number or a date",
+}
+_ADVICE_BY_METHOD = MappingProxyType(
+    {name: advice for names, advice in _METHOD_ADVICE.items() for name in names.split()}
+)
+_ADVICE_BY_FUNCTION = MappingProxyType(
     {
-        "append": "concat",
-        "contains": "includes",
-        "lower": "toLowerCase",
-        "upper": "toUpperCase",
-        "strip": "trim",
-        "lstrip": "trimStart",
-        "rstrip": "trimEnd",
-        "any": "some",
-        "all": "every",
-        "sum": "reduce",
-        "items": "Object.entries",
-        "toLocaleString": "toFixed",
+        "len": "`value.length`",
+        "str": "`String`",
+        "int": "`parseInt`",
+        "float": "`Number`",
+        "bool": "`Boolean`",
+        "list": "`[...value]`",
+        "set": "`new Set(list)`",
+        "range": "`[...Array(n).keys()]`",
+        "sum": "`list.reduce((a, b) => a + b, 0)`",
+        "sorted": "`list.toSorted()`",
+        "max": "`Math.max`",
+        "min": "`Math.min`",
+        "parse": "`JSON.parse` or `Date.parse`",
+        "structuredClone": "`JSON.parse(JSON.stringify(value))`",
     }
 )
 
@@ -132,13 +217,20 @@ def built_in_refusal(name: str) -> str:
         return f"`{name}` is not a function."
     if name in FUNCTIONS:
         return f"`{name}` is a function. Call it, or give it to a method such as `map`."
+    if name in CONSTRUCTORS:
+        return f"`{name}` needs `new` in front and brackets after it, as in `new {name}(value)`."
     if name in NAMESPACES:
         return f"`{name}` is not a value. Use one of its functions."
     prefix = name.partition(".")[0] + "."
     members = sorted(
         known.removeprefix(prefix) for known in FUNCTIONS | CONSTANTS if known.startswith(prefix)
     )
-    advice = suggestion(name.removeprefix(prefix), members, f"members of `{prefix[:-1]}`")
+    # The functions come first, since a long list is cut short.
+    members.sort(key=lambda member: prefix + member in CONSTANTS)
+    advice = (
+        _respelling(name.removeprefix(prefix), members)
+        or f" The members of `{prefix[:-1]}` are {listed(members)}."
+    )
     return f"`{shorten(name)}` is not available.{advice}"
 
 
@@ -146,24 +238,42 @@ def field_refusal(key: str) -> str:
     return f'`.{key}` is not allowed. To read a field of that name in your data, write `["{key}"]`.'
 
 
-def method_refusal(name: str, on_new_value: bool) -> str | None:
-    if name in _MUTATORS and not (on_new_value and name in METHODS):
-        return f"`{name}` is not allowed, since an expression changes nothing. Use {_MUTATORS[name]}."
+def method_refusal(name: str, on_plan_value: bool) -> str | None:
+    if on_plan_value and name in _MUTATORS:
+        return f"`{name}` would change a value of the plan, which an expression cannot do. Use {_MUTATORS[name]}."
     if name in METHODS:
         return None
-    if name in ("length", "size", "len", "count"):
-        return f"There is no method `{name}`. The length of a list or a text is `.length`, without brackets."
-    hint = _METHOD_HINTS.get(name)
-    advice = f" Did you mean `{hint}`?" if hint else suggestion(name, sorted(METHODS))
+    if name in ("length", "size", "len"):
+        return (
+            f"There is no method `{name}`. A list or a text has `.length`, and a Set or a Map has `.size`, "
+            "without brackets."
+        )
+    advice = f" Use {_ADVICE_BY_METHOD[name]}." if name in _ADVICE_BY_METHOD else _respelling(name, METHODS)
     return f"There is no method `{shorten(name)}` in expressions.{advice}"
 
 
+def _respelling(name: str, known: Iterable[str]) -> str:
+    """Advice for a slip of the keys only. A built-in whose name is merely alike does something else."""
+    typed = name.lower().replace("_", "")
+    by_spelling = {each.rpartition(".")[2].lower(): each for each in sorted(known, reverse=True)}
+    matches = [typed] if typed in by_spelling else [each for each in by_spelling if _is_slip(typed, each)]
+    return f" Did you mean `{by_spelling[matches[0]]}`?" if len(matches) == 1 else ""
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether a letter after the first is missing, extra, or swapped with the next."""
+    if len(meant) < 4 or abs(len(typed) - len(meant)) > 1:
+        return False
+    short, long = sorted((typed, meant), key=len)
+    return any(
+        short in (long[:at] + long[at + 1 :], long[:at] + long[at : at + 2][::-1] + long[at + 2 :])
+        for at in range(1, len(long))
+    )
+
+
 def function_refusal(name: str) -> str:
-    by_last_part = {known.rpartition(".")[2]: known for known in sorted(FUNCTIONS, reverse=True)}
-    by_last_part |= {"len": "x.length", "str": "String", "int": "parseInt", "float": "Number"}
-    match = nearest(name, by_last_part)
-    close = match is not None and abs(len(match) - len(name)) <= 1 and match[0].lower() == name[:1].lower()
-    advice = f" Did you mean `{by_last_part[match]}`?" if match and close else ""
+    known = _ADVICE_BY_FUNCTION.get(name)
+    advice = f" Use {known}." if known else _respelling(name, FUNCTIONS)
     shown = shorten(name)
     return (
         f"`{shown}` is not a built-in function.{advice} "

@@ -39,7 +39,7 @@ def test_variables(text, declared, variables):
         ("a.toUppercase()", "toUppercase", "`toUpperCase`"),
         ("a.contains(1)", "contains", "`includes`"),
         ("a.length()", "length", "without brackets"),
-        ("Date.now()", "Date", "the time"),
+        ("Date.now()", "Date", "`clock` pack"),
         ("1 + Math.random()", "Math", "random"),
         ("Math.flor(1)", "Math", "`floor`"),
         ("eval('1')", "eval", "other code"),
@@ -110,6 +110,7 @@ def test_the_sandbox_has_every_listed_method(receiver, names):
 def test_the_sandbox_has_every_listed_function_and_constant():
     for name in subset.FUNCTIONS:
         argument = {"Object.fromEntries": "[]", "Object.assign": "{}", "Object.groupBy": "[], x => x"}
+        argument["Map.groupBy"] = argument["Object.groupBy"]
         assert evaluate(f"typeof {name}({argument.get(name, '`one`')})", one="1") != "undefined", name
     assert {evaluate(f"typeof {name}") for name in subset.CONSTANTS - {"undefined"}} == {"number"}
 
@@ -117,5 +118,6 @@ def test_the_sandbox_has_every_listed_function_and_constant():
 def test_the_reference_lists_everything_that_is_allowed():
     words = set(re.findall(r"\w+", (Path(__file__).parents[2] / "spec/expressions.md").read_text("utf-8")))
     functions = {name.rpartition(".")[2] for name in subset.FUNCTIONS}
-    names = {*subset.METHODS, *functions, *FILTERS, *TESTS, *calls.FUNCTIONS, *calls.METHODS}
+    methods = {name.replace("etUTC", "et") for name in subset.METHODS}
+    names = {*methods, *functions, *FILTERS, *TESTS, *calls.FUNCTIONS, *calls.METHODS}
     assert {name for name in names if name.isidentifier()} <= words

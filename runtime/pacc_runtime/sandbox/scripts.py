@@ -3,7 +3,7 @@
 The prelude meters all work in steps, and inputs are paid for from the same budget, so an outcome depends on
 the code and the values alone. The engine's time and memory limits are a backstop, for a regular expression
 that backtracks above all; `machine/notes.py` makes what they decide repeatable.
-Each thread has its own engine, in which no expression can change anything.
+Each thread has its own engine, in which no expression can change what another sees.
 """
 
 import json
@@ -29,7 +29,7 @@ _REGEX_SECONDS = 1.7
 # Small inputs get this share of the steps and the time. Inputs that cost `_LARGE_INPUT` steps get all of it.
 _LEAST_SHARE = 1 / 3
 _LARGE_INPUT = 300_000
-_REGEX_MARKS = ("$regex(", ".$match", ".$search(")
+_REGEX_MARKS = ("$regex(", "$newRegExp(", ".$match", ".$search(")
 
 # An input that costs this many steps stays in the engine for the next expression.
 _KEPT_INPUT = 500
@@ -37,7 +37,18 @@ _MAX_KEPT_INPUTS = 16
 _MAX_KEPT_SCRIPTS = 2_000
 _MAX_KEPT_CODE = 4 << 20
 
-_PRELUDE = ("core", "patterns", "sorting", "methods", "json", "functions", "entry")
+_PRELUDE = (
+    "core",
+    "patterns",
+    "sorting",
+    "methods",
+    "json",
+    "containers",
+    "dates",
+    "locale",
+    "functions",
+    "entry",
+)
 # ASCII, since the binding cuts a text at NUL and is slower on wide ones.
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode

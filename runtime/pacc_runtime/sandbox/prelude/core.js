@@ -2,7 +2,7 @@
 //
 // Names that start with `$` are stored in IRs and journals, so they keep their meaning for ever.
 // A step is under 100 ns, or 16 characters of new text. Native work is paid for before it starts, unless it is
-// linear in something that is paid for already. Nothing here changes a value that it is given.
+// linear in something that is paid for already. Nothing changes a step's value: see containers.js.
 // An integer beyond 2^53 is a BigInt, and no other value is.
 "use strict";
 
@@ -55,6 +55,8 @@ function kindOf(value) {
   if (value == null) return String(value);
   if (isArray(value)) return "a list";
   if (value instanceof Pattern) return "a regular expression";
+  if (value instanceof Collection) return value instanceof ValueSet ? "a Set" : "a Map";
+  if (value instanceof Moment) return "a Date";
   return typeof value === "object" ? "an object" : `a ${$typeof(value)}`;
 }
 
@@ -97,6 +99,8 @@ function toText(value, depth = 0) {
     case "object":
       if (isArray(value)) return joined(value, ",", descend(depth));
       if (value instanceof Pattern) return Pattern.textOf(value);
+      if (value instanceof Collection) return value instanceof ValueSet ? "[object Set]" : "[object Map]";
+      if (value instanceof Moment) return value.$toString();
       return value === null ? "null" : "[object Object]";
     default:
       return `${value}`;
@@ -116,8 +120,10 @@ function joined(list, separator, depth) {
   return texts.join(separator);
 }
 
+// Where a number is wanted. For `+` and `==`, a Date is its text.
 function toPrimitive(value) {
-  return typeof value === "object" && value !== null ? toText(value) : value;
+  if (typeof value !== "object" || value === null) return value;
+  return value instanceof Moment ? value.$getTime() : toText(value);
 }
 
 function tooManyDigits() {
@@ -211,8 +217,8 @@ function $add(a, b) {
     const sum = a + b;
     if (sum <= SAFE && sum >= -SAFE) return sum;
   } else {
-    if (typeof a === "object") a = toPrimitive(a);
-    if (typeof b === "object") b = toPrimitive(b);
+    if (typeof a === "object" && a !== null) a = toText(a);
+    if (typeof b === "object" && b !== null) b = toText(b);
     if (typeof a === "string") return concatenate(a, typeof b === "string" ? b : toText(b));
     if (typeof b === "string") return concatenate(toText(a), b);
   }
@@ -278,7 +284,8 @@ function $same(a, b) {
 function $alike(a, b) {
   if (a == null || b == null) return a == null && b == null;
   fuel -= 3;
-  return $typeof(a) === $typeof(b) ? $same(a, b) : $order(a, b) === 0;
+  if ($typeof(a) === $typeof(b)) return $same(a, b);
+  return $order(a instanceof Moment ? toText(a) : a, b instanceof Moment ? toText(b) : b) === 0;
 }
 
 // Negative, zero or positive as `a` is less than, equal to or greater than `b`. Otherwise NaN.
@@ -308,7 +315,7 @@ function $get(target, name) {
   const key = $key(name);
   if (target == null) fail(`Cannot read the field \`${shortened(`${key}`)}\` of ${target}.`);
   if (typeof target === "string") touch(target);
-  return hasOwn(target, key) ? target[key] : undefined;
+  return hasOwn(target, key) || (key === "size" && target instanceof Collection) ? target[key] : undefined;
 }
 
 function $in(key, target) {

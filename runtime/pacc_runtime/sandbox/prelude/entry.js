@@ -9,10 +9,23 @@ function install(prototype, methods) {
   }
 }
 
+// Stored code reads these names as fields.
+const UNUSED_NATIVES = ["toLocaleString", "trimLeft", "trimRight"];
+const WRITTEN_AS = { removeFirst: "shift", removeLast: "pop" };
+
+function noMethod(name, value) {
+  let advice = "";
+  if (value instanceof Collection && hasOwn(LIST_METHODS, name)) advice = " `[...value]` makes it a list.";
+  if (typeof value === "string" && hasOwn(DATE_METHODS, name) && name !== "toLocaleString") {
+    advice = " If it holds a date, `new Date(text)` reads it.";
+  }
+  fail(`There is no method \`${WRITTEN_AS[name] ?? name}\` on ${kindOf(value)}.${advice}`);
+}
+
 function lockDown() {
-  const natives = { ...STRING_METHODS, ...LIST_METHODS, ...NUMBER_METHODS, ...PATTERN_METHODS };
-  const missing = (name) => function () { fail(`There is no method \`${name}\` on ${kindOf(this)}.`); };
-  const fallbacks = Object.fromEntries(Object.keys(natives).map((name) => [name, missing(name)]));
+  const kinds = [STRING_METHODS, LIST_METHODS, CHANGING_LIST_METHODS, NUMBER_METHODS, PATTERN_METHODS];
+  const names = [...kinds, SET_METHODS, MAP_METHODS, DATE_METHODS].flatMap(Object.keys);
+  const fallbacks = Object.fromEntries(names.map((name) => [name, function () { noMethod(name, this); }]));
   const tables = [
     [Object.prototype, { ...fallbacks, ...COMMON_METHODS }],
     [String.prototype, STRING_METHODS],
@@ -20,16 +33,21 @@ function lockDown() {
     [Number.prototype, NUMBER_METHODS],
     [BigInt.prototype, NUMBER_METHODS],
     [Pattern.prototype, PATTERN_METHODS],
+    [ValueSet.prototype, SET_METHODS],
+    [ValueMap.prototype, MAP_METHODS],
+    [Moment.prototype, DATE_METHODS],
     [Boolean.prototype, {}],
     [Function.prototype, {}],
   ];
   for (const [prototype, methods] of tables) {
-    const needed = (name) => hasOwn(methods, name) || name === "push";
+    const needed = (name) => (hasOwn(methods, name) && !UNUSED_NATIVES.includes(name)) || name === "push";
     for (const name of Object.getOwnPropertyNames(prototype)) {
       if (prototype === Object.prototype || !needed(name)) Reflect.deleteProperty(prototype, name);
     }
     install(prototype, methods);
   }
+  install(Array.prototype, CHANGING_LIST_METHODS);
+  delete Collection.prototype.constructor;
   delete Math.random;
   for (const name of ["Date", "performance", "eval", "Function", "Proxy", "Reflect"]) delete globalThis[name];
 }
@@ -52,6 +70,7 @@ function run(script, budget, wantsTruth, ...inputs) {
   try {
     const values = inputs.map((input) => (typeof input === "string" ? load(input) : input)[0]);
     fuel = budget;
+    unmarkedInputs = values.slice();
     const result = script(...values);
     return wantsTruth ? `${!!result}` : resultJson(result);
   } catch (error) {
@@ -67,6 +86,7 @@ function run(script, budget, wantsTruth, ...inputs) {
 function reset() {
   $t = undefined;
   uncopied = 0;
+  unmarkedInputs.length = 0;
   if (patterns.size) patterns.clear();
   if (collationKeys.size) collationKeys.clear();
   if (numericCollationKeys.size) numericCollationKeys.clear();
@@ -76,7 +96,7 @@ function explain(error) {
   if (error instanceof Fault) return error.message;
   const read = /^cannot read property '(\$?)(.*)' of (undefined|null)$/s.exec(error.message);
   if (!read) return `The expression failed: ${error.message}.`;
-  return `Cannot ${read[1] ? "call the method" : "read the field"} \`${read[2]}\` of ${read[3]}.`;
+  return `Cannot ${read[1] ? "call the method" : "read the field"} \`${(read[1] && WRITTEN_AS[read[2]]) || read[2]}\` of ${read[3]}.`;
 }
 
 // Why a regular expression is refused, or an empty text.

@@ -4,6 +4,7 @@
 function $items(value) {
   if (isArray(value)) return whole(value, 1);
   if (typeof value === "string") return [...whole(value, 3)];
+  if (value instanceof Collection) return membersOf(value);
   fail(`A list or a text is needed here, not ${kindOf(value)}.`);
 }
 
@@ -32,21 +33,22 @@ function entriesOf(value) {
   return whole(keysOf(value), 3).map((key) => [key, value[key]]);
 }
 
+function checkedEntry(entry) {
+  if (typeof entry === "object" && entry !== null) return entry;
+  fail(`An entry is a list of a key and a value, not ${kindOf(entry)}.`);
+}
+
 function fromEntries(entries) {
   const object = {};
   spend(10);
-  for (const entry of whole($items(entries), 4)) {
-    if (typeof entry !== "object" || entry === null) {
-      fail(`An entry is a list of a key and a value, not ${kindOf(entry)}.`);
-    }
-    object[$key(entry[0])] = entry[1];
-  }
+  for (const entry of whole($items(entries), 4)) object[$key(checkedEntry(entry)[0])] = entry[1];
   return object;
 }
 
 function groupBy(items, callback) {
   const groups = {};
-  const list = whole($items(items), 4);
+  // A copy, since the callback may add to the list.
+  const list = whole($items(items), 4).slice();
   paidFor(callback, list.length);
   for (let index = 0; index < list.length; index++) {
     const key = $key(callback(list[index], index));
@@ -64,7 +66,8 @@ function blankList(length) {
 
 function listFrom(source, callback) {
   let list;
-  if (source == null || isArray(source) || typeof source === "string") list = $items(source).slice();
+  const iterable = isArray(source) || typeof source === "string" || source instanceof Collection;
+  if (source == null || iterable) list = $items(source).slice();
   else list = blankList(Math.max(Math.trunc(toCount(source.length)) || 0, 0)).map((_, index) => source[index]);
   if (callback === undefined) return whole(list, 2);
   paidFor(callback, list.length);
@@ -110,6 +113,7 @@ const rounding = (native) => (value) => {
 const VARIADIC = {
   Array: (values) => (values.length === 1 && $typeof(values[0]) === "number" ? blankList(Number(values[0])) : values),
   "Array.of": (values) => values,
+  "Date.UTC": timeFromParts,
   "Math.hypot": (values) => Math.hypot(...whole(values, 3).map(toFloat)),
   "Math.max": (values) => extreme(values, 1),
   "Math.min": (values) => extreme(values, -1),
@@ -124,8 +128,10 @@ const FUNCTIONS = {
   "Array.from": listFrom,
   "Array.isArray": isArray,
   Boolean,
+  "Date.parse": (value) => parseDate(toText(value)),
   "JSON.parse": parseJson,
   "JSON.stringify": stringify,
+  "Map.groupBy": groupIntoMap,
   "Math.abs": (value) => {
     const number = $number(value);
     return number < 0 ? -number : number;

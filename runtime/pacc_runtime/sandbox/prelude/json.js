@@ -34,6 +34,9 @@ function survey(container, depth, isResult) {
       large ||= value > SAFE || value < -SAFE;
     } else if (typeof value === "object") {
       if (isResult && value instanceof Pattern) notJson("a regular expression", depth);
+      if (isResult && value instanceof Collection) notJson(kindOf(value), depth);
+      if (value instanceof Moment) spend(30);
+      if (isResult && value instanceof Moment) validDate(value);
       if (value !== null && survey(value, descend(depth), isResult)) large = true;
     } else if (isResult && typeof value !== "boolean") {
       notJson(`\`${typeof value}\`${keys ? ` in the field \`${shortened(keys[index])}\`` : ""}`, depth);
@@ -42,8 +45,11 @@ function survey(container, depth, isResult) {
   return large;
 }
 
+const CONVERSIONS = { "a Set": " `[...set]` makes it a list.", "a Map": " `Object.fromEntries(map)` makes it an object." };
+
 function notJson(what, depth) {
-  const advice = what.startsWith("`undefined") ? " A field may be missing; `?? null` gives it a value." : "";
+  const missing = what.startsWith("`undefined");
+  const advice = missing ? " A field may be missing; `?? null` gives it a value." : (CONVERSIONS[what] ?? "");
   fail(`The expression's result ${depth ? "holds" : "is"} ${what}, which is not JSON.${advice}`);
 }
 

@@ -92,6 +92,8 @@ const STRING_METHODS = {
   trimEnd() { return whole(this, 1 / 16).trimEnd(); },
   trimStart() { return whole(this, 1 / 16).trimStart(); },
 };
+STRING_METHODS.trimLeft = STRING_METHODS.trimStart;
+STRING_METHODS.trimRight = STRING_METHODS.trimEnd;
 STRING_METHODS.toLocaleLowerCase = STRING_METHODS.toLowerCase;
 STRING_METHODS.toLocaleUpperCase = STRING_METHODS.toUpperCase;
 
@@ -182,6 +184,7 @@ const NUMBER_METHODS = {
     if (typeof this === "number") return printed(this, "toFixed", digits);
     return toText(this) + printed(0, "toFixed", digits).slice(1);
   },
+  toLocaleString(locale, options) { return localNumber(this, locale, options); },
   toPrecision(digits) { return printed(toFloat(this), "toPrecision", toCount(digits)); },
   toString(radix) { return radix === undefined ? toText(this) : printed(this, "toString", toCount(radix)); },
 };
@@ -194,4 +197,5 @@ const PATTERN_METHODS = {
 const COMMON_METHODS = {
   hasOwnProperty(key) { return hasOwn(this, $key(key)); },
   toString() { return toText(this); },
+  valueOf() { return this; },
 };

@@ -69,6 +69,14 @@ function $regex(source, flags) {
   return patterns.get(key);
 }
 
+function $newRegExp(source, flags) {
+  const given = flags === undefined ? undefined : shortened(toText(flags));
+  if (!(source instanceof Pattern)) return toPattern(source, given ?? "");
+  if (given === undefined) return source;
+  const text = Pattern.textOf(source);
+  return $regex(text.slice(1, text.lastIndexOf("/")), given);
+}
+
 function toPattern(value, flags) {
   return value instanceof Pattern ? value : $regex(value === undefined ? "" : toText(value), flags);
 }
