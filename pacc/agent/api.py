@@ -51,6 +51,7 @@ class Agent:
             "auto", which is "plan" and then "constrained" if that yields none.
         max_repairs: Further tries for a plan that does not compile. By default, 2.
         max_replans: By default, 3.
+        max_rounds: How many plans may end with `continue`, to show the planner a value. By default, 8.
         verify: "off", "final" (the default) or "steps", which also judges each plan and each step.
         threshold: The least score that passes. By default, 0.7.
         fallback: When no plan works, let a model call tools for `fallback_max_turns` turns (5).

@@ -62,7 +62,14 @@ class Attempt:
         return self.version.compiled
 
     @property
-    def status(self) -> Literal["completed", "failed", "waiting"]:
+    def continued(self) -> bool:
+        """It ran without errors, and leaves the rest to the next plan."""
+        return self.began and self.ended and self.compiled.continues and not self.errors
+
+    @property
+    def status(self) -> Literal["continued", "completed", "failed", "waiting"]:
+        if self.continued:
+            return "continued"
         return "waiting" if not self.ended else "failed" if self.errors else "completed"
 
     @property
@@ -90,8 +97,16 @@ class Attempts:
 
     @property
     def binding(self) -> list[Json]:
-        """The validations of the user's plan, which bind every later one."""
-        return self.plans[0].compiled.section("validation") if self.plans and self.plans[0].is_users else []
+        """The validations of the user's plan, which bind every later one that does not continue."""
+        if not self.plans or not self.plans[0].is_users:
+            return []
+        users = self.plans[0].compiled
+        # One that continues was compiled without them.
+        return (
+            list(self._settings.plan.get("validation", ()))
+            if users.continues
+            else users.section("validation")
+        )
 
     @property
     def begun(self) -> list[Attempt]:
@@ -115,20 +130,26 @@ class Attempts:
                 self._apply_verdict(attempt, (yield from review))
             if not attempt.errors:
                 yield from self._confirm(f"v{number}", compiled)
-                yield Announce(PlanAdopted(number, copy_value(compiled.plan)))
+                continued = number > 1 and self.plans[-2].continued
+                yield Announce(PlanAdopted(number, copy_value(compiled.plan), continued))
                 yield from self._execute(attempt)
-            yield from self._check_result(attempt, f"v{number}")
+            if not compiled.continues:
+                yield from self._check_result(attempt, f"v{number}")
         except Failed as failure:
             attempt.errors.append(Fault(failure.code, str(failure)))
             attempt.causes += failure.causes
             attempt.recourse = "none"
         self._record_findings(attempt)
+        if attempt.continued:
+            self._context.knowledge.add_seen(number, attempt.output, untrusted=version.trust.untrusted_output)
         return attempt
 
     def run_fallback(self) -> Routine[Attempt]:
         context, settings = self._context, self._settings
         last = next(reversed(self.begun), None)
-        validations = last.compiled.section("validation") if last else []
+        validations = last.compiled.section("validation") if last and not last.continued else []
+        if last and last.compiled.continues:
+            validations += [each for each in self.binding if each not in validations]
         briefing = render(
             settings.prompts,
             _FALLBACK,
@@ -251,6 +272,8 @@ class Attempts:
                 if label == _FALLBACK
                 else f"Plan {len(self.plans)} is ready to run.\n\n"
             )
+            if compiled.continues:
+                opening += "The planner will be shown the value after `continue`, and write another plan.\n\n"
             question = AskPerson(
                 self._id(f"{label}:confirm"),
                 "approval",

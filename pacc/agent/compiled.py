@@ -53,6 +53,10 @@ class CompiledPlan:
     # For a person who is to confirm it.
     explanation: str
 
+    @property
+    def continues(self) -> bool:
+        return "continue" in self.plan
+
     def section(self, name: str) -> list[Json]:
         """Its `validation`, `on_success` or `on_failure`."""
         return list(self.plan.get(name, ()))

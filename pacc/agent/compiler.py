@@ -7,6 +7,7 @@ later release's reader, checker and lowering cannot change what a recorded run d
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 
 import attrs
 
@@ -19,8 +20,9 @@ from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.prepare import check_inputs
 from pacc.lowering.chain import Chain, object_of
 from pacc.lowering.steps import Options
-from pacc.model import Plan, Step
+from pacc.model import ABSENT, Plan, Ref, Step
 from pacc.runnable import Runnable, RunnablePlan
+from pacc.syntax.json_form.decoder import NO_STEPS
 from pacc.syntax.sources import read_plan
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir.nodes import Call
@@ -105,11 +107,28 @@ class Compiler:
         written = self.settings.plan_text
         return read_plan(written["text"], written["name"]) if written else read_plan(self.settings.plan)
 
+    def compile_users_plan(self, knowledge: Knowledge) -> Compiled:
+        """If it continues, its validations are checked now, and run with the plan that finishes the work."""
+        compiled = self.compile_version(*self.read_users_plan(), knowledge)
+        if compiled.plan.continue_ is None or not compiled.plan.validation:
+            return compiled
+        plan, report = self.read_users_plan()
+        return self.compile_version(attrs.evolve(plan, validation=()), report, knowledge)
+
     def compile_version(
         self, plan: Plan, report: Report, knowledge: Knowledge, binding: Sequence[Json] = ()
     ) -> Compiled:
         """Raises PlanError, also for a plan that could not start or that breaks the policy."""
-        bound = read_plan(side_plan("validation", binding))[0].validation if binding else ()
+        if knowledge.seen and not plan.steps:
+            plan = _with_answer_as_step(plan, report, knowledge)
+        continues = plan.continue_ is not None
+        if continues and len(knowledge.seen) >= self.settings.max_rounds:
+            message = f"No round is left for `continue`: `max_rounds` is {self.settings.max_rounds}."
+            report.step = None
+            report.error(
+                "out-of-rounds", f"{message} Finish the work, and end with `output`.", plan.at.key("continue")
+            )
+        bound = read_plan(side_plan("validation", binding))[0].validation if binding and not continues else ()
         added = [validation for validation in bound if validation not in plan.validation]
         plan = attrs.evolve(plan, validation=(*plan.validation, *added))
         options = Options(task_turns=self.settings.task_max_turns)
@@ -126,6 +145,12 @@ class Compiler:
         ]
         if errors:
             raise PlanError(errors, compiled.warnings, compiled.source)
+        if continues:
+            # The next plan may use any top-level step.
+            warnings = (
+                w for w in compiled.warnings if w.code != "unused-step" or w.step not in compiled.ir.steps
+            )
+            return attrs.evolve(compiled, warnings=tuple(warnings))
         return compiled
 
     def compile(
@@ -176,6 +201,17 @@ class Compiler:
 def side_plan(section: str, calls: Sequence[Json]) -> dict[str, Json]:
     """A plan of nothing but validations, or actions."""
     return {"steps": [NO_STEP.to_dict()], section: list(calls)}
+
+
+def _with_answer_as_step(plan: Plan, report: Report, knowledge: Knowledge) -> Plan:
+    """After a round, a planner may have nothing left to write but `output` or `continue`. A plan needs a step."""
+    key, value = plan.ending
+    if value is ABSENT:
+        return plan
+    report.errors[:] = [error for error in report.errors if error.message != NO_STEPS]
+    name = next(name for number in count(1) if (name := f"answer{number}") not in knowledge.kept)
+    step = Step(name, value=value, at=plan.at.child(key))
+    return attrs.evolve(plan, steps=[step], output=ABSENT, continue_=Ref(name) if key == "continue" else None)
 
 
 def _check_kept_inputs(compiled: Compiled, knowledge: Knowledge, report: Report) -> None:

@@ -70,9 +70,9 @@ class AgentContext:
         self.versions.append(version)
         return version
 
-    def progress(self, last: Json, validations: list[Json]) -> str:
-        """What the replanner and the fallback are told."""
-        return render(
+    def progress(self, last: Json, validations: list[Json], *, last_round: bool = False) -> str:
+        """What the planner of a later plan and the fallback are told."""
+        progress = render(
             self.compiler.settings.prompts,
             "progress",
             plan=last and abridged(dump(last), _PLAN_LENGTH),
@@ -81,6 +81,9 @@ class AgentContext:
             findings=self.knowledge.findings,
             validations=dump(validations) if validations else None,
         )
+        if not (seen := self.knowledge.shown_rounds(self.compiler.printable)):
+            return progress
+        return f"{progress}\n\n{render(self.compiler.settings.prompts, 'rounds', seen=seen, last=last_round)}"
 
     def prefill(self) -> Routine[None]:
         for index, call in enumerate(self.compiler.settings.prefill):

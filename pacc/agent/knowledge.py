@@ -1,7 +1,8 @@
 """What an agent has learnt so far, and how much of it a planner may be shown.
 
 Untrusted values are shown by shape alone. Errors and verdicts have to be read to be of use, so where they may quote
-untrusted text they are shown, and the planner counts as `exposed` from then on.
+untrusted text they are shown, and the planner counts as `exposed` from then on. So it does once a plan has continued
+with an untrusted value.
 """
 
 import re
@@ -20,6 +21,9 @@ _FINDING_LENGTH = 2_000
 _MAX_LISTED = 100
 _MAX_FINDINGS = 20
 _MAX_KEYS = 20
+# Of a value that a plan continued with. The latest are served first, and the others get a glimpse.
+_SEEN_LENGTH = 16_000
+_ALL_SEEN_LENGTH = 32_000
 # Strangers may choose an object's keys too, so only those that look like a field's name are shown.
 _FIELD_NAME = re.compile(r"[A-Za-z_]\w{0,23}", re.ASCII)
 
@@ -46,6 +50,8 @@ class Knowledge:
     # Each has `name` and `text`.
     context: list[Json] = attrs.Factory(list)
     findings: list[str] = attrs.Factory(list)
+    # What each plan that ended with `continue` gave, by the plan's number.
+    seen: dict[int, Kept] = attrs.Factory(dict)
     exposed: bool = False
 
     def add_context(self, name: str, text: str, *, untrusted: bool) -> None:
@@ -56,6 +62,28 @@ class Knowledge:
         if len(self.findings) < _MAX_FINDINGS:
             self.findings.append(abridged(finding, _FINDING_LENGTH))
             self.exposed |= untrusted
+
+    def add_seen(self, plan: int, value: Json, *, untrusted: bool) -> None:
+        self.seen[plan] = Kept(value, untrusted)
+        self.exposed |= untrusted
+
+    def shown_rounds(self, printable: Callable[[Json], Json]) -> list[Json]:
+        shown, room = [], _ALL_SEEN_LENGTH
+        for plan, seen in islice(reversed(self.seen.items()), _MAX_FINDINGS):
+            value, length = printable(seen.value), max(min(room, _SEEN_LENGTH), _VALUE_LENGTH)
+            # As JSON, so that no line of a text can pass for a line of the prompt.
+            text = dump(value)
+            room -= min(len(text), length)
+            shown.append(
+                {
+                    "plan": plan,
+                    "shown": abridged(text, length),
+                    "cut": len(text) > length,
+                    "shape": _shape(value, 2),
+                    "untrusted": seen.untrusted,
+                }
+            )
+        return shown[::-1]
 
     def shown_values(self, printable: Callable[[Json], Json]) -> list[Json]:
         latest = list(self.kept.items())[-_MAX_LISTED:]

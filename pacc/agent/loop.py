@@ -4,16 +4,19 @@
              ^  repair  |       |       |
              +----------+       +-------+-> replan (bounded) -> fallback (bounded) -> failed
 
+A plan that ends with `continue` is a round: it skips `verify`, and leads back to `plan` under a bound of its own.
+
 | Rule                                                  | Reason                                             |
 |-------------------------------------------------------|----------------------------------------------------|
 | It depends only on its settings and calls' outcomes.  | It is journaled, resumed and nested as a plan is.  |
-| A plan that equals an earlier one ends replanning.    | That plan has already failed.                      |
+| A plan that equals a failed one ends replanning.      | No round has changed anything since it failed.     |
 | `on_success` runs only once the result is accepted.   | The verifier or a guardrail may still reject it.   |
 | `on_failure` runs only on giving up, newest first.    | Until then, a later plan may build on the writes.  |
 """
 
 import json
 from collections.abc import Mapping
+from itertools import count
 from typing import Self
 
 import attrs
@@ -65,7 +68,7 @@ class _AgentJob:
         self._errors: list[Fault] = []
         # Of a failure outside any attempt, such as the planner's.
         self._causes: list[Cause] = []
-        # The number of each plan so far, by its `_meaning`.
+        # The number of each plan since the last round, by its `_meaning`.
         self._tried: dict[str, int] = {}
 
     def routine(self) -> Routine[None]:
@@ -125,7 +128,7 @@ class _AgentJob:
             context.compiler = attrs.evolve(context.compiler, goal=as_text(goal))
             self._attempts.verifier.goal = context.compiler.goal
         yield from context.prefill()
-        for number in range(1, settings.max_replans + 2):
+        for number in count(1):
             is_users = number == 1 and settings.plan is not None
             compiled = self._compile_users_plan() if is_users else (yield from self._ask_planner(number))
             if compiled is None:
@@ -138,11 +141,14 @@ class _AgentJob:
             self._errors = []
             attempt = yield from self._attempts.run_plan(compiled, is_users=is_users)
             self._errors += attempt.errors
+            if attempt.continued:
+                self._tried.clear()
+                continue
             if not attempt.errors:
                 return attempt
             if attempt.recourse == "none":
                 return None
-            if attempt.recourse == "fallback":
+            if attempt.recourse == "fallback" or number - len(context.knowledge.seen) > settings.max_replans:
                 break
         if not settings.fallback or settings.dry_run:
             return None
@@ -158,7 +164,7 @@ class _AgentJob:
                 f"{self._context.prefix}v1",
                 self._settings.plan,
                 knowledge,
-                lambda: compiler.compile_version(*compiler.read_users_plan(), knowledge),
+                lambda: compiler.compile_users_plan(knowledge),
                 explain=True,
             )
         except PlanError as rejection:
@@ -168,13 +174,20 @@ class _AgentJob:
     def _ask_planner(self, number: int) -> Routine[CompiledPlan | None]:
         context, attempts = self._context, self._attempts
         progress = context.progress(
-            attempts.plans[-1].compiled.plan if attempts.plans else None, attempts.binding
+            attempts.plans[-1].compiled.plan if attempts.plans else None,
+            attempts.binding,
+            last_round=len(context.knowledge.seen) >= self._settings.max_rounds,
         )
         source = context.ask_plan_source if self._settings.plan_source and number == 1 else None
         planner = Planner(context.compiler, context.knowledge, attempts.binding, context.warnings)
         outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
         if isinstance(outcome, PlanError):
             self._causes = [Cause("no-valid-plan", f"{context.prefix}plan{number}")]
+            if any(each.code == "out-of-rounds" for each in outcome.diagnostics):
+                limit = self._settings.max_rounds
+                message = f"The planner still wants to `continue`, and has used its rounds: `max_rounds` is {limit}."
+                self._errors.append(Fault("out-of-rounds", message))
+                return None
             self._errors.append(
                 Fault(
                     "no-valid-plan", "The planner wrote no plan that compiles. Its last one had these faults."
@@ -187,7 +200,7 @@ class _AgentJob:
         return outcome
 
     def _run_on_success(self, winner: Attempt) -> Routine[list[Fault]]:
-        """The last plan's actions, then those of the user's plan that it did not take over."""
+        """The last plan's actions, then those of the rounds and of the user's plan that it did not take over."""
         plans = self._attempts.begun
         done: list[Json] = []
         if winner is not self._attempts.fallback:
@@ -196,6 +209,15 @@ class _AgentJob:
             if winner.errors:
                 return winner.errors
             done = winner.compiled.section("on_success")
+        for attempt in plans:
+            actions = attempt.compiled.section("on_success")
+            if attempt.continued and any(action not in done for action in actions):
+                yield from attempt.version.follow_up()
+                attempt.note_errors()
+                if attempt.errors:
+                    self._context.causes += attempt.version.execution.causes()
+                    return attempt.errors
+                done += actions
         # The last plan may have written the values that the user's actions read.
         exposed = any(attempt.version.exposed for attempt in plans)
         for owner in (*plans[-1:], *(attempt for attempt in plans[:1] if attempt.is_users)):
@@ -222,6 +244,7 @@ class _AgentJob:
         return [
             Fault("replanned", f"Plan {attempt.number} failed too: {shorten(attempt.findings[0], 300)}")
             for attempt in (self._attempts.plans[:-1] if self._errors else ())
+            if attempt.errors and attempt.errors is not self._errors
         ]
 
     def _describe(self, attempt: Attempt) -> PlanVersion:
@@ -253,7 +276,7 @@ class RunnableAgent:
         """The models that it is sure to need. After the user's own plan, it may never need a planner."""
         settings, runs = self.settings, not self.settings.dry_run
         needed = {
-            "planner": settings.plan is None,
+            "planner": settings.plan is None or (runs and "continue" in settings.plan),
             "verifier": runs and settings.verify != "off",
             "fallback": runs and settings.fallback,
         }

@@ -42,6 +42,7 @@ _DEFAULTS: dict[str, Any] = {
     "instructions": "",
     "max_repairs": 2,
     "max_replans": 3,
+    "max_rounds": 8,
     "max_plan_tokens": None,
     "verify": "final",
     "threshold": 0.7,
@@ -57,7 +58,7 @@ _KINDS = {
     "verify": one_of(*get_args(Verify)),
     "max_plan_tokens": count(1),
     "threshold": number("a number from 0 to 1", 0, 1),
-    **dict.fromkeys(("max_repairs", "max_replans"), count(0, _MAX_COUNT)),
+    **dict.fromkeys(("max_repairs", "max_replans", "max_rounds"), count(0, _MAX_COUNT)),
     **dict.fromkeys(("fallback_max_turns", "task_max_turns"), count(1, _MAX_COUNT)),
     **dict.fromkeys(("fallback", "memory", "confirm", "dry_run"), FLAG),
     **dict.fromkeys(("instructions", "fallback_instructions"), Kind("text", lambda v: isinstance(v, str))),
@@ -80,6 +81,7 @@ class AgentOptions(TypedDict, total=False):
     form: PlanForm | None
     max_repairs: int | None
     max_replans: int | None
+    max_rounds: int | None
     max_plan_tokens: int | None
     verify: Verify | None
     threshold: float | None

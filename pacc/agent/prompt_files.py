@@ -21,6 +21,7 @@ _VARIABLES = {
     "planner": ("form", "tools", "types", "examples", "instructions"),
     "goal": ("goal", "context", "memory", "progress"),
     "progress": ("plan", "kept", "writes", "findings", "validations"),
+    "rounds": ("seen", "last"),
     "repair": ("diagnostics",),
     "verifier": ("subject", "goal", "plan", "steps", "step", "value"),
     "fallback": ("instructions", "context", "progress"),

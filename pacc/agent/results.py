@@ -11,11 +11,14 @@ from pacc_runtime.values import Json
 
 @attrs.frozen(kw_only=True)
 class PlanVersion:
-    """A plan that compiled. `findings` are why it failed, and `planned` is a plan that has not run."""
+    """A plan that compiled. `findings` are why it failed, and `planned` is a plan that has not run.
+
+    One that is `continued` ran without errors and ended with `continue`.
+    """
 
     version: int
     plan: Json
-    status: Literal["planned", "completed", "failed", "waiting", "cancelled"]
+    status: Literal["planned", "continued", "completed", "failed", "waiting", "cancelled"]
     findings: tuple[str, ...] = ()
     # Its author had read untrusted text, or its findings may quote some.
     untrusted: bool = False

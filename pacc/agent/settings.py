@@ -51,3 +51,5 @@ class Settings:
     prompts: dict[str, str]
     # The tools that carry the guardrails on the goal and on the answer. No plan can call them.
     guards: dict[str, str]
+    # How many plans may end with `continue`. A stored run that lacks it knew no such plans.
+    max_rounds: int = 0

@@ -77,6 +77,11 @@ class Version:
         self._scope, self._cleaned_up = self._ledger.open_scope(self.number, cleanup=True), done
         yield from self.execution.run_on_failure(errors)
 
+    def follow_up(self) -> Routine[None]:
+        """Run `on_success` after later versions have run, in a scope that knows their writes."""
+        self._scope = self._ledger.open_scope(self.number, cleanup=True)
+        yield from self.execution.run_on_success()
+
     def completed_steps(self) -> dict[str, Kept]:
         steps, untrusted = self.execution.result().steps, set(self.trust.untrusted_steps)
         return {

@@ -69,6 +69,9 @@ _planning_options = options.together(
     ),
     click.option("--max-replans", type=int, metavar="N", help="Default: 3."),
     click.option(
+        "--max-rounds", type=int, metavar="N", help="Plans that may end with `continue`. Default: 8."
+    ),
+    click.option(
         "--verify", type=click.Choice(["off", "final", "steps"]), help="What a model judges. Default: final."
     ),
     click.option(
@@ -123,6 +126,8 @@ def ask_command(
         console.answer(_as_text(plan))
     if save_plan is not None:
         _save(console, plan, save_plan)
+        if isinstance(result, AgentResult) and any(each.status == "continued" for each in result.plans[:-1]):
+            console.note(f"`{save_plan}` holds only the last round. `pacc plans` has the others.", "yellow")
     return status
 
 

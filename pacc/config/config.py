@@ -65,6 +65,7 @@ _AGENT = {
     "form": one_of("auto", "constrained", "json", "plan"),
     "max_repairs": count(0),
     "max_replans": count(0),
+    "max_rounds": count(0),
     "verify": one_of("off", "final", "steps"),
     "fallback": FLAG,
     "fallback_max_turns": count(1),

@@ -31,7 +31,7 @@ _OPENING = re.compile(rf"(?:\s|\#[^\r\n]*+)*+(?:{'|'.join(_OPENINGS)})")
 # Prose can start like this too, so these count only where the whole text then parses.
 _LOOSE_OPENING = re.compile(
     r"(?:\s|\#[^\r\n]*+)*+"
-    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|output|try(?!\s*+[\[{]))\b"
+    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|output|continue|try(?!\s*+[\[{]))\b"
 )
 # How far into a fence its first statement is looked for.
 _OPENING_LENGTH = 4096

@@ -221,7 +221,7 @@ class Instruments:
         self.model_tokens = histogram(
             "gen_ai.client.token.usage", "{token}", "A call's input or output.", _TOKENS
         )
-        self.replans = meter.create_counter("pacc.replans", "{plan}", "Plans after an agent's first.")
+        self.replans = meter.create_counter("pacc.replans", "{plan}", "Plans that follow a failed one.")
         self.step_failures = meter.create_counter("pacc.step.failures", "{step}", "Steps that failed.")
         self.tokens = meter.create_counter("pacc.tokens", "{token}", "Tokens of prompts and replies.")
 
@@ -245,7 +245,7 @@ class RunMetrics:
                 self._end_call(event)
             case events.PlanAdopted():
                 instruments.plan_size.record(plan_size(event))
-                instruments.replans.add(1 if event.version > 1 else 0)
+                instruments.replans.add(1 if event.version > 1 and not event.continued else 0)
             case events.VerdictGiven():
                 score, valid = judgement(event)
                 if score is not None:

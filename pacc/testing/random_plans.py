@@ -124,7 +124,8 @@ class PlanMaker:
                     self._tool_call(make.pick(self._tools), visible) for _ in range(1 + make.below(2))
                 ]
         if make.one_in(3):
-            plan["output"] = make.value(ANY, scope)
+            result = make.value(ANY, scope)
+            plan["continue" if result is not None and make.one_in(4) else "output"] = result
         self._drop_unused_ids(block.steps)
         # Types are shared while the plan is made, and its user may change it.
         made: Object = copy_value(plan)
@@ -221,6 +222,10 @@ class PlanMaker:
         if make.one_in(3):
             until += f" && ({make.expression(BOOLEAN, body.end.scope)})"
         step = {"repeat": 3 - make.below(3), "until": until, "steps": [count, *body.steps]}
+        if make.one_in(3):
+            collected = make.pick([INTEGER, BOOLEAN])
+            step["collect"] = make.value(collected, body.end.scope)
+            return _Made(step, {"type": "array", "items": collected}, body.guards)
         return _Made(step, body.type, body.guards)
 
     def _do(self, where: _Position) -> _Made:

@@ -163,6 +163,8 @@ TRICKY_IDS = (
     "step",
     "if",
     "output",
+    "continue",
+    "collect",
     "null",
     "class",
     "none",

@@ -123,9 +123,9 @@ class ProgressLines:
             case events.RunStarted():
                 return Line(f"{'Resuming' if event.resumed else 'Starting'} run {one_line(event.run_id)}")
             case events.PlanAdopted():
-                return Line(
-                    f"Plan version {event.version}: {counted(len(event.plan['steps']), 'step')}", "cyan"
-                )
+                steps = counted(len(event.plan["steps"]), "step")
+                then = ", then the planner continues" if "continue" in event.plan else ""
+                return Line(f"Plan version {event.version}: {steps}{then}", "cyan")
             case events.VerdictGiven(verdict=verdict) if not (verdict["step"] and verdict["passed"]):
                 return self._capped("verdict", _verdict(verdict))
         return None

@@ -116,6 +116,8 @@ class PlanAdopted(RunEvent):
 
     version: int
     plan: Json
+    # The version before it ended with `continue`, so this one is no replan.
+    continued: bool = False
 
 
 @attrs.frozen

@@ -45,10 +45,11 @@ class Reference:
         names |= {name: ending.value for name, ending in steps.items() if ending.status == "completed"}
         errors, output, time = list(whole.errors), whole.value, whole.time
         if not errors:
+            key = "continue" if "continue" in plan else "output"
             try:
-                output = evaluate(plan["output"], names) if "output" in plan else output
+                output = evaluate(plan[key], names) if key in plan else output
             except Failure:
-                errors.append("output")
+                errors.append(key)
             for index, validation in enumerate(plan.get("validation", [])):
                 ending = self.validation(validation, names, f"validation[{index}]", whole.time)
                 errors, time = errors + ending.errors, max(time, ending.time)
@@ -201,14 +202,18 @@ class Reference:
         return gathered(endings, time)
 
     def repeat(self, step, names, name, path, time):
-        previous = None
+        previous, collected = None, []
         for index in range(step["repeat"]):
             visible = names | {"previous": previous}
             ending, steps = self.block(step["steps"], visible, name, f"{path}[{index}].", time)
             time, previous = ending.time, {inner: each.value for inner, each in steps.items()}
+            if ending.errors:
+                return ending
             try:
-                if ending.errors or evaluate_condition(step["until"], visible | previous):
-                    return ending
+                done = evaluate_condition(step["until"], visible | previous)
+                collected.append(evaluate(step.get("collect"), visible | previous))
+                if done:
+                    return Ending(time, collected) if "collect" in step else ending
             except Failure:
                 break
         return Ending(time, errors=[path])
@@ -251,7 +256,9 @@ def inside(step):
 def mentioned(step):
     """The names that a step refers to or depends on, at any depth."""
     conditions = [{"$expr": step[key]} for key in ("require", "if", "until") if key in step]
-    names = names_in([conditions, *(step.get(key) for key in ("operations", "value", "message", "in"))])
+    names = names_in(
+        [conditions, *(step.get(key) for key in ("operations", "value", "message", "in", "collect"))]
+    )
     return names.union(step.get("depends_on", []), *map(mentioned, inside(step)))
 
 

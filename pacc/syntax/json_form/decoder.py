@@ -40,6 +40,7 @@ from pacc_runtime.values import Json, Schema
 _Fields = dict[str, Any]
 _STEP_KEYS = dict.fromkeys(keys.STEP)
 _NO_ID = Step()
+NO_STEPS = "A plan needs `steps`, a list of at least one step."
 
 
 def decode_plan(wire: Json, at: Place, report: Report) -> Plan:
@@ -60,7 +61,7 @@ def decode_json_plan(wire: Json, at: Place, report: Report) -> Plan:
     summary = ("plan",) if isinstance(members.wire.get("plan"), str) else ()
     members.check_keys("A plan", keys.PLAN, keys.PLAN_LABELS + summary)
     if members.wire.get("steps") in (None, []):
-        members.error("A plan needs `steps`, a list of at least one step.", members.at.child("steps"))
+        members.error(NO_STEPS, members.at.child("steps"))
     continues = members.has("continue")
     if continues and members.has("output"):
         members.error(
