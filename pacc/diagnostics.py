@@ -78,6 +78,10 @@ class Report:
         if len(self._warnings) < MAX_DIAGNOSTICS:
             self._warnings[attrs.evolve(self._locate(code, message, at), severity="warning")] = None
 
+    def withdraw(self, message: str) -> None:
+        """Take back an error whose cause has been mended."""
+        self._errors = {error: None for error in self._errors if error.message != message}
+
     @property
     def errors(self) -> list[Diagnostic]:
         return sorted(self._errors, key=_position)

@@ -208,7 +208,7 @@ def _with_answer_as_step(plan: Plan, report: Report, knowledge: Knowledge) -> Pl
     key, value = plan.ending
     if value is ABSENT:
         return plan
-    report.errors[:] = [error for error in report.errors if error.message != NO_STEPS]
+    report.withdraw(NO_STEPS)
     name = next(name for number in count(1) if (name := f"answer{number}") not in knowledge.kept)
     step = Step(name, value=value, at=plan.at.child(key))
     return attrs.evolve(plan, steps=[step], output=ABSENT, continue_=Ref(name) if key == "continue" else None)

@@ -240,7 +240,7 @@ class _AgentJob:
             self._errors += (failure.fault for failure in execution.failures[before:])
 
     def _earlier_failures(self) -> list[Fault]:
-        """A failed run's errors are those of its last plan, so these say how the others went."""
+        """A failed run's errors are those of its last plan, so these say how the other failures went."""
         return [
             Fault("replanned", f"Plan {attempt.number} failed too: {shorten(attempt.findings[0], 300)}")
             for attempt in (self._attempts.plans[:-1] if self._errors else ())

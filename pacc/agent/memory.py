@@ -3,6 +3,8 @@
 import re
 from datetime import UTC, datetime
 
+import attrs
+
 from pacc.agent.prompt_files import abridged
 from pacc.agent.results import AgentResult
 from pacc_runtime.journal.entries import StoredPlan
@@ -49,8 +51,19 @@ def recall(store: PlanStore, goal: str) -> list[Json]:
         ranked = sorted(((_similarity(words, _words(other)), row) for row, other in latest), reverse=True)
         for similarity, row in ranked[:_RECALLED]:
             if similarity >= _LEAST_SIMILARITY:
-                recalled += map(_memory, store.at_row(row))
+                recalled += (_memory(_from_the_start(store, stored)) for stored in store.at_row(row))
     return recalled
+
+
+def _from_the_start(store: PlanStore, stored: StoredPlan) -> StoredPlan:
+    """A success that took rounds is recalled by its first. The last reads values that a new run lacks."""
+    if stored.status != "completed" or stored.parent is None:
+        return stored
+    rounds = (
+        each for each in store.plans(stored.run_id) if each.status == "continued" and not each.untrusted
+    )
+    first = min(rounds, key=lambda each: each.version, default=stored)
+    return attrs.evolve(stored, plan=first.plan)
 
 
 def _memory(stored: StoredPlan) -> Json:

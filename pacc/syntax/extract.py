@@ -31,8 +31,10 @@ _OPENING = re.compile(rf"(?:\s|\#[^\r\n]*+)*+(?:{'|'.join(_OPENINGS)})")
 # Prose can start like this too, so these count only where the whole text then parses.
 _LOOSE_OPENING = re.compile(
     r"(?:\s|\#[^\r\n]*+)*+"
-    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|output|continue|try(?!\s*+[\[{]))\b"
+    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|output|try(?!\s*+[\[{]))\b"
 )
+# A planner that has seen a value may write no step, but only the plan's end.
+_ENDING = re.compile(r"(?:\s|\#[^\r\n]*+)*+(?:output|continue)\b")
 # How far into a fence its first statement is looked for.
 _OPENING_LENGTH = 4096
 # Steps over strings and comments, where a fence or a tag is only text.
@@ -63,7 +65,7 @@ def find_plans(text: str) -> list[Reading | range]:
     if scanner.fence_start is not None and plans and scanner.is_cut_off(plans[-1]):
         message = "The text is cut off: its last code fence is never closed."
         raise ReadError(message, len(text.rstrip()), "truncated")
-    return plans or [_likeliest_attempt(scanner)]
+    return plans or _lone_ending(scanner) or [_likeliest_attempt(scanner)]
 
 
 class _PlanScanner(ReplyScanner):
@@ -74,7 +76,7 @@ class _PlanScanner(ReplyScanner):
         self.plan_texts: list[range] = []
 
     def first_position(self) -> int:
-        if _OPENING.match(self.text) or (_LOOSE_OPENING.match(self.text) and _parses_as_steps(self.text)):
+        if _OPENING.match(self.text) or (_LOOSE_OPENING.match(self.text) and _parses_with("step", self.text)):
             return self._plan_text(0, 0)
         return super().first_position()
 
@@ -122,14 +124,22 @@ class _PlanScanner(ReplyScanner):
         return end
 
 
-def _parses_as_steps(text: str) -> bool:
+def _lone_ending(scanner: _PlanScanner) -> list[Reading | range]:
+    """The last fence, or else the whole answer, if it is an `output` or a `continue`."""
+    start, end = scanner.fenced[-1] if scanner.fenced else (scanner.answer_start, len(scanner.text))
+    text = scanner.text[start:end]
+    is_ending = _ENDING.match(text) and (_parses_with("output", text) or _parses_with("continue", text))
+    return [range(start, end)] if is_ending else []
+
+
+def _parses_with(kind: str, text: str) -> bool:
     from pacc.syntax.text.errors import parse_statements
 
     try:
         statements, whole = parse_statements(text, 0, Report())
     except PlanError:
         return False
-    return whole and any(statement.kind == "step" for statement in statements)
+    return whole and any(statement.kind == kind for statement in statements)
 
 
 def _is_plan(text: str, reading: Reading) -> bool:

@@ -33,7 +33,7 @@ def test_the_last_round_is_told_so_and_a_plan_past_it_does_not_run(shop):
 
 
 def test_a_large_value_is_cut_with_a_note(shop):
-    made = agent(shop, 'step a = "x".repeat(50000)\ncontinue [a]', "output a.length")
+    made = agent(shop, 'step a = "x".repeat(50000)\ncontinue [a]', "Now:\n```plan\noutput a.length\n```")
     assert made.run("Go.").output == 50_000
     assert "cut short" in prompt(made.planner) and len(prompt(made.planner)) < 30_000
 

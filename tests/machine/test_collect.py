@@ -31,7 +31,8 @@ def test_no_round_runs_once_the_list_is_too_large(monkeypatch):
     [
         (f"{COUNT} n\nstep p = post(to: r)", "type-mismatch"),
         (
-            'step r = repeat 1 { step m = inbox()\nstep k = 1 } until true collect m.sender\nstep s = mail(to: r[0], body: "")',
+            "step r = repeat 1 { step m = inbox()\nstep k = 1 } until true collect m.sender\n"
+            'step s = mail(to: r[0], body: "")',
             "untrusted-flow",
         ),
         ("step r = for x in [1] { step a = x } collect a", "syntax"),
