@@ -30,6 +30,7 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 _ATTEMPTED_REFERENCE = re.compile(
     r"(?:\$\{\{?|\{\{|\A\$|\A\{(?=[^\s{}]+\}\Z))\s{0,9}(?:steps\.|inputs?\.)?([\w-]+)"
 )
+_PLACEHOLDER = re.compile(r"\$\{ ?((\w{1,100}+)[^{}]{0,100}?) ?\}")
 
 _HOLDERS = frozenset({dict, list, Ref, Expr, Template})
 
@@ -215,7 +216,7 @@ class Binder:
     def _template(self, template: Template) -> Term:
         from pacc_runtime.sandbox.templates import inspect_template
 
-        found = inspect_template(template.text, self._scope)
+        found, errors = inspect_template(template.text, self._scope), len(self._report.errors)
         for fault in found.faults:
             self._report.error("bad-expression", fault.message, template.at.inside(fault.offset))
         variables: dict[str, Read | None] = {}
@@ -225,8 +226,22 @@ class Binder:
                 variables[use.name] = self._variable(use.name, use.path, at)
             if binding := self._scope.lookup(use.name):
                 self._follow(use.name, read_type(binding.type), use.path, at)
+        if found.statements and len(self._report.errors) == errors:
+            from pacc.checker.values.template_inference import TemplateInference
+
+            TemplateInference(self._scope, self._report, template.at).check(found.statements)
+        self._warn_of_placeholder(template)
         reads = {name: read for name, read in variables.items() if read is not None}
         return Term(Text(template.text, reads), template.at, UNKNOWN if found.faults else STRING)
+
+    def _warn_of_placeholder(self, template: Template) -> None:
+        for match in _PLACEHOLDER.finditer(template.text):
+            if match[2] in self._scope:
+                message = (
+                    f"A template prints `{match[0]}` as it is. For the value, write `{{{{ {match[1]} }}}}`."
+                )
+                self._report.warning("looks-like-reference", message, template.at.inside(match.start()))
+                return
 
     def _variable(self, name: str, path: Path, at: Place) -> Read | None:
         binding = self._scope.lookup(name)

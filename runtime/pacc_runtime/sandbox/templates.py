@@ -1,7 +1,8 @@
 """Inspects and renders Jinja templates, within a budget of steps and sizes and with no clock."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import attrs
 
@@ -22,13 +23,15 @@ class TemplateInfo:
     # Both are in the order of the text.
     uses: tuple[TemplateUse, ...]
     faults: tuple[TemplateFault, ...]
+    # Jinja's nodes. There are none if the template only inserts paths.
+    statements: Sequence[Any] = attrs.field(default=(), eq=False)
 
 
 def inspect_template(text: str, declared: Container[str] = ()) -> TemplateInfo:
     """What a template reads from the plan, and why it cannot be rendered. Nothing is evaluated."""
     template = _template(text, declared)
     uses = [*template.uses, *(use for use in template.possible_uses if use.name in declared)]
-    return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), template.faults)
+    return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), template.faults, template.statements)
 
 
 def render_template(text: str, variables: Mapping[str, Json]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.jinja.filters import aligning, linear, pairs, recased, replace, stripping
+from pacc_runtime.sandbox.jinja.filters import FILTERS, aligning, linear, pairs, recased, replace, stripping
 from pacc_runtime.sandbox.jinja.meter import Meter, Record, Undefined, describe
 from pacc_runtime.sandbox.jinja.operators import format_braces, spend_on_finding, whole
 
@@ -131,7 +131,7 @@ def _finding(find: Callable[[list[Any], Any], int]) -> Callable[[Meter, list[Any
     return apply
 
 
-_METHODS: dict[type, dict[str, Callable[..., Any]]] = {
+METHODS_OF_TYPE: dict[type, dict[str, Callable[..., Any]]] = {
     str: {
         **{
             name: recased(getattr(str, name))
@@ -161,15 +161,54 @@ _METHODS: dict[type, dict[str, Callable[..., Any]]] = {
         "keys": lambda meter, target: meter.items(target, 1 / 4),
         "values": lambda meter, target: [target[key] for key in meter.items(target)],
     },
-    list: {"count": _finding(list.count), "index": _finding(list.index)},
+    list: {
+        "count": _finding(list.count),
+        "index": _finding(list.index),
+        # JavaScript's, because it cannot be told from a text's `join` where the type is unknown.
+        "join": lambda meter, items, separator=",": FILTERS["join"](meter, items, separator),
+    },
     Loop: {"cycle": lambda meter, loop, *values: values[loop.index % len(values)]},
 }
-METHODS = {name: None for methods in _METHODS.values() for name in methods}
+METHODS = {name: None for methods in METHODS_OF_TYPE.values() for name in methods}
+
+# How a template says what these methods of JavaScript do.
+_SPELLINGS = {
+    "at": "list[-1]",
+    "concat": "list + other",
+    "endsWith": "text.endswith(end)",
+    "entries": "object.items()",
+    "filter": "list | selectattr('field')",
+    "forEach": "{% for item in list %}",
+    "includes": "item in list",
+    "indexOf": "list.index(item)",
+    "map": "list | map(attribute='field')",
+    "padEnd": "text.ljust(width)",
+    "padStart": "text.rjust(width)",
+    "replaceAll": "text.replace(old, new)",
+    "size": "value | length",
+    "slice": "value[start:end]",
+    "startsWith": "text.startswith(start)",
+    "stringify": "value | tojson",
+    "substring": "text[start:end]",
+    "toFixed": "'%.2f' | format(number)",
+    "toLocaleString": "'{:,}'.format(number)",
+    "toLowerCase": "text | lower",
+    "toString": "value | string",
+    "toUpperCase": "text | upper",
+    "trimEnd": "text.rstrip()",
+    "trimStart": "text.lstrip()",
+}
+
+
+def method_advice(name: str) -> str:
+    """A sentence on what to write for a method that a value lacks, or an empty text."""
+    spelling = _SPELLINGS.get(name, f"value | {name}" if name in FILTERS else None)
+    return f" A template is Jinja: write `{spelling}`." if spelling else ""
 
 
 def method(name: str) -> Callable[..., Any]:
     def apply(meter: Meter, target: Any, /, *arguments: Any, **named: Any) -> Any:
-        found = _METHODS.get(type(target), {}).get(name)
+        found = METHODS_OF_TYPE.get(type(target), {}).get(name)
         if found is None:
             raise EvaluationError(f"There is no method `{name}` on {describe(target)}.")
         return found(meter, target, *arguments, **named)

@@ -233,7 +233,8 @@ class ExpressionReader:
         outer, self.is_guarded = self.is_guarded, self.is_guarded or forgiving
         operand: Evaluator = self.value(node.node) if node.node else lambda meter, scope: scope[CAPTURED]
         if node.name not in table:
-            self.refuse(unknown(kind, node.name, table), node)
+            advice = calls.method_advice(node.name) if kind == "filter" else ""
+            self.refuse(unknown(kind, node.name, {} if advice else table) + advice, node)
         function = table.get(node.name, _anything)
         if not forgiving:
             self.is_guarded = outer
@@ -252,8 +253,8 @@ class ExpressionReader:
         if isinstance(callee, nodes.Getattr):
             target = self.value(callee.node)
             if callee.attr not in calls.METHODS:
-                advice = " Use the filter of that name." if callee.attr in FILTERS else ""
-                self.refuse(unknown("method", callee.attr, calls.METHODS) + advice, callee)
+                advice = calls.method_advice(callee.attr)
+                self.refuse(unknown("method", callee.attr, {} if advice else calls.METHODS) + advice, callee)
             self.steps += 3
             return self.invocation(node, callee.attr, calls.method(callee.attr), [target])
         if isinstance(callee, nodes.Name) and callee.name in calls.FUNCTIONS:

@@ -20,6 +20,15 @@ MAX_BRACKETS = 20
 MAX_LEVELS = 60
 TOO_DEEP = "The template is nested too deeply."
 
+_JAVASCRIPT = {
+    **dict.fromkeys(("===", "!=="), "Compare with `==` and `!=`."),
+    **dict.fromkeys(("&", "||", "!"), "Write `and`, `or` and `not` as words."),
+    **dict.fromkeys(("??", "?."), "For what may be missing, write `a.b | default(other, true)`."),
+    "?": "Write `a if condition else b`.",
+    "=>": "A template has no functions. Use `{% for %}`, or compute the value in a step.",
+    **dict.fromkeys(("`", "$"), "A template is Jinja: join texts with `~`."),
+}
+
 _ENVIRONMENT = Environment(keep_trailing_newline=True, extensions=["jinja2.ext.loopcontrols"])
 
 
@@ -52,16 +61,25 @@ def _parse(text: str) -> nodes.Template:
         parser.stream = TokenStream(_tokens(text), None, None)
         return parser.parse()
     except TemplateSyntaxError as error:
-        raise _syntax_fault(error, error.lineno) from None
+        raise _syntax_fault(error, text, error.lineno) from None
 
 
-def _syntax_fault(error: TemplateSyntaxError, offset: int) -> Unreadable:
+def _syntax_fault(error: TemplateSyntaxError, text: str, offset: int) -> Unreadable:
     reason = (
         (error.message or "").replace("end of print statement", "}}").replace("end of statement block", "%}")
     )
     return Unreadable(
-        f"The template does not parse: {reason[:1].lower()}{reason[1:300].rstrip('.')}.", offset
+        f"The template does not parse: {reason[:1].lower()}{reason[1:300].rstrip('.')}.{_advice(text, offset)}",
+        offset,
     )
+
+
+def _advice(text: str, offset: int) -> str:
+    """For JavaScript's operators, of which Jinja may have read a part before it stopped at `offset`."""
+    for operator, advice in _JAVASCRIPT.items():
+        if operator in text[max(offset - len(operator) + 1, 0) : offset + len(operator)]:
+            return f" {advice}"
+    return ""
 
 
 def _tokens(text: str) -> Iterator[Token]:
@@ -94,6 +112,6 @@ def _located(text: str) -> Iterator[tuple[int, str, str]]:
             yield start, kind, text[start:end]
     except TemplateSyntaxError as error:
         if "unexpected char" in str(error):
-            advice = " Write `and`, `or` and `not` as words." if text[end] in "&!" else ""
+            advice = _advice(text, end)
             raise Unreadable(f"The template does not parse: unexpected `{text[end]}`.{advice}", end) from None
-        raise _syntax_fault(error, end) from None
+        raise _syntax_fault(error, text, end) from None

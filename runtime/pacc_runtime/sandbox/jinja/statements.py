@@ -33,7 +33,8 @@ _TAGS = {
 def read_template(text: str, declared: frozenset[str]) -> Template:
     reader = _Reader(declared)
     try:
-        body = reader.captured(parse(text).body, None)
+        statements = parse(text).body
+        body = reader.captured(statements, None)
     except Unreadable as error:
         return Template(None, faults=(*reader.faults, TemplateFault(well_formed(str(error)), error.offset)))
     return Template(
@@ -41,6 +42,7 @@ def read_template(text: str, declared: frozenset[str]) -> Template:
         tuple(sorted(reader.uses, key=lambda use: use.offset)),
         tuple(sorted(reader.faults, key=lambda fault: fault.offset)),
         tuple(reader.possible_uses),
+        statements,
     )
 
 

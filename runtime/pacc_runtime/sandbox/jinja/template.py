@@ -1,7 +1,8 @@
 """A template ready to render. One that only inserts paths is read here, without importing Jinja."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 
@@ -40,6 +41,8 @@ class Template:
     faults: tuple[TemplateFault, ...] = ()
     # Reads of names that the template sets on some paths only. They are uses if the plan has such a name.
     possible_uses: tuple[TemplateUse, ...] = ()
+    # Jinja's nodes, for the checker. There are none if the template only inserts paths.
+    statements: Sequence[Any] = ()
 
 
 def spelled(owner: str, key: str | int) -> str:
