@@ -90,3 +90,5 @@ def test_outside_an_agent_it_means_output():
     assert pacc.run(pacc.Plan([pacc.Step("a", value=1)], continue_=[pacc.Ref("a")]), tools=[]).output == [1]
     with pytest.raises(pacc.PlanError, match="not with both"):
         pacc.compile("step a = 1\noutput a\ncontinue a", tools=[])
+    with pytest.raises(pacc.PlanError, match="ends the plan"):
+        pacc.compile("step a = 1\ncontinue a\nstep b = 2", tools=[])

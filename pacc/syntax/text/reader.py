@@ -101,6 +101,10 @@ class _PlanReader:
         keyword, *parts = syntax.children
         match syntax.kind:
             case "step":
+                if "continue" in self._plan.wire:
+                    # Its author may expect it to wait for the next round, and it would run in this one.
+                    message = "`continue` ends the plan. Move this step above it, or leave it to the next plan."
+                    self._report.error("invalid-plan", message, Place(syntax.start))
                 steps = self._lists["steps"]
                 steps.append(self._step(syntax.children, f"step_{len(steps)}"))
             case "header":
