@@ -23,7 +23,7 @@ step output = sequence [fetch(context: rows.input, step: typeof rows)]
 for row in rows max 5 concurrency 2 {
   if (row.n / 2 > 1 / 4) { require /#"/.test(row.if) else "No." } else { do { } }
 }
-repeat 3 { task "Look." using fetch } until true
+repeat 3 { task "Look." using fetch } until true collect 1
 step text = generate t"""Hi {{ rows[0].name }}
 # {% if limit %}"{% endif %}""" as [string] context rows model "m"
   temperature 0.2 max_tokens 5 output_schema {a: null}
@@ -31,6 +31,7 @@ validate fetch() expect $.ok # step
 on_success fetch()
 on_failure fetch()
 output text
+continue text
 '''
 SCOPES = [
     ("step rows = 1", "rows", "entity.name.variable"),

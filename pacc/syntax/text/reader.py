@@ -103,7 +103,9 @@ class _PlanReader:
             case "step":
                 if "continue" in self._plan.wire:
                     # Its author may expect it to wait for the next round, and it would run in this one.
-                    message = "`continue` ends the plan. Move this step above it, or leave it to the next plan."
+                    message = (
+                        "`continue` ends the plan. Move this step above it, or leave it to the next plan."
+                    )
                     self._report.error("invalid-plan", message, Place(syntax.start))
                 steps = self._lists["steps"]
                 steps.append(self._step(syntax.children, f"step_{len(steps)}"))
