@@ -9,7 +9,7 @@ import attrs
 from pacc.agent.compiler import Compiler
 from pacc.agent.knowledge import Kept, Knowledge
 from pacc.agent.loop import RunnableAgent
-from pacc.agent.memory import recall
+from pacc.agent.memory import recall, recall_shapes
 from pacc.agent.options import AgentOptions, Definition, Reference, read_reference
 from pacc.agent.results import AgentResult
 from pacc.agent.settings import Settings
@@ -55,7 +55,8 @@ class Agent:
         verify: "off", "final" (the default) or "steps", which also judges each plan and each step.
         threshold: The least score that passes. By default, 0.7.
         fallback: When no plan works, let a model call tools for `fallback_max_turns` turns (5).
-        memory: Show the planner past plans for similar goals, from the journal. On by default.
+        memory: Show the planner past plans for similar goals, and the shapes of untyped results, from the journal.
+            On by default.
         prompts: A folder of `.jinja` files that replace the shipped prompts.
         goal_guardrails: With `answer_guardrails`: checks on the goal, and on the final answer.
         confirm: Each plan waits for approval before it runs.
@@ -174,8 +175,9 @@ def prepare_agent(
     if settings.confirm and not (options.get("journal") or options.get("approver") or options.get("engine")):
         raise UsageError("`confirm` needs `journal=` or an `approver=` callback.")
     context = list(map(read_reference, definition.context))
-    memory = _recall(goal, options) if definition.remembers else []
-    runnable = _runnable(definition, attrs.evolve(settings, context=context, memory=memory))
+    if definition.remembers:
+        settings = _with_memory(settings, goal, catalogue.specs, options)
+    runnable = _runnable(definition, attrs.evolve(settings, context=context))
     return prepare(
         runnable,
         {"goal": goal, "inputs": checked_inputs},
@@ -245,8 +247,11 @@ def _check_users_plan(runnable: RunnableAgent, goal: str, inputs: Mapping[str, o
     return checked
 
 
-def _recall(goal: str, options: RunOptions) -> list[Json]:
+def _with_memory(
+    settings: Settings, goal: str, tools: Mapping[str, ToolSpec], options: RunOptions
+) -> Settings:
     if (path := options.get("journal")) is None or not os.path.exists(path):
-        return []
+        return settings
     with open_store(path) as store:
-        return recall(store.plan_store(), goal)
+        past = store.plan_store()
+        return attrs.evolve(settings, memory=recall(past, goal), result_shapes=recall_shapes(past, tools))

@@ -11,8 +11,6 @@
 | any other                                  | replan   | The planner is shown the errors, as findings.     |
 """
 
-import re
-from collections.abc import Collection, Mapping
 from typing import Literal
 
 import attrs
@@ -37,8 +35,6 @@ from pacc_runtime.values import Json, copy_value
 
 _FALLBACK = "fallback"
 _FINAL_CODES = ("denied", "budget")
-# OpenAI refuses a request with more.
-_MAX_FALLBACK_TOOLS = 128
 
 
 @attrs.define
@@ -161,7 +157,7 @@ class Attempts:
             self._id(_FALLBACK),
             briefing,
             context.knowledge,
-            lambda: self._compile_fallback(briefing, last),
+            lambda: self._compile_fallback(briefing),
             explain=True,
         )
         version = context.version(_FALLBACK, compiled, exposed=context.knowledge.exposed)
@@ -176,11 +172,9 @@ class Attempts:
         yield from self._check_result(attempt, _FALLBACK)
         return attempt
 
-    def _compile_fallback(self, briefing: str, last: Attempt | None) -> Compiled:
+    def _compile_fallback(self, briefing: str) -> Compiled:
         compiler, settings = self._context.compiler, self._settings
-        tools = list(compiler.tools)
-        if not compiler.is_first_format:
-            tools = _fallback_tools(compiler.tools, compiler.goal, last.compiled.ir.tools if last else ())
+        tools = self._context.shortlist().for_fallback()
         plan = Plan([Step(FALLBACK_STEP, description=briefing, tools=tools)])
         options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
         compiled = compiler.compile(*read_plan(plan), self._context.knowledge, options)
@@ -285,17 +279,3 @@ class Attempts:
 
     def _id(self, name: str) -> str:
         return self._context.prefix + name
-
-
-def _fallback_tools(tools: Mapping[str, ToolSpec], goal: str, planned: Collection[str]) -> list[str]:
-    """Of too many tools, those of the failed plan, then those that share most words with the goal."""
-
-    def words(text: str) -> set[str]:
-        return {word.casefold() for word in re.findall(r"[A-Z]?[^\W_A-Z]+|[A-Z]+", text)}
-
-    def fit(name: str) -> tuple[bool, int]:
-        return name in planned, 2 * len(wanted & words(name)) + len(wanted & words(tools[name].description))
-
-    wanted = words(goal)
-    chosen = set(sorted(tools, key=fit, reverse=True)[:_MAX_FALLBACK_TOOLS])
-    return [name for name in tools if name in chosen]

@@ -5,6 +5,7 @@ actions that outlive their plan. Each is compiled as a small side plan, so it is
 """
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -13,6 +14,8 @@ from pacc.agent.compiled import CompiledPlan, decode_ir, encode_ir
 from pacc.agent.compiler import Compiler, side_plan
 from pacc.agent.knowledge import Knowledge, shown_writes
 from pacc.agent.prompt_files import abridged, render
+from pacc.agent.shortlist import Shortlist
+from pacc.agent.tool_search import ToolIndex
 from pacc.agent.versions import Version
 from pacc.agent.write_ledger import WriteLedger
 from pacc.diagnostics import PlanError
@@ -44,6 +47,7 @@ class AgentContext:
         # Of the validations and actions that failed outside their plan.
         self.causes: list[Cause] = []
         self._embedding = embedding
+        self._searches: list[Json] = []
         self._ledger = WriteLedger(embedding.caller, (compiler.settings.policy or {}).get("max_calls", {}))
 
     def _embed(self, label: str) -> Embedding:
@@ -69,6 +73,17 @@ class AgentContext:
         )
         self.versions.append(version)
         return version
+
+    def shortlist(self) -> Shortlist:
+        """The tools to show to whoever plans next."""
+        called = dict.fromkeys(
+            name for version in reversed(self.versions) for name in version.compiled.ir.tools
+        )
+        return Shortlist(self.compiler, self.prefix, lambda: self._index, list(called), self._searches)
+
+    @cached_property
+    def _index(self) -> ToolIndex:
+        return ToolIndex(self.compiler.tools.values())
 
     def progress(self, last: Json, validations: list[Json], *, last_round: bool = False) -> str:
         """What the planner of a later plan and the fallback are told."""

@@ -179,7 +179,9 @@ class _AgentJob:
             last_round=len(context.knowledge.seen) >= self._settings.max_rounds,
         )
         source = context.ask_plan_source if self._settings.plan_source and number == 1 else None
-        planner = Planner(context.compiler, context.knowledge, attempts.binding, context.warnings)
+        planner = Planner(
+            context.compiler, context.knowledge, attempts.binding, context.warnings, context.shortlist()
+        )
         outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
         if isinstance(outcome, PlanError):
             self._causes = [Cause("no-valid-plan", f"{context.prefix}plan{number}")]

@@ -1,15 +1,19 @@
-"""The agent's memory: what a run adds to the plan store, and which stored plans a planner is shown."""
+"""The agent's memory: what a run adds to the plan store, and what a planner is shown of earlier runs."""
 
 import re
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 import attrs
 
 from pacc.agent.prompt_files import abridged
+from pacc.agent.result_shapes import describe_results
 from pacc.agent.results import AgentResult
 from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.journal.journal import PlanStore
+from pacc_runtime.journal.samples import is_sampled
 from pacc_runtime.result import Result
+from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
 # How many successes, and how many failures, are recalled from among the latest `_SEARCHED` of each.
@@ -66,13 +70,35 @@ def _from_the_start(store: PlanStore, stored: StoredPlan) -> StoredPlan:
     return attrs.evolve(stored, plan=first.plan)
 
 
+def recall_shapes(store: PlanStore, tools: Mapping[str, ToolSpec]) -> dict[str, str]:
+    """How the latest results looked of the tools that do not say."""
+    shapes = {}
+    for name, samples in store.samples(lambda name: name in tools and is_sampled(tools[name])).items():
+        untrusted = bool(tools[name].untrusted) or any(sample.untrusted for sample in samples)
+        shapes[name] = describe_results(
+            tools[name], [sample.value for sample in samples], untrusted=untrusted
+        )
+    return shapes
+
+
 def _memory(stored: StoredPlan) -> Json:
     return {
         "goal": abridged(stored.goal, 300),
         "plan": abridged(stored.plan, _RECALLED_LENGTH),
         "status": stored.status,
         "findings": [abridged(finding, 300) for finding in stored.findings[:3]],
+        "tools": list(dict.fromkeys(_called_tools(stored.plan))),
     }
+
+
+def _called_tools(part: Json) -> Iterator[str]:
+    if isinstance(part, dict):
+        names = [part.get("tool"), *(part["tools"] if isinstance(part.get("tools"), list) else ())]
+        yield from (name for name in names if isinstance(name, str))
+        part = [inner for key, inner in part.items() if key not in ("args", "value")]
+    if isinstance(part, list):
+        for inner in part:
+            yield from _called_tools(inner)
 
 
 def _words(text: str) -> set[str]:

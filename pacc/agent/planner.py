@@ -1,5 +1,6 @@
 """Asks the planner for a plan, and hands its diagnostics back until one compiles or the repairs are spent."""
 
+import hashlib
 from collections.abc import Callable, Collection, Mapping
 from itertools import count, islice
 
@@ -11,6 +12,7 @@ from pacc.agent.examples import worked_examples
 from pacc.agent.knowledge import Knowledge
 from pacc.agent.prompt_files import abridged, describe_catalogue, describe_tool, render
 from pacc.agent.settings import PlanForm
+from pacc.agent.shortlist import Shortlist
 from pacc.checker.types import mismatch
 from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError
@@ -25,12 +27,14 @@ from pacc_runtime.schemas.structure import rebased
 from pacc_runtime.text.lenient import ReadError
 from pacc_runtime.text.replies import read_reply
 from pacc_runtime.tools.spec import ToolSpec
-from pacc_runtime.values import Json, Schema, as_text, shorten
+from pacc_runtime.values import Json, Schema, as_text, dump, shorten
 
 _ECHOED_LENGTH = 8_000
 _MAX_DIAGNOSTICS = 20
 _MAX_STEPS = 10
 _MAX_FIELDS = 12
+_MAX_EXACT_SCHEMA_LENGTH = 30_000
+_FIND_TOOLS = "find_tools"
 _TEXT: Schema = {"type": "string"}
 
 
@@ -42,19 +46,19 @@ class Planner:
     binding: list[Json]
     # The run's, to add to.
     warnings: list[Fault]
+    shortlist: Shortlist
 
     def plan(
         self, call_id: str, progress: str, ask_source: Callable[[], Routine[Json]] | None
     ) -> Routine[CompiledPlan | PlanError]:
         """A plan, or the rejection of the last attempt. `ask_source` supplies one if a reply holds none."""
         settings = self.compiler.settings
-        tools = list(self.compiler.tools.values())
+        tools = self.compiler.tools
         form: PlanForm = "plan" if settings.form == "auto" else settings.form
         repair: list[Json] = []
         for attempt in count(1):
-            request = self._request(call_id, form, tools, progress, repair)
             try:
-                reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
+                reply = yield from self._ask(call_id, attempt, form, progress, repair)
             except Failed as failure:
                 if failure.code != "model-failed" or attempt <= settings.max_repairs + 1:
                     raise
@@ -75,6 +79,27 @@ class Planner:
                 break
             repair = self._repair(reply, outcome)
         return outcome
+
+    def _ask(
+        self, call_id: str, attempt: int, form: PlanForm, progress: str, repair: list[Json]
+    ) -> Routine[Json]:
+        """The first reply that is not a search for tools."""
+        shortlist = self.shortlist
+        while True:
+            number = attempt + shortlist.searches_made
+            request = self._request(call_id, form, shortlist.tools, progress, repair)
+            reply = yield from call_model(call_id if number == 1 else f"{call_id}~{number}", request)
+            if not shortlist.can_search or (words := self._search_words(reply["text"])) is None:
+                return reply
+            shortlist.search(words)
+
+    def _search_words(self, reply: str) -> str | None:
+        if _FIND_TOOLS not in reply:
+            return None
+        # Noted, since a later release may read the reply differently.
+        key = f"find-tools:{hashlib.sha256(reply.encode(errors='replace')).hexdigest()[:16]}"
+        words: str | None = self.compiler.notes.recall(key, lambda: _said(reply, _FIND_TOOLS))
+        return words
 
     def _request(
         self, call_id: str, form: PlanForm, tools: list[ToolSpec], progress: str, repair: list[Json]
@@ -112,13 +137,20 @@ class Planner:
                 f"examples:{call_id}", lambda: worked_examples(tools, can_generate=can_generate)
             )
             shown = describe_catalogue(tools) | {"examples": examples}
-        return render(settings.prompts, "planner", form=form, instructions=settings.instructions, **shown)
+        briefing = render(settings.prompts, "planner", form=form, instructions=settings.instructions, **shown)
+        return f"{briefing}\n\n{self.shortlist.remarks()}".rstrip()
 
     def _schema(self, call_id: str, tools: list[ToolSpec]) -> Schema:
         compiler, specs = self.compiler, {tool.name: tool for tool in tools}
         takes_text = compiler.notes.recall(f"takes-text:{call_id}", lambda: _takes_text(specs))
         can_generate = bool(takes_text) and None in compiler.settings.usable_models
-        return plan_schema(specs, self.knowledge.kept, can_generate=can_generate)
+        return plan_schema(
+            specs,
+            self.knowledge.kept,
+            can_generate=can_generate,
+            can_search=self.shortlist.can_search,
+            is_bounded=not compiler.is_first_format,
+        )
 
     def _compile_reply(self, label: str, reply: Json) -> CompiledPlan | PlanError:
         # Even if it reads as a whole plan: `.plan` text that is cut between two steps does.
@@ -135,11 +167,13 @@ class Planner:
             return rejection
 
     def _compile(self, reply: str) -> Compiled:
-        if (reason := _refusal(reply)) is not None:
+        if (reason := _said(reply, "impossible")) is not None:
             raise Failed(
                 "impossible",
                 f"The planner says that the tools cannot achieve the goal: {shorten(reason, 1000)}",
             )
+        if not self.compiler.is_first_format and _said(reply, _FIND_TOOLS) is not None:
+            raise PlanError([Diagnostic("no-plan", "No more tools can be found. Plan with those listed.")])
         return self.compiler.compile_version(*read_plan(reply, "<reply>"), self.knowledge, self.binding)
 
     def _repair(self, reply: Json, rejection: PlanError) -> list[Json]:
@@ -157,9 +191,9 @@ def _holds_no_plan(outcome: CompiledPlan | PlanError) -> bool:
     return isinstance(outcome, PlanError) and outcome.diagnostics[0].code == "no-plan"
 
 
-def _refusal(reply: str) -> str | None:
-    """The reason, if the reply is `{"impossible": ...}`, alone or wherever a plan or its only step could stand."""
-    if "impossible" not in reply or _is_plan_with_the_word(reply):
+def _said(reply: str, word: str) -> str | None:
+    """The text, if the reply is `{word: text}`, alone or wherever a plan or its only step could stand."""
+    if word not in reply or _is_plan_with_the_word(reply, word):
         return None
     try:
         answer = read_reply(reply, "any")
@@ -170,17 +204,17 @@ def _refusal(reply: str) -> str | None:
             answer = answer[wrapper]
     if isinstance(answer, list) and len(answer) == 1:
         answer = answer[0]
-    reason = answer.get("impossible") if isinstance(answer, dict) else None
+    reason = answer.get(word) if isinstance(answer, dict) else None
     return as_text(reason) if reason else None
 
 
-def _is_plan_with_the_word(reply: str) -> bool:
+def _is_plan_with_the_word(reply: str, word: str) -> bool:
     """In `.plan` text, an argument such as `{impossible: true}` would pass for the reply's JSON."""
     try:
         plan, report = read_plan(reply, "<reply>")
     except PlanError:
         return False
-    return not report.errors and "impossible" in as_text(plan.to_dict())
+    return not report.errors and word in as_text(plan.to_dict())
 
 
 def _takes_text(tools: Mapping[str, ToolSpec]) -> bool:
@@ -189,14 +223,27 @@ def _takes_text(tools: Mapping[str, ToolSpec]) -> bool:
     return any(not mismatch(_TEXT, schema) for schema in types)
 
 
-def plan_schema(tools: Mapping[str, ToolSpec], kept: Collection[str], *, can_generate: bool) -> Schema:
+def plan_schema(
+    tools: Mapping[str, ToolSpec],
+    kept: Collection[str],
+    *,
+    can_generate: bool,
+    can_search: bool = False,
+    is_bounded: bool = True,
+) -> Schema:
     """The schema of a plan over one catalogue, for servers that can constrain what a model writes.
 
     Each position fixes its step's id and offers references to earlier steps only, so a plan that fits has no unknown
     name, no duplicate and no cycle. The price is that it covers part of the language: calls, generated text, and loops
     of one call. A server that takes the schema as a hint leaves its model free to use the rest.
+
+    That spells every tool twenty times. Where it would be too long, the later positions share one spelling, whose
+    references may name any step, and the compiler catches those that look ahead.
     """
-    return _SchemaBuilder(list(tools.values()), list(kept), can_generate).build()
+    exact = _SchemaBuilder(list(tools.values()), list(kept), can_generate).build(can_search)
+    if not is_bounded or len(dump(exact)) <= _MAX_EXACT_SCHEMA_LENGTH:
+        return exact
+    return _SchemaBuilder(list(tools.values()), list(kept), can_generate).build(can_search, shared=True)
 
 
 class _SchemaBuilder:
@@ -210,22 +257,30 @@ class _SchemaBuilder:
         fields = dict.fromkeys(name for result in results for name in result.get("properties", ()))
         self._fields = list(islice(filter(str.isidentifier, fields), _MAX_FIELDS))
 
-    def build(self) -> Schema:
+    def build(self, can_search: bool, *, shared: bool = False) -> Schema:
         unused = (f"s{number}" for number in range(1, _MAX_STEPS + len(self._kept) + 1))
         ids = list(islice((name for name in unused if name not in self._kept), _MAX_STEPS))
+        calls = None
+        if shared:
+            anything = self._reference("any", [*self._kept, *ids[:-1], *(["item"] if self._loops else [])])
+            calls = self._define("calls", self._operations("any", anything))
         steps = [
-            self._define(name, self._step(name, [*self._kept, *ids[:index]]))
+            self._define(name, self._step(name, [*self._kept, *ids[:index]], calls))
             for index, name in enumerate(ids)
         ]
         plans = {"type": "array", "prefixItems": steps, "minItems": 1, "maxItems": len(steps)}
-        refusal = _one(_closed(impossible=_TEXT))
-        return _closed(steps={"anyOf": [plans, refusal]}) | {"$defs": self._definitions}
+        words = ["impossible", _FIND_TOOLS] if can_search else ["impossible"]
+        others = [_one(_closed(**{word: _TEXT})) for word in words]
+        return _closed(steps={"anyOf": [plans, *others]}) | {"$defs": self._definitions}
 
-    def _step(self, name: str, visible: list[str]) -> Schema:
+    def _step(self, name: str, visible: list[str], shared: Schema | None) -> Schema:
         reference = self._reference(name, visible)
-        forms = [_closed(id={"const": name}, operations=self._operations(name, reference))]
+        calls = shared if shared and reference else self._operations(name, reference)
+        forms = [_closed(id={"const": name}, operations=calls)]
         if self._loops and reference and "item" not in visible:
-            inner = self._operations(f"{name}_each", self._reference(f"{name}_each", ["item", *visible]))
+            inner = shared or self._operations(
+                f"{name}_each", self._reference(f"{name}_each", ["item", *visible])
+            )
             loop = {"for": {"const": "item"}, "in": reference, "steps": _one(_closed(operations=inner))}
             forms.append(_closed(id={"const": name}, **loop))
         return {"anyOf": forms}

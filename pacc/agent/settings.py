@@ -26,8 +26,10 @@ class Settings:
     instructions: str
     # Each has `name`, `text` and `untrusted`.
     context: list[Json]
-    # Past plans for similar goals: `goal`, `plan`, `status` and `findings`.
+    # Past plans for similar goals: `goal`, `plan`, `status`, `findings` and the `tools` that it called.
     memory: list[Json]
+    # By the name of a tool that declares no result type: how its results looked in earlier runs.
+    result_shapes: dict[str, str] = attrs.Factory(dict)
     # Calls, as `tool` and `args`.
     prefill: list[Json]
     plan_source: Json

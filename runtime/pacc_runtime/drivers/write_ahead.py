@@ -31,6 +31,8 @@ class WriteAhead:
         self.ready: deque[CallCommand] = deque()
         self.log = log
         self._digests = CallDigests(format)
+        # A run of the first format stores only what that format has.
+        self._takes_samples = format >= 2
         # Each with the number of entries that have to be durable first.
         self._held: deque[tuple[int, CallCommand]] = deque()
         self._needed = 0
@@ -49,6 +51,8 @@ class WriteAhead:
     def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
         if (log := self.log) is not None:
             at, digest = time.time(), self._digests.of(command)
+            if self._takes_samples and type(command) is CallTool and outcome.kind == "returned":
+                log.sample(command.tool)
             log.append(Entry(outcome.kind, at, command.id, outcome.value, outcome.message, started, digest))
             if is_write(command) or type(command) is AskPerson:
                 self._needed = log.appended

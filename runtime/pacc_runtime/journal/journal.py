@@ -9,7 +9,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -19,6 +19,13 @@ import attrs
 from pacc_runtime.decisions import check_decidable
 from pacc_runtime.errors import PaccError, RunExists, RunOwned, UsageError
 from pacc_runtime.journal.entries import Entry, History, StoredPlan
+from pacc_runtime.journal.samples import (
+    Sample,
+    Sampler,
+    SampleRow,
+    insert_samples,
+    select_samples,
+)
 from pacc_runtime.journal.sqlite import (
     Database,
     RunLock,
@@ -30,6 +37,7 @@ from pacc_runtime.journal.sqlite import (
 )
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.suggest import suggestion
+from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, dump, well_formed
 
 RunStatus: TypeAlias = Literal["completed", "failed", "waiting", "running", "interrupted"]
@@ -42,13 +50,17 @@ _PLAN_COLUMNS = "run_id, version, parent, created, goal, status, plan, findings,
 class RunLog:
     """The owner's handle on a run: it appends entries, and commits them in groups."""
 
-    def __init__(self, database: Database, run: int, lock: RunLock, stored: int) -> None:
+    def __init__(
+        self, database: Database, run: int, lock: RunLock, stored: int, *, resumed: bool = False
+    ) -> None:
         self._database = database
         self._run = run
         self._lock = lock
         # Counts of entries: those that are durable, and all of them.
         self.stored = self.appended = stored
         self._buffer: list[Entry] = []
+        self._sampler = Sampler(resumed=resumed)
+        self._samples: list[SampleRow] = []
         # One thread at a time uses the connection.
         self._connection_lock = threading.RLock()
 
@@ -56,12 +68,20 @@ class RunLog:
         self._buffer.append(entry)
         self.appended += 1
 
+    def sample(self, tool: ToolSpec) -> None:
+        """Say that the next entry is a result of this tool."""
+        if row := self._sampler.pick(tool, self.appended):
+            self._samples.append(row)
+
     def commit(self) -> None:
         """Make the entries so far durable, or keep them for another try. A thread may do this while more arrive."""
         with self._connection_lock:
             if entries := self._buffer[:]:
+                samples = [row for row in self._samples[:] if row.seq < self.stored + len(entries)]
                 with self._database.transaction() as connection:
                     insert_entries(connection, self._run, self.stored, entries)
+                    insert_samples(connection, self._run, samples)
+                del self._samples[: len(samples)]
                 del self._buffer[: len(entries)]
                 self.stored += len(entries)
 
@@ -144,7 +164,7 @@ class Journal:
         except BaseException:
             lock.release()
             raise
-        return RunLog(self.database, run, lock, stored=1 + len(history.stored)), history
+        return RunLog(self.database, run, lock, stored=1 + len(history.stored), resumed=True), history
 
     def history(self, run_id: str) -> History:
         with self.database.transaction(write=False):
@@ -243,7 +263,7 @@ class Journal:
 
 
 class PlanStore:
-    """Every plan version that an agent compiled."""
+    """What later planners learn from: every plan version that an agent compiled, and samples of results."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -264,6 +284,10 @@ class PlanStore:
         )
         with self._database.transaction(write=False) as connection:
             return connection.execute(select, (status, limit)).fetchall()
+
+    def samples(self, is_wanted: Callable[[str], bool]) -> dict[str, list[Sample]]:
+        with self._database.transaction(write=False) as connection:
+            return select_samples(connection, is_wanted)
 
     def at_row(self, row: int) -> list[StoredPlan]:
         """Empty if the plan has been deleted meanwhile."""
