@@ -15,7 +15,7 @@ from lsprotocol.types import CompletionItemKind as Kind
 
 from pacc.checker.types import field_names, forms, member
 from pacc.checker.types.reader import read_type
-from pacc.checker.values.inference import has_method
+from pacc.checker.values.built_ins import has_method
 from pacc.expressions import subset
 from pacc.expressions.lalr import Parse, Token, end_of
 from pacc.expressions.literals import CONSTANTS, is_identifier, quote, spell_key, spell_scalar
@@ -33,6 +33,7 @@ _TYPE_WORDS = ("string", "integer", "number", "boolean", "any", "null", "object"
 
 _BUILT_INS = sorted({name.partition(".")[0] for name in subset.FUNCTIONS})
 _DETAIL_WIDTH = 80
+_MEASURED = {"length": {"array", "string"}, "size": {"Set", "Map"}}
 _ENDS_OPERAND = re.compile(r"""(?:["'`)\]}]|(?<!\.)\.)\Z""")
 
 
@@ -169,8 +170,8 @@ def _members(role: cursor.MemberRole) -> Iterator[Item]:
     owner = read_type(role.owner)
     if not owner:
         return
-    has_length = bool(forms.kinds(owner) & {"array", "string"})
-    for key in dict.fromkeys([*field_names(owner), *(["length"] if has_length else [])]):
+    sizes = [key for key in ("length", "size") if forms.kinds(owner) & _MEASURED[key]]
+    for key in dict.fromkeys([*field_names(owner), *sizes]):
         if is_identifier(key):
             yield Item(key, kind=Kind.Field, detail=describe_type(member(owner, key) or {}, _DETAIL_WIDTH))
     if not role.in_template:

@@ -21,7 +21,17 @@ _MAX_CHARACTERS_PARSED = 1_000_000
 _CLOSERS = {"(": ("RPAR", ")"), "[": ("RSQB", "]"), "{": ("RBRACE", "}")}
 _OPENERS = {closer: opener for opener, (_, closer) in _CLOSERS.items()}
 # The first that the parser accepts brings a statement nearer to its end.
-_FILLERS = (("EQUAL", "="), ("IN", "in"), ("COLON", ":"), ("NAME", HOLE), ("LBRACE", "{"), ("STRING", '""'))
+_FILLERS = (
+    ("EQUAL", "="),
+    ("IN", "in"),
+    ("COLON", ":"),
+    ("NAME", HOLE),
+    ("LBRACE", "{"),
+    ("STRING", '""'),
+    ("OF", "of"),
+    ("BODY", "{"),
+    ("SEMICOLON", ";"),
+)
 _STEP_KEYWORDS = "|".join(keywords.STEP_STARTS)
 _STATEMENT = re.compile(
     rf"(?:(?P<top>{'|'.join(keywords.TOP_LEVEL)})|{_STEP_KEYWORDS})(?![\w$])(?![ \t]*[:.,)\]])"
@@ -123,7 +133,7 @@ class _Repairer:
             if keyword and offset > self._start and (offset == stuck or _starts_line(text, offset)):
                 goals.append((offset, "$END" if keyword["top"] else "STEP"))
         mark = text[stuck : stuck + 1]
-        if _OPENERS.get(mark) in parse.open_brackets:
+        if _OPENERS.get(mark) in (bracket[-1] for bracket in parse.open_brackets):
             goals.append((stuck, _CLOSERS[_OPENERS[mark]][0]))
         elif mark in ("{", ""):
             goals.append((stuck, "LBRACE" if mark else "$END"))
@@ -139,8 +149,7 @@ class _Repairer:
                 return None
             if tree is not None or parse.accepts(terminal):
                 return added and f"\n{added}"
-            choices = [*(_CLOSERS[bracket] for bracket in parse.open_brackets[-1:]), *_FILLERS]
-            filler = next((written for kind, written in choices if parse.accepts(kind)), None)
+            filler = _filler(parse)
             if filler is None or parse.stuck_at < len(parse.text):
                 return None
             added += f"{filler} "
@@ -150,12 +159,23 @@ class _Repairer:
         self._insertions.append((offset, len(added)))
 
 
+def _filler(parse: Parse) -> str | None:
+    choices = [
+        ("BACKQUOTE", "`"),
+        *(_CLOSERS[bracket[-1]] for bracket in parse.open_brackets[-1:]),
+        *_FILLERS,
+    ]
+    # Any operand can be assigned to, which would bring the end no nearer.
+    useless = "EQUAL" if parse.accepts("ASSIGN") else None
+    return next((written for kind, written in choices if kind != useless and parse.accepts(kind)), None)
+
+
 def _last_statement(parse: Parse) -> int:
     """The start of the last top-level statement that the parser began."""
     start = depth = 0
     for token in parse.tokens:
         kind = token.kind
-        depth += (kind == "LBRACE") - (kind == "RBRACE")
+        depth += (kind in ("LBRACE", "BODY", "SLOT")) - (kind == "RBRACE")
         if depth == 0 and kind in _STATEMENT_STARTS:
             start = token.start
     return start

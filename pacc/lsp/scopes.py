@@ -15,15 +15,18 @@ from pacc.checker.checked import Binding, Scope
 from pacc.checker.names import Names
 from pacc.checker.plans import failure_type
 from pacc.checker.steps import StepChecker
-from pacc.checker.types import item_type, member, record, union
-from pacc.checker.values import bind_value
+from pacc.checker.types import member, record, union
+from pacc.checker.types.forms import UNKNOWN, Type
+from pacc.checker.values.built_ins import callback_parameters, iterated
+from pacc.checker.values.inference import infer
 from pacc.diagnostics import PlanError, Report
 from pacc.expressions import subset
 from pacc.expressions.lalr import Syntax, end_of, items_of
 from pacc.expressions.literals import read_string
+from pacc.expressions.parser import parse_expression
 from pacc.expressions.tree import ExpressionError
 from pacc.lsp.repair import Repaired, blanked
-from pacc.model import Expr, Form, Plan
+from pacc.model import Form, Plan
 from pacc.syntax import keywords
 from pacc.syntax.json_form.decoder import decode_plan
 from pacc.syntax.text.reader import read_plan_syntax
@@ -36,12 +39,14 @@ from pacc_runtime.values import Schema
 Trail: TypeAlias = list[Syntax]
 
 _MAX_READINGS = 3
+# Typing a local takes time for each name in sight.
+_MAX_TYPED_NAMES = 500
 
 
 @attrs.frozen
 class Symbol:
     name: str
-    kind: Literal["input", "step", "loop item", "parameter", "built-in"]
+    kind: Literal["input", "step", "loop item", "parameter", "local", "built-in"]
     type: Schema
     # The token that declares it.
     token: Syntax | None = None
@@ -116,6 +121,31 @@ class Scopes:
                 yield Symbol("failure", "built-in", failure_type(), None, "The errors, and the calls made.")
             case "arrow":
                 yield from _parameters(node.children[0], self._callback_types(trail[: depth + 1], outer))
+            case "function" | "definition":
+                yield from _parameters(node.children[-2], self._callback_types(trail[: depth + 1], outer))
+            case "body" | "compound":
+                yield from self._locals(before(node, trail[depth + 1]), outer)
+            case "loop" if inner != "each":
+                *_, pattern, _, items, _ = node.children[0].children
+                yield from _bound(pattern, iterated(type_of(self.text_of([items]), outer)), "local")
+
+    def _locals(self, statements: list[Syntax], outer: dict[str, Symbol]) -> Iterator[Symbol]:
+        """The names that the statements of a body declare, with the types of their first values."""
+        names = dict(outer)
+        for statement in statements:
+            if statement.kind == "definition":
+                yield from _bound(statement.children[1], {}, "local")
+            elif (
+                statement.kind == "simple" and statement.children and statement.children[0].kind == "DECLARE"
+            ):
+                for part in statement.children[1:]:
+                    pattern, *value = part.children[::2] if part.kind == "assignment" else [part]
+                    is_typed = value and len(names) < _MAX_TYPED_NAMES
+                    for name in _bound(
+                        pattern, type_of(self.text_of(value), names) if is_typed else {}, "local"
+                    ):
+                        names[name.name] = name
+                        yield name
 
     def _names_of_form(self, form: Form, node: Syntax, inner: str) -> Iterator[Symbol]:
         match form:
@@ -135,8 +165,8 @@ class Scopes:
         statements = (part for part in block.children if not isinstance(part, str))
         return list(filter(None, map(self.declared_by, statements)))
 
-    def _callback_types(self, trail: Trail, names: dict[str, Symbol]) -> list[Schema]:
-        """The types that a list's method gives to the arrow function at the trail's end."""
+    def _callback_types(self, trail: Trail, names: dict[str, Symbol]) -> list[Type]:
+        """The types that a method gives to the function at the trail's end."""
         chain, arguments = trail[-3:-1]
         if chain.kind != "chain" or arguments.kind != "parentheses":
             return []
@@ -146,10 +176,7 @@ class Scopes:
         name = str(method.children[1])
         if subset.CALLBACK_POSITIONS.get(name) != 0:
             return []
-        item = item_type(type_of(self.text_of(target), names))
-        if name in ("sort", "toSorted"):
-            return [item, item]
-        return [*([{}] if name.startswith("reduce") else []), item, {"type": "integer"}]
+        return callback_parameters(name, type_of(self.text_of(target), names))
 
     @cached_property
     def _types(self) -> dict[int | None, Schema]:
@@ -186,9 +213,12 @@ class Scopes:
         return Plan()
 
 
-def type_of(expression: str, names: Mapping[str, Symbol]) -> Schema:
+def type_of(expression: str, names: Mapping[str, Symbol]) -> Type:
     scope = Scope(None, {key: Binding(key, key, name.type) for key, name in names.items()})
-    return bind_value(Expr(expression), NOWHERE, scope, _ErrorOffsets()).type
+    try:
+        return infer(parse_expression(expression), scope, _ErrorOffsets(), NOWHERE, must_be_json=False)
+    except ExpressionError:
+        return UNKNOWN
 
 
 def spelled(token: Syntax) -> str:
@@ -210,16 +240,25 @@ def before(parent: Syntax, child: Syntax) -> list[Syntax]:
     return [part for part in parent.children if part.start < child.start]
 
 
-def _parameters(head: Syntax, types: list[Schema]) -> Iterator[Symbol]:
-    patterns = items_of(head) if head.kind == "parentheses" else [head]
-    pending = [(pattern, types[n] if n < len(types) else {}) for n, pattern in enumerate(patterns)]
+def _parameters(head: Syntax, types: list[Type]) -> Iterator[Symbol]:
+    patterns = items_of(head) if head.kind in ("parentheses", "parameters") else [head]
+    for index, pattern in enumerate(patterns):
+        yield from _bound(pattern, types[index] if index < len(types) else {}, "parameter")
+
+
+def _bound(whole: Syntax, whole_type: Schema, kind: Literal["parameter", "local"]) -> Iterator[Symbol]:
+    """The names of a pattern."""
+    pending = [(whole, whole_type)]
     for pattern, type_ in pending:
         if pattern.kind == "NAME":
-            yield Symbol(spelled(pattern), "parameter", type_, pattern)
+            yield Symbol(spelled(pattern), kind, type_, pattern)
+        elif pattern.kind == "assignment":
+            pending.append((pattern.children[0], type_))
         elif pattern.kind == "brackets":
             pending += [(item, member(type_, n) or {}) for n, item in enumerate(items_of(pattern))]
         elif pattern.kind == "braces":
             for item in items_of(pattern):
                 key, value = item.children[::2] if item.kind == "entry" else (item, item)
+                key = key.children[0] if key.kind == "assignment" else key
                 if isinstance(key, str):
                     pending.append((value, member(type_, spelled(key)) or {}))

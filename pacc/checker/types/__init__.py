@@ -57,6 +57,10 @@ def _member(branch: Type, key: str | int) -> Type | None:
     kind = branch["type"]
     if kind == "object":
         return forms.field(branch, str(key))
+    if kind in ("Set", "Map"):
+        return INTEGER if key == "size" else None
+    if kind in ("RegExp", "function"):
+        return UNKNOWN
     if kind not in ("array", "string"):
         return None
     if isinstance(key, str):

@@ -4,6 +4,8 @@ A `Type` is empty (unknown), a branch, or an `anyOf` of branches. A branch has o
 for a scalar, `prefixItems`, `items`, `minItems` and `maxItems` for a list, or `properties`, `required` and
 `additionalProperties` for an object. There are no references. A type that would grow past a fixed size or
 depth is widened, so any walk over one is short.
+
+Inside an expression a branch can also be an instance, such as a Set, which JSON cannot hold. `as_json` drops those.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -42,6 +44,8 @@ BARE = {
 STRING, INTEGER, NUMBER, BOOLEAN, NULL, LIST, OBJECT = BARE.values()
 KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 KINDS |= {list: "array", dict: "object"}
+INSTANCES = {kind: _made({"type": kind}) for kind in ("Set", "Map", "Date", "RegExp", "function")}
+_BARE_KINDS = BARE | INSTANCES
 
 
 def branches(type_: Type) -> Sequence[Type]:
@@ -92,6 +96,29 @@ def object_(fields: Mapping[str, Type], required: Iterable[str], extra: Type | b
 
 def exact_object(fields: Mapping[str, Type]) -> Type:
     return object_(fields, fields, False)
+
+
+def instance(kind: str, held: Type = UNKNOWN) -> Type:
+    """`held` is the type of a Set's items, a Map's pairs or a function's result."""
+    return (
+        _made({"type": kind, "items": held}, [held]) if held and not _is_too_much([held]) else INSTANCES[kind]
+    )
+
+
+def as_json(type_: Type) -> Type:
+    """The type, with unknown in place of each instance."""
+    if "anyOf" in type_:
+        return either(as_json(branch) for branch in branches(type_))
+    if type_.get("type") in INSTANCES:
+        return UNKNOWN
+    if type_.depth == 1:
+        return type_
+    if type_["type"] == "array":
+        prefix, rest = [as_json(each) for each in type_.get("prefixItems", ())], type_.get("items", UNKNOWN)
+        return array(prefix, as_json(rest), type_.get("minItems", 0), type_.get("maxItems"))
+    fields = {name: as_json(each) for name, each in type_.get("properties", {}).items()}
+    extra = type_.get("additionalProperties")
+    return object_(fields, type_.get("required", ()), as_json(extra) if extra else extra)
 
 
 def type_of(value: Json) -> Type:
@@ -149,6 +176,8 @@ def either(types: Iterable[Type]) -> Type:
 
 
 def _joined(kind: str, alike: list[Type]) -> list[Type]:
+    if kind in INSTANCES:
+        return [instance(kind, either(branch.get("items", UNKNOWN) for branch in alike))]
     if BARE[kind] in alike:
         return [BARE[kind]]
     if kind not in ("array", "object"):
@@ -193,4 +222,4 @@ def _is_too_much(parts: Sequence[Type]) -> bool:
 
 def _outline(type_: Type) -> Type:
     """Only the kinds."""
-    return either(BARE[branch["type"]] for branch in branches(type_))
+    return either(_BARE_KINDS[branch["type"]] for branch in branches(type_))

@@ -124,7 +124,7 @@ class Binder:
             return (
                 Constant(node.value)
                 if isinstance(node, tree.Scalar)
-                else self._script(node, value.at).operand
+                else self._script(node, value.at, is_kept=False).operand
             )
         operand = self.value(value, at).operand
         if isinstance(operand, Read) and operand.name:
@@ -196,8 +196,9 @@ class Binder:
             self._report.warning("may-be-undefined", message, at)
         return self._script(node, text_at)
 
-    def _script(self, node: Node, text_at: Place) -> Term:
-        from pacc.checker.values.inference import Inference
+    def _script(self, node: Node, text_at: Place, *, is_kept: bool = True) -> Term:
+        """Without `is_kept`, only the truthiness of the result is used, so it need not be JSON."""
+        from pacc.checker.values.inference import infer
         from pacc.expressions.codegen import compile_expression
         from pacc.expressions.printer import print_expression
 
@@ -209,7 +210,7 @@ class Binder:
             name: self._variable(name, (), text_at.inside(offset)) for name, offset in compiled.variables
         }
         reads = {name: read for name, read in variables.items() if read is not None}
-        type_ = UNKNOWN if compiled.faults else Inference(self._scope, self._report, text_at).result(node)
+        type_ = UNKNOWN if compiled.faults else infer(node, self._scope, self._report, text_at, is_kept)
         script = Script(print_expression(node), compiled.code, reads)
         return Term(script, at, type_ if len(reads) == len(variables) else UNKNOWN)
 

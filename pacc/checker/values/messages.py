@@ -5,7 +5,8 @@ from itertools import islice
 
 from pacc.checker.checked import Scope
 from pacc.checker.types import field_names, item_type, member
-from pacc.checker.types.forms import Type, kinds
+from pacc.checker.types.forms import INSTANCES, Type, as_json, branches, kinds
+from pacc.expressions import subset
 from pacc_runtime.schemas import describe_type
 from pacc_runtime.schemas.structure import Path
 from pacc_runtime.suggest import listed, nearest, suggestion
@@ -59,10 +60,51 @@ def unknown_field(owner: str, type_: Type, key: str | int) -> str:
     """`owner` spells the value, which has `type_` and no such field or item."""
     part = f"item {key}" if isinstance(key, int) else f"field `{shorten(key)}`"
     owner = shorten(owner)
-    return f"`{owner}` has no {part}: it is `{describe_type(type_)}`.{_field_hint(owner, type_, key)}"
+    return f"`{owner}` has no {part}: it is `{described(type_)}`.{_field_hint(owner, type_, key)}"
+
+
+def unknown_method(owner: str, type_: Type, method: str) -> str:
+    owner, found, hint = shorten(owner), kinds(type_), ""
+    if found <= {"Set", "Map"} and method in subset.ARRAY_METHODS:
+        hint = f" Make a list of it first: `[...{owner}]`."
+    elif found & {"string", "integer"} and method in subset.DATE_METHODS - subset.NUMBER_METHODS:
+        hint = f" Make a date of it first: `new Date({owner})`."
+    elif "string" in found and method in subset.NUMBER_METHODS:
+        hint = f" Make a number of it first: `Number({owner})`."
+    elif "object" in found and method in ("keys", "values", "entries"):
+        hint = f" Write `Object.{method}({owner})`."
+    elif "object" in found and method in ("get", "has"):
+        hint = f" Write `{owner}[key]`." if method == "get" else f" Write `key in {owner}`."
+    elif "array" in found and method in ("has", "add"):
+        hint = f" A list has `{'includes' if method == 'has' else 'push'}`."
+    return f"`{owner}` has no method `{method}`: it is `{described(type_)}`.{hint}"
+
+
+def not_json(kind: str) -> str:
+    advice = {
+        "Set": "Make a list of it: `[...set]`.",
+        "Map": "Write `Object.fromEntries(map)` or `[...map]`.",
+        "RegExp": "Use it where it is written, as in `/a/.test(text)`.",
+        "function": "Call it, or give it to a method such as `map`.",
+    }[kind]
+    return f"A value must be JSON, and this one is or holds a {kind}. {advice}"
+
+
+def described(type_: Type) -> str:
+    if kinds(type_).isdisjoint(INSTANCES):
+        return describe_type(as_json(type_))
+    return " | ".join(
+        each["type"] if each["type"] in INSTANCES else described(each) for each in branches(type_)
+    )
 
 
 def _field_hint(owner: str, type_: Type, key: str | int) -> str:
+    if kinds(type_) <= {"Set", "Map"}:
+        if key in _SIZES or key == "length":
+            return " Did you mean `size`?"
+        return (
+            " Read it with `get`." if "Map" in kinds(type_) else f" Make a list of it first: `[...{owner}]`."
+        )
     if isinstance(key, int):
         return " For the last item, use `.at(-1)`." if key < 0 else ""
     names = field_names(type_)

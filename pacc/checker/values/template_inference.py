@@ -29,6 +29,7 @@ _WANTED = {_NUMERIC: "a number", _ITERABLE: "a list, an object or a text", froze
 _FORGIVING = frozenset({"default", "d", "defined", "undefined"})
 _SELECTING = frozenset({"select", "reject", "selectattr", "rejectattr"})
 _LOOP = forms.exact_object(dict.fromkeys(LOOP_FIELDS, UNKNOWN))
+_NODE_RESULTS: dict[type, Type] = {nodes.Concat: STRING, nodes.Not: BOOLEAN, nodes.Dict: OBJECT}
 
 # The kinds of value that a filter or a test takes. The others take any.
 _TAKES = (
@@ -128,7 +129,8 @@ class TemplateInference:
         set_names: list[str] = []
         # `{% if rows %}` asks only whether there are any, as a loop does.
         only_counts = forms.kinds(test) - {"null"} == {"array"} and not _is_empty(test)
-        for branch in (node.body, *([case] for case in node.elif_), node.else_):
+        branches: list[list[nodes.Node]] = [node.body, *([case] for case in node.elif_), node.else_]
+        for branch in branches:
             with self._scoped(), self._conditional(branch is not node.body or not only_counts):
                 self.check(branch)
                 set_names += self._locals.maps[0]
@@ -193,7 +195,7 @@ class TemplateInference:
                 return self._call(node)
         for part in node.iter_child_nodes():
             self._type(part)
-        return {nodes.Concat: STRING, nodes.Not: BOOLEAN, nodes.Dict: OBJECT}.get(type(node), UNKNOWN)
+        return _NODE_RESULTS.get(type(node), UNKNOWN)
 
     def _declared(self, name: str) -> Type:
         binding = self._scope.lookup(name)
@@ -303,7 +305,7 @@ class TemplateInference:
 
     def _column(self, node: nodes.Filter, item: Type) -> Type:
         """The type of the items' field that a filter names."""
-        named = {keyword.key: keyword.value for keyword in node.kwargs}
+        named = {str(keyword.key): keyword.value for keyword in node.kwargs}
         position = _ATTRIBUTE_POSITIONS.get(node.name, len(node.args))
         path = node.args[position] if position < len(node.args) else named.get("attribute")
         if node.name not in _TAKES or not isinstance(path, nodes.Const) or not isinstance(path.value, str):

@@ -121,6 +121,10 @@ def _get(meter: Meter, target: dict[str, Any], key: Any, default: Any = None) ->
         return default
 
 
+def _join(meter: Meter, items: list[Any], separator: Any = ",") -> Any:
+    return FILTERS["join"](meter, items, separator)
+
+
 def _finding(find: Callable[[list[Any], Any], int]) -> Callable[[Meter, list[Any], Any], int]:
     def apply(meter: Meter, items: list[Any], value: Any) -> int:
         spend_on_finding(meter, value, items)
@@ -165,7 +169,7 @@ METHODS_OF_TYPE: dict[type, dict[str, Callable[..., Any]]] = {
         "count": _finding(list.count),
         "index": _finding(list.index),
         # JavaScript's, because it cannot be told from a text's `join` where the type is unknown.
-        "join": lambda meter, items, separator=",": FILTERS["join"](meter, items, separator),
+        "join": _join,
     },
     Loop: {"cycle": lambda meter, loop, *values: values[loop.index % len(values)]},
 }
