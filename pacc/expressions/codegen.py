@@ -2,36 +2,48 @@
 
 The code is one JavaScript function of the plan names that the expression uses. It is stored, so it depends on
 the tree and on what is declared alone. It calls nothing but the prelude's `$` helpers and `$` methods, and a
-function is never a value in it, so it cannot recurse. Each callback carries the steps that one call of it
-takes.
+function is never a value in it. Each function carries the steps that one call of it takes; `bodies.py` writes
+what is inside.
 """
 
 import json
 import re
-from collections.abc import Container, Iterator
-from typing import Literal, NamedTuple, assert_never
+from collections.abc import Container, Sequence
+from typing import assert_never
 
 import attrs
 
 from pacc.expressions import subset
+from pacc.expressions.bodies import REORDERING, BodyWriter
+from pacc.expressions.sort_keys import sort_keys
+from pacc.expressions.syntax_errors import INSTEAD_IN_BODY
 from pacc.expressions.tree import (
     ArrayLiteral,
     Arrow,
+    Assignment,
     Binary,
+    Block,
+    Comma,
     Conditional,
     Declared,
+    Default,
     ExpressionError,
+    Hole,
     Index,
     Invocation,
     Member,
     Name,
+    New,
     Node,
     ObjectLiteral,
     Property,
     Regex,
     Scalar,
     Spread,
+    TemplateLiteral,
     Unary,
+    Update,
+    walk,
 )
 from pacc_runtime.sandbox.scripts import MAX_SAFE_INTEGER, regex_fault
 
@@ -53,8 +65,9 @@ class CompiledExpression:
 
 
 def compile_expression(node: Node, declared: Container[str]) -> CompiledExpression:
-    writer = _Writer(declared)
+    writer = _Writer(node, declared)
     body = writer.value(node)
+    writer.refuse_recursion()
     if writer.nodes > _MAX_NODES or writer.regexes > _MAX_REGEXES:
         message = (
             f"An expression can have {_MAX_NODES:,} parts and {_MAX_REGEXES} regular expressions at most."
@@ -67,27 +80,16 @@ def compile_expression(node: Node, declared: Container[str]) -> CompiledExpressi
     )
 
 
-class _Writer:
+class _Writer(BodyWriter):
     """Every method returns code that can stand as an operand, and adds what running it costs to `steps`."""
 
-    def __init__(self, declared: Container[str]) -> None:
+    def __init__(self, root: Node, declared: Container[str]) -> None:
+        super().__init__(root)
         self.declared = declared
         self.variables: dict[str, tuple[str, int]] = {}
-        self.faults: list[ExpressionError] = []
-        # An arrow's parameter, with the code that reads it and that code's steps.
-        self.parameters: dict[str, tuple[str, float]] = {}
-        self.slots = 0
-        self.steps = 0.0
-        self.nodes = 0
         self.regexes = 0
-
-    def refuse(self, message: str, offset: int) -> str:
-        self.faults.append(ExpressionError(message, offset))
-        return "null"
-
-    def helper(self, name: str, *arguments: str, steps: float = 1.5) -> str:
-        self.steps += steps
-        return f"{name}({','.join(arguments)})"
+        # The call whose result nothing reads, if one is being written.
+        self.unread: Node | None = None
 
     def value(self, node: Node) -> str:
         self.nodes += 1
@@ -112,13 +114,53 @@ class _Writer:
                 self.steps += 3 + len(entries)
                 return f"({{{','.join(self.entry(entry) for entry in entries)}}})"
             case Arrow():
-                self.arrow(node)
+                self.function(node, self.value)
                 return self.refuse(subset.STRAY_FUNCTION, node.offset)
             case Spread(operand):
                 self.value(operand)
                 return self.refuse("`...` can stand only in a list, an object or a call.", node.offset)
+            case TemplateLiteral(texts, values):
+                parts = [json.dumps(texts[0])]
+                for inserted, text in zip(values, texts[1:], strict=True):
+                    parts += [self.value(inserted), json.dumps(text)]
+                return self.helper("$text", *(part for part in parts if part != '""'), steps=3 + len(parts))
+            case New():
+                return self.new(node)
+            case Assignment():
+                return self.assignment(node)
+            case Update():
+                return self.update(node)
+            case Comma(items):
+                return f"({','.join([*map(self.effect, items[:-1]), self.value(items[-1])])})"
+            case Default() | Hole():
+                return self.refuse("This can stand only in a pattern.", node.offset)
             case _:
                 assert_never(node)
+
+    def effect(self, node: Node) -> str:
+        match node:
+            case Binary("&&" | "||" | "??" as operator, left, right):
+                self.nodes += 1
+                return self.operate(operator, self.value(left), self.effect(right))
+            case Conditional(test, then, otherwise):
+                self.nodes += 1
+                return f"({self.value(test)}?{self.effect(then)}:{self.effect(otherwise)})"
+            case Comma(items):
+                return f"({','.join(map(self.effect, items))})"
+        outer, self.unread = self.unread, node
+        code = self.value(node)
+        self.unread = outer
+        return code
+
+    def new(self, node: New) -> str:
+        if node.kind == "Date" and not node.arguments:
+            self.refuse(f"`new Date()` is not allowed: {subset.NO_CLOCK}.", node.offset)
+        match node:
+            case New("RegExp", (Scalar(str(pattern)),)):
+                self.regex(Regex(pattern, "", offset=node.offset))
+            case New("RegExp", (Scalar(str(pattern)), Scalar(str(flags)))):
+                self.regex(Regex(pattern, flags, offset=node.offset))
+        return self.helper(f"$new{node.kind}", *map(self.item, node.arguments), steps=5)
 
     def scalar(self, value: bool | int | float | str | None) -> str:
         if isinstance(value, bool | str | None):
@@ -164,12 +206,15 @@ class _Writer:
                 return f"(~{self.helper('$bits', operand, steps=3)})"
         return self.refuse(f"The operator `{node.operator}` is not allowed.", node.offset)
 
-    def binary(self, node: Binary) -> str:
-        operator, left, right = node.operator, self.value(node.left), self.value(node.right)
-        if operator in ("&&", "||", "??"):
-            return f"({left}{operator}{right})"
+    def operate(self, operator: str, left: str, right: str) -> str:
         if operator in _ARITHMETIC:
             return self.helper(_ARITHMETIC[operator], left, right)
+        return f"({left}{operator}{right})"
+
+    def binary(self, node: Binary) -> str:
+        operator, left, right = node.operator, self.value(node.left), self.value(node.right)
+        if operator in ("&&", "||", "??", *_ARITHMETIC):
+            return self.operate(operator, left, right)
         if operator in _EQUALITY:
             kinds = (type(None), bool, int, str) if len(operator) == 3 else (type(None),)
             if _is_small(node.left, kinds) or _is_small(node.right, kinds):
@@ -195,10 +240,8 @@ class _Writer:
                 return f"({name})"
             return self.refuse(subset.built_in_refusal(name), node.offset)
         match node:
-            case Name(id):
-                code, steps = self.parameters[id]
-                self.steps += steps
-                return code
+            case Name():
+                return self.read(node)
             case Member(key="constructor" | "__proto__" as key):
                 self.target(node, guards)
                 return self.refuse(subset.field_refusal(key), node.key_offset)
@@ -228,25 +271,17 @@ class _Writer:
         return self.helper("$get", target, json.dumps(key), steps=3)
 
     def is_free(self, node: Node) -> bool:
-        return isinstance(node, Name) and node.id not in self.parameters and node.id not in self.declared
+        return isinstance(node, Name) and node.id not in self.locals and node.id not in self.declared
 
     def plan_name(self, node: Node) -> str | None:
         match node:
             case Declared(id):
                 return id
-            case Name(id) if id not in self.parameters and self.built_in(node) is None:
+            case Name(id) if id not in self.locals and self.built_in(node) is None:
                 return id
             case Member(Name("steps") as target, key) | Index(Name("steps") as target, Scalar(str(key))):
                 return key if self.is_free(target) else None
         return None
-
-    def is_plan_value(self, node: Node) -> bool:
-        """Whether a node is a plan's name, or a path into one."""
-        while self.plan_name(node) is None:
-            if not isinstance(node, Member | Index):
-                return False
-            node = node.target
-        return True
 
     def built_in(self, node: Node) -> str | None:
         """The dotted name of the JavaScript global that a node means, allowed or not."""
@@ -260,6 +295,11 @@ class _Writer:
 
     def call(self, node: Invocation, guards: list[str]) -> str:
         callee = node.callee
+        function = (
+            self.function(callee, self.value) if isinstance(callee, Arrow) else self.local_function(callee)
+        )
+        if function is not None:
+            return self.helper(f"$paid({function})", self.arguments(node, ""), steps=2)
         name = self.built_in(callee)
         if name is not None and name in subset.FUNCTIONS:
             if (
@@ -267,7 +307,7 @@ class _Writer:
                 and node.arguments
                 and not isinstance(node.arguments[0], ObjectLiteral)
             ):
-                if not self.is_plan_value(node.arguments[0]):
+                if not self.is_given(node.arguments[0]):
                     return self.helper("$assignAll", self.arguments(node, name), steps=7)
                 self.refuse(
                     "`Object.assign` would change its first argument. Write `{...a, ...b}`.", node.offset
@@ -278,59 +318,74 @@ class _Writer:
         match callee:
             case Member(key=method) | Index(index=Scalar(str(method))) if name is None:
                 target = self.target(callee, guards)
-                fault = subset.method_refusal(method, on_plan_value=self.is_plan_value(callee.target))
+                only_reads = method in subset.REMOVING and isinstance(callee.target, Invocation)
+                fault = subset.method_refusal(
+                    method, on_plan_value=self.is_given(callee.target) and not only_reads
+                )
                 if fault is None:
-                    if not isinstance(callee.target, Invocation | ArrayLiteral):
-                        method = subset.REMOVING.get(method, method)
-                    return self.helper(f"{target}.${method}", self.arguments(node, method), steps=7)
+                    return self.method(node, callee.target, method, target)
                 offset = callee.key_offset if isinstance(callee, Member) else callee.index.offset
                 if self.built_in(callee.target) not in subset.REFUSED_GLOBALS:
                     self.refuse(fault, offset)
             case _ if name is not None:
                 self.refuse(subset.built_in_refusal(name), callee.offset)
+            case Name(id) if id in self.locals:
+                self.refuse(f"`{id}` cannot be called. {subset.STRAY_FUNCTION}", callee.offset)
+            case Name("while" | "switch" as keyword):
+                self.refuse(INSTEAD_IN_BODY[keyword], callee.offset)
             case Name(id) | Declared(id):
                 self.refuse(subset.function_refusal(id), callee.offset)
             case _:
-                self.arrow(callee) if isinstance(callee, Arrow) else self.link(callee, guards)
-                self.refuse("Only a built-in function or method can be called, by its name.", node.offset)
+                self.link(callee, guards)
+                self.refuse("A function or a method can be called only by its name.", node.offset)
         for argument in node.arguments:
-            self.callback(argument, sorts=False)
+            self.callback(argument)
         return "null"
 
-    def arguments(self, node: Invocation, name: str) -> str:
+    def method(self, node: Invocation, owner: Node, name: str, target: str) -> str:
+        is_read = node is not self.unread
+        arguments = self.arguments(node, name, over_given=self.holds_given(owner))
+        if name in REORDERING and self.is_variable(owner) and not self.is_given(owner):
+            return self.helper(f"{target}.${name}InPlace", json.dumps(is_read), arguments, steps=12)
+        if name in REORDERING and not is_read:
+            self.refuse(
+                f"`{name}` changes only a list that this expression made and keeps in a `const` or a `let`. "
+                f"Here it gives a copy, so use its result: `const result = list.{name}(...)`.",
+                node.offset,
+            )
+        if self.is_variable(owner) or not isinstance(owner, Invocation | ArrayLiteral):
+            name = subset.REMOVING.get(name, name)
+        return self.helper(f"{target}.${name}", arguments, steps=7)
+
+    def arguments(self, node: Invocation, name: str, over_given: bool = False) -> str:
         position = subset.CALLBACK_POSITIONS.get(name)
         self.steps += len(node.arguments) / 4
+        given = (False, over_given) if name.startswith("reduce") else (over_given and position == 0,)
         return ",".join(
-            self.callback(argument, sorts=name in ("sort", "toSorted"))
-            if index == position
-            else self.item(argument)
+            self.callback(argument, name, given) if index == position else self.item(argument)
             for index, argument in enumerate(node.arguments)
         )
 
-    def callback(self, node: Node, sorts: bool) -> str:
+    def callback(self, node: Node, method: str = "", given: Sequence[bool] = ()) -> str:
+        sorts = method in ("sort", "toSorted")
         if isinstance(node, Arrow):
-            return self.comparator(node) if sorts else self.arrow(node)
+            if sorts:
+                return self.comparator(node)
+            return self.function(node, self.effect if method == "forEach" else self.value, given)
+        if (code := self.local_function(node)) is not None:
+            return self.helper("$comparing", code, steps=6) if sorts else code
         if (name := self.built_in(node)) in subset.FUNCTIONS:
             call = f'$call("{name}",p)'
             return self.helper("$fn", "14", f"(...p)=>{f'$gap({call},0)' if sorts else call}", steps=5)
         return self.item(node)
 
-    def arrow(self, node: Arrow, sorts: bool = False) -> str:
-        outer = self.parameters, self.slots, self.steps
-        slots = [f"p{self.slots + index}" for index in range(len(node.parameters))]
-        bound: dict[str, tuple[str, float]] = {}
-        for slot, parameter in zip(slots, node.parameters, strict=True):
-            self.bind(parameter, slot, 0, bound)
-        self.parameters, self.slots, self.steps = self.parameters | bound, self.slots + len(slots), 1.2
-        body = self.comparison(node.body) if sorts else self.value(node.body)
-        cost = round(self.steps + len(slots) / 5)
-        self.parameters, self.slots, self.steps = outer
-        return self.helper("$fn", str(cost), f"({','.join(slots)})=>{body}", steps=5)
-
     def comparator(self, node: Arrow) -> str:
-        code = self.arrow(node, sorts=True)
-        keys = [] if self.faults else _sort_keys(node)
-        listed = ",".join(f'["{kind}",{direction},{self.arrow(key)}]' for kind, direction, key in keys)
+        code = self.function(node, self.comparison)
+        if isinstance(node.body, Block):
+            return self.helper("$comparing", code, steps=6)
+        changes = any(isinstance(part, Assignment | Update) for part in walk(node))
+        keys = [] if self.faults or changes else sort_keys(node)
+        listed = ",".join(f'["{kind}",{way},{self.function(key, self.value)}]' for kind, way, key in keys)
         return self.helper("$keyed", code, f"[{listed}]", steps=5 + 4 * len(keys)) if keys else code
 
     def comparison(self, node: Node) -> str:
@@ -348,38 +403,6 @@ class _Writer:
             return self.value(node)
         return self.helper("$gap", self.value(node), "0")
 
-    def bind(self, pattern: Node, code: str, steps: float, bound: dict[str, tuple[str, float]]) -> None:
-        """Destructuring becomes a read at each use."""
-        self.nodes += 1
-        match pattern:
-            case Name(id):
-                if id in bound and id != "_":
-                    self.refuse(f"The parameter `{id}` is named twice.", pattern.offset)
-                bound[id] = code, steps
-            case ArrayLiteral(items):
-                for index, item in enumerate(items):
-                    if isinstance(item, Spread) and index == len(items) - 1:
-                        self.bind(item.operand, f"{code}.$slice({index})", steps + 4, bound)
-                    else:
-                        self.bind(item, f"{code}[{index}]", steps + 0.2, bound)
-            case ObjectLiteral(entries):
-                keys = [
-                    entry.key
-                    for entry in entries
-                    if isinstance(entry, Property) and isinstance(entry.key, str)
-                ]
-                for entry in entries:
-                    if isinstance(entry, Spread) and entry is entries[-1]:
-                        rest = f"$without({code},{json.dumps(keys)})"
-                        self.bind(entry.operand, rest, steps + 10 + len(keys), bound)
-                    elif isinstance(entry, Property) and isinstance(entry.key, str):
-                        read = self.field(code, entry.key)
-                        self.bind(entry.value, read, steps + (3 if read.endswith(")") else 0.2), bound)
-                    else:
-                        self.refuse(subset.BAD_PARAMETER, entry.offset)
-            case _:
-                self.refuse(subset.BAD_PARAMETER, pattern.offset)
-
 
 def _is_small(node: Node, kinds: tuple[type, ...]) -> bool:
     """Whether a node is a literal of one of these kinds, small enough for the engine's own operators."""
@@ -387,79 +410,3 @@ def _is_small(node: Node, kinds: tuple[type, ...]) -> bool:
         return False
     value = node.value
     return len(value) <= 64 if isinstance(value, str) else abs(value or 0) <= MAX_SAFE_INTEGER
-
-
-Kind = Literal["-", "<", "localeCompare"]
-
-
-class _SortKey(NamedTuple):
-    kind: Kind
-    # 1 for ascending, -1 for descending.
-    direction: int
-    key: Arrow
-
-
-def _sort_keys(comparator: Arrow) -> list[_SortKey]:
-    """The keys of a comparator such as `(a, b) => b.score - a.score`. Empty if it does not compare by keys.
-
-    A key is computed once for each item, where a comparator is called some 17 times for each of 100,000.
-    """
-    match comparator.parameters:
-        case (Name() as first, Name() as second) if first != second:
-            keys = [_sort_key(term, first, second) for term in _terms(comparator.body)]
-            return [key for key in keys if key] if all(keys) else []
-    return []
-
-
-def _terms(node: Node) -> list[Node]:
-    if isinstance(node, Binary) and node.operator == "||":
-        return _terms(node.left) + _terms(node.right)
-    return [node]
-
-
-def _sort_key(term: Node, first: Name, second: Name) -> _SortKey | None:
-    kind: Kind
-    match term:
-        case Binary("-", left, right):
-            kind, sign = "-", 1
-        case Invocation(Member(left, "localeCompare", False), (right,)):
-            kind, sign = "localeCompare", 1
-        case Conditional(Binary("<" | ">" as operator, left, right), then, otherwise):
-            opposite = Binary("<" if operator == ">" else ">", left, right)
-            match otherwise:
-                case Conditional(test, last, Scalar(0)) if test == opposite:
-                    otherwise = last
-                case _:
-                    return None
-            if _sign(then) * _sign(otherwise) != -1:
-                return None
-            kind, sign = "<", _sign(then) if operator == ">" else -_sign(then)
-        case _:
-            return None
-    parts = list(_parts(left))
-    for own, other, direction in ((first, second, sign), (second, first, -sign)):
-        mirrored = [other if part == own else part for part in parts]
-        if other not in parts and Arrow not in parts and mirrored == list(_parts(right)):
-            return _SortKey(kind, direction, Arrow((own,), left))
-    return None
-
-
-def _sign(node: Node) -> int:
-    return 1 if node == Scalar(1) else -1 if node == Unary("-", Scalar(1)) else 0
-
-
-def _parts(part: object) -> Iterator[object]:
-    """A tree, flattened so that equal trees give equal parts. A name stays whole."""
-    if isinstance(part, tuple):
-        yield len(part)
-        for item in part:
-            yield from _parts(item)
-    elif isinstance(part, Name):
-        yield part
-    elif attrs.has(kind := type(part)):
-        yield kind
-        for field in attrs.fields(kind):
-            if field.eq:
-                yield from _parts(getattr(part, field.name))
-    else:
-        yield repr(part)

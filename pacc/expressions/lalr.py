@@ -28,9 +28,11 @@ if TYPE_CHECKING:
 # A Tree or a Token.
 Syntax: TypeAlias = Any
 
-_OPENERS = frozenset({"LPAR", "LSQB", "LBRACE"})
+_OPENERS = frozenset({"LPAR", "LSQB", "LBRACE", "BODY", "SLOT"})
 _CLOSERS = frozenset({"RPAR", "RSQB", "RBRACE"})
-_OPERATORS = frozenset({"OPERATOR", "PREFIX", "DOT", "OPTIONAL_DOT", "QMARK", "COLON", "ARROW"})
+_OPERATORS = frozenset(
+    {"OPERATOR", "PREFIX", "DOT", "OPTIONAL_DOT", "QMARK", "COLON", "ARROW", "EQUAL", "ASSIGN"}
+)
 _OPERANDS = frozenset({"NAME", "NUMBER", "STRING", "TAGGED", "REGEX"})
 # Operators in a row, between commas. The depth of their tree is measured exactly once it is built.
 _MAX_OPERATORS = 20 * MAX_DEPTH
@@ -75,6 +77,7 @@ class Parse:
         self._end = self._tables.ends[symbol]
         self._states = [self._tables.starts[symbol]]
         self._parts: list[Syntax] = []
+        self.open_bodies = 0
 
     def run(self) -> Syntax | None:
         """The tree, or None if the text does not fit the grammar. Raises ExpressionError past a limit."""
@@ -107,35 +110,50 @@ class Parse:
 
     def _feed(self, position: int) -> int:
         """Returns where it stopped."""
-        text, lexers, states, operators = self.text, self._tables.lexers, self._states, [0]
+        text, states, operators = self.text, self._states, [0]
+        lexers, body_lexers = self._tables.lexers, self._tables.body_lexers
         while True:
-            match = lexers[states[-1]].match(text, position)
+            match = (body_lexers if self.open_bodies else lexers)[states[-1]].match(text, position)
             assert match is not None
-            position = match.end()
-            if (kind := match.lastgroup) is None:
-                return position
-            token = Token(match[kind])
-            token.kind, token.start = kind, position - len(token)
+            kind = match.lastgroup or ""
+            token = Token(match[kind] if kind else "")
+            token.kind, token.start = kind, match.end() - len(token)
             if kind == "NAME" and not token.isascii() and (flaw := _bad_character(token)) is not None:
                 return token.start + flaw
-            if (state := self._reduce_before(kind)) is None:
+            state = self._reduce_before(kind)
+            if self.open_bodies and self._lacks_semicolon(position, token.start, fits=state is not None):
+                token = Token()
+                token.kind = kind = "SEMICOLON"
+                token.start = position
+                state = self._reduce_before(kind)
+            if state is None:
                 return token.start
+            position = token.start + len(token)
             states.append(state)
             self._parts.append(token)
             self.tokens.append(token)
             if kind in _OPERANDS:
                 continue
             if kind in _CLOSERS:
-                self.open_brackets.pop()
+                self.open_bodies -= self.open_brackets.pop().kind == "BODY"
                 operators.pop()
             elif kind in _OPENERS:
                 self.open_brackets.append(token)
+                self.open_bodies += kind == "BODY"
                 operators[-1] += 1
                 operators.append(0)
             else:
                 operators[-1] = operators[-1] + 1 if kind in _OPERATORS else 0
             if len(self.open_brackets) > MAX_DEPTH or operators[-1] > _MAX_OPERATORS:
                 raise too_deep(token.start)
+
+    def _lacks_semicolon(self, end: int, start: int, fits: bool) -> bool:
+        """JavaScript's rule, for the gap between the last token's end and the next one's start."""
+        if fits and self.tokens[-1].kind != "RETURN":
+            return False
+        gap = self.text[end:start]
+        ends_here = "\n" in gap or "\r" in gap or (not fits and self.text.startswith("}", start))
+        return ends_here and self.accepts("SEMICOLON") and not self.accepts("RETURN")
 
     def _reduce_before(self, terminal: str) -> int | None:
         """Builds the trees that end before a token of this kind. Returns the state after it, if it fits."""
@@ -214,21 +232,24 @@ class Tables:
         # By start symbol.
         self.starts: dict[str, int] = saved["starts"]
         self.ends: dict[str, int] = saved["ends"]
-        self.lexers = _Lexers(saved)
+        space, comment = saved["ignored"]
+        self.lexers = _Lexers(saved, space)
+        self.body_lexers = _Lexers(saved, f"(?:{space}|{comment})++")
 
 
 class _Lexers(dict[int, re.Pattern[str]]):
     """By state: a pattern that skips spaces and comments, and then matches a token that fits, if there is one."""
 
-    def __init__(self, saved: dict[str, Any]) -> None:
-        self._ignored: str = saved["ignored"]
+    def __init__(self, saved: dict[str, Any], ignored: str) -> None:
+        self._ignored = ignored
         self._terminals: dict[str, str] = saved["terminals"]
         self._actions: list[dict[str, int]] = saved["actions"]
 
     def __missing__(self, state: int) -> re.Pattern[str]:
         fitting = (each for each in self._terminals.items() if each[0] in self._actions[state])
         choices = "|".join(f"(?P<{name}>{pattern})" for name, pattern in fitting)
-        self[state] = re.compile(f"(?:{self._ignored})?+(?:{choices})?")
+        ignored = "" if "TEMPLATE_TEXT" in self._actions[state] else self._ignored
+        self[state] = re.compile(f"(?:{ignored})?+(?:{choices})?")
         return self[state]
 
 
@@ -259,10 +280,9 @@ def compute_tables() -> dict[str, Any]:
     rules = {rule: index for index, rule in enumerate(parser.rules)}
     # In the order in which Lark tries them.
     terminals = {each.name: each.pattern.to_regexp() for each in parser.parser.lexer.root_lexer.terminals}
-    (ignored,) = parser.ignore_tokens
     return {
         "grammar": _grammar_checksum(),
-        "ignored": terminals.pop(ignored),
+        "ignored": [terminals.pop("SPACE"), terminals.pop("BODY_COMMENT")],
         "terminals": terminals,
         "rules": [list(_rule(rule)) for rule in rules],
         "starts": {symbol: states[state] for symbol, state in sorted(table.start_states.items())},

@@ -58,10 +58,13 @@ def spell_scalar(value: bool | int | float | str | None) -> str:
 def read_string(written: str, offset: int) -> str:
     """The value of a string literal that starts at `offset`. Its line breaks become line feeds."""
     width = 3 if written.startswith('"""') else 1
-    body = written[width:-width]
+    return unescape(written[width:-width], offset + width)
+
+
+def unescape(body: str, offset: int) -> str:
     if "\\" not in body and "\r" not in body:
         return body
-    return _ESCAPE_OR_RETURN.sub(lambda match: _unescape(match, offset + width + match.start()), body)
+    return _ESCAPE_OR_RETURN.sub(lambda match: _unescape(match, offset + match.start()), body)
 
 
 def read_name(written: str, offset: int) -> str:
@@ -69,8 +72,7 @@ def read_name(written: str, offset: int) -> str:
         return str(written)
     if "${" in re.sub(r"\\.", "_", written):
         raise ExpressionError(
-            "Backquotes hold a name, so `${...}` is not filled in. "
-            'Join text with `+`, or use a template: `t"Hi {{ name }}"`, or `$template` in JSON.',
+            "A name is fixed, so `${...}` cannot stand in it. A computed key is written `[key]`.",
             offset,
         )
     return read_string(written, offset)

@@ -3,17 +3,20 @@
 Stored programs hold this text, so a change to the spelling changes the IR.
 """
 
+import re
 from collections.abc import Iterable
 from typing import assert_never
 
 from pacc.expressions import tree
 from pacc.expressions.literals import backquote, is_identifier, spell_key, spell_scalar
 from pacc.expressions.parser import PRECEDENCE
-from pacc.expressions.tree import Node
+from pacc.expressions.tree import Node, Statement
 
 _LOOSEST = 0
 _UNARY = max(PRECEDENCE.values()) + 1
 _TIGHTEST = _UNARY + 1
+# A statement that starts like this would not be read as a value.
+_STATEMENT_START = re.compile(r"\{|(?:const|let|var|if|else|for|return|break|continue|delete)(?![\w$])")
 
 
 def print_expression(node: Node) -> str:
@@ -48,16 +51,65 @@ def print_expression(node: Node) -> str:
             return f"[{_list(node.items)}]"
         case tree.ObjectLiteral():
             return "{" + ", ".join([_entry(entry) for entry in node.entries]) + "}"
+        case tree.TemplateLiteral(texts, values):
+            slots = ["${" + print_expression(value) + "}" for value in values]
+            pieces = [backquote(text)[1:-1] + slot for text, slot in zip(texts, [*slots, ""], strict=True)]
+            return f"`{''.join(pieces)}`"
+        case tree.New():
+            return f"new {node.kind}({_list(node.arguments)})"
+        case tree.Assignment():
+            return f"{print_expression(node.target)} {node.operator} {print_expression(node.value)}"
+        case tree.Default():
+            return f"{print_expression(node.target)} = {print_expression(node.value)}"
+        case tree.Update():
+            target = print_expression(node.target)
+            return node.operator + target if node.prefix else target + node.operator
+        case tree.Comma():
+            return f"({_list(node.items)})"
+        case tree.Hole():
+            return ""
         case _:
             assert_never(node)
+
+
+def _statement(node: Statement) -> str:
+    match node:
+        case tree.Block(statements):
+            return f"{{ {' '.join([_statement(each) for each in statements])} }}" if statements else "{}"
+        case tree.Declaration("function", name, tree.Arrow(parameters, tree.Block() as body)):
+            return f"function {print_expression(name)}({_list(parameters)}) {_statement(body)}"
+        case tree.Declaration(keyword, pattern, value):
+            return (
+                f"{keyword} {print_expression(pattern if value is None else tree.Default(pattern, value))};"
+            )
+        case tree.If(test, then, otherwise):
+            text = f"if ({print_expression(test)}) {_statement(then)}"
+            match otherwise:
+                case None:
+                    return text
+                case tree.Block((tree.If() as following,)):
+                    return f"{text} else {_statement(following)}"
+            return f"{text} else {_statement(otherwise)}"
+        case tree.ForOf(keyword, pattern, items, body):
+            return (
+                f"for ({keyword} {print_expression(pattern)} of {print_expression(items)}) {_statement(body)}"
+            )
+        case tree.Return(value):
+            return "return;" if value is None else f"return {print_expression(value)};"
+        case tree.Jump(keyword):
+            return f"{keyword};"
+        case tree.Unary("delete", operand):
+            return f"delete {print_expression(operand)};"
+    text = print_expression(node)
+    return f"({text});" if _STATEMENT_START.match(text) else f"{text};"
 
 
 def _level(node: Node) -> int:
     if isinstance(node, tree.Binary):
         return PRECEDENCE[node.operator]
-    if isinstance(node, tree.Conditional | tree.Arrow):
+    if isinstance(node, tree.Conditional | tree.Arrow | tree.Assignment):
         return _LOOSEST
-    return _UNARY if isinstance(node, tree.Unary) else _TIGHTEST
+    return _UNARY if isinstance(node, tree.Unary | tree.Update) else _TIGHTEST
 
 
 def _operand(node: Node, least_level: int) -> str:
@@ -100,9 +152,12 @@ def _mixes_nullish(node: tree.Binary, operand: Node) -> bool:
 
 
 def _arrow(node: tree.Arrow) -> str:
-    parameters, body = _list(node.parameters), print_expression(node.body)
+    parameters = _list(node.parameters)
     if len(node.parameters) != 1 or not isinstance(node.parameters[0], tree.Name):
         parameters = f"({parameters})"
+    if isinstance(node.body, tree.Block):
+        return f"{parameters} => {_statement(node.body)}"
+    body = print_expression(node.body)
     return f"{parameters} => ({body})" if body.startswith("{") else f"{parameters} => {body}"
 
 

@@ -202,9 +202,10 @@ _ADVICE_BY_FUNCTION = MappingProxyType(
 )
 
 STRAY_FUNCTION = (
-    "An arrow function can stand only as the callback of a method such as `map`, `filter` or `sort`."
+    "A function is no value. It can be the callback of a method such as `map`, be called on the spot, "
+    "or get a name in a body: `const f = x => x.n`."
 )
-BAD_PARAMETER = "An arrow function's parameter is a name, or a list or an object of names."
+MISPLACED_REST = "`...` comes last in a pattern."
 
 
 def built_in_refusal(name: str) -> str:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from pacc.expressions.lalr import Parse, end_of
+from pacc.expressions.lalr import Parse, Token, end_of
 from pacc.expressions.tree import ExpressionError
 from pacc_runtime.values import shorten
 
@@ -16,13 +16,35 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CURLY_QUOTES = "“”„‟‘’‚‛«»"
 _ASSIGNMENT = re.compile(r"(?:[-+*/%]|\*\*|&&|\|\||\?\?)?=(?![=>])|\+\+|--")
 
-_STATEMENT = "An expression holds no statements. Write one value, with `test ? a : b` to choose."
+_STATEMENT = (
+    "An expression holds no statements outside a function. Write one value, with `test ? a : b` to choose, "
+    "or call a function on the spot: `(() => { const n = 1; return n })()`."
+)
+CANNOT_ASSIGN = "An expression cannot assign outside a function. To compare, write `===`."
+OBJECT_RESULT = "To give an object, put it in parentheses: `x => ({n: x.n})`."
+ONLY_FOR_OF = (
+    "The only loop is `for (const item of list)`, which `break` can end. "
+    "To count, write `for (const i of Array(n).keys())`; for an object's keys, `for (const key of Object.keys(o))`."
+)
+# Statements that a body lacks.
+INSTEAD_IN_BODY = {
+    **dict.fromkeys(("while", "do"), ONLY_FOR_OF),
+    "switch": "`switch` is not available. Write `if` and `else if`.",
+    "throw": '`throw` is not available. To stop the plan, write a step `require condition else "message"`.',
+    "try": "`try` is not available in a function. Put it before the step's value: `step a = try ...`.",
+    "class": "`class` is not available. Write an object: `{a: 1}`.",
+    **dict.fromkeys(("break", "continue"), "A loop has no label. Use `return`, or a `let` as a flag."),
+}
 _INSTEAD = {
     **dict.fromkeys(("const", "let", "var", "return", "while", "switch", "throw", "import"), _STATEMENT),
-    "new": "`new` is not available. Write a list `[...]`, an object `{...}` or a pattern `/.../` directly.",
-    "function": "Write a function as an arrow: `x => x.n`.",
+    "new": (
+        "`new` is available only for `Set`, `Map`, `Date` and `RegExp`. "
+        "Write a list as `[...]` or `Array(n)`, and an object as `{...}`."
+    ),
+    "function": "A function is written `function (x) { return x.n }`, or `x => x.n`.",
+    "async": "`async` is not needed: a step waits for whatever it refers to.",
     "lambda": "Write a function as an arrow: `x => x.n`.",
-    "delete": "`delete` is not available, since an expression changes nothing.",
+    "delete": "`delete` is a statement of its own, in a function's body: `delete copy.key;`.",
     "await": "`await` is not needed: a step waits for whatever it refers to.",
     "not": "Write `!` for `not`.",
 }
@@ -40,16 +62,16 @@ _EXPECTED = {
     "COLON": "`:`",
     "EQUAL": "`=`",
     "IN": "`in`",
+    "OF": "`of`",
+    "SEMICOLON": "`;`",
+    "LPAR": "`(`",
+    "BODY": "`{`",
     "COMMA": "`,`",
     "RPAR": "`)`",
     "RSQB": "`]`",
     "RBRACE": "`}`",
     "LBRACE": "`{`",
 }
-FUNCTION_BODY = (
-    "An arrow function gives one expression, without statements: `x => x.n`. "
-    "To give an object, put it in parentheses: `x => ({n: x.n})`."
-)
 
 
 def refuse_surrogates(text: str, start: int = 0) -> None:
@@ -67,7 +89,7 @@ def explain(parse: Parse) -> ExpressionError:
         return ExpressionError(str(error), error.offset)
     if not parse.tokens and not found(parse):
         return ExpressionError("The expression is empty.", 0)
-    if found(parse) == ";" or (parse.tokens and parse.tokens[0] in ("if", "for")):
+    if not parse.open_bodies and (found(parse) == ";" or parse.tokens[:1] in (["if"], ["for"])):
         return ExpressionError(_STATEMENT, parse.stuck_at)
     wanted = expected(parse) or "an operator or the end of the expression"
     if not found(parse):
@@ -94,6 +116,8 @@ def expected(parse: Parse) -> str:
         return "a type"
     options = ["a name"] if parse.accepts("NAME") else []
     options += [words for terminal, words in _EXPECTED.items() if parse.accepts(terminal)]
+    if parse.accepts("OPERATOR") or parse.accepts("STEP"):
+        options = [words for words in options if words not in ("`(`", "`=`")]
     if "`:`" in options and "`,`" in options:
         options.remove("`:`")
     return " or ".join(options)
@@ -102,6 +126,10 @@ def expected(parse: Parse) -> str:
 def misspelling(parse: Parse) -> ExpressionError | None:
     """A fault in the characters themselves, whatever the grammar wanted there."""
     text, offset, word = parse.text, parse.stuck_at, found(parse)
+    if parse.accepts("BACKQUOTE"):
+        return ExpressionError(
+            "The text ends inside a template literal. Close it with a backquote.", offset, "truncated"
+        )
     if not word:
         return None
     if word == "\x1b":
@@ -110,6 +138,8 @@ def misspelling(parse: Parse) -> ExpressionError | None:
         return _curly_quote(word, offset)
     if (opening := _OPENING_QUOTE.match(text, offset)) and not _CLOSED[opening[1]].match(text, opening.end()):
         return _unclosed_quote(text, opening)
+    if text.startswith("/*", offset) and parse.open_bodies:
+        return ExpressionError("The text ends inside this comment.", offset, "truncated")
     if text.startswith(("//", "/*"), offset):
         return ExpressionError(f"A comment starts with `#`, not `{text[offset : offset + 2]}`.", offset)
     if word.startswith("/") and parse.accepts("REGEX"):
@@ -127,12 +157,10 @@ def foreign_javascript(parse: Parse) -> ExpressionError | None:
     if not parse.tokens:
         return None
     word, offset, last = found(parse), parse.stuck_at, parse.tokens[-1]
-    if _in_function_body(parse):
-        return ExpressionError(FUNCTION_BODY, parse.open_brackets[-1].start)
+    if parse.open_bodies and (error := _foreign_statement(parse)) is not None:
+        return error
     if last.kind == "NAME" and last in _INSTEAD and word[:1] not in ",)]}":
         return ExpressionError(_INSTEAD[last], last.start)
-    if word == "{" and (keyword := _function_keyword(parse)) is not None:
-        return ExpressionError(_INSTEAD["function"], keyword)
     if parse.accepts("OPERATOR") and word in _OPERATOR_INSTEAD:
         return ExpressionError(_OPERATOR_INSTEAD[word], offset)
     touching = end_of(last) == offset
@@ -147,26 +175,40 @@ def foreign_javascript(parse: Parse) -> ExpressionError | None:
     if word.startswith(("++", "--")) or (
         _ASSIGNMENT.match(parse.text, offset) and (parse.accepts("OPERATOR") or last.kind == "OPERATOR")
     ):
-        return ExpressionError("An expression cannot assign. To compare, write `===`.", offset)
+        return ExpressionError(CANNOT_ASSIGN, offset)
     return None
 
 
-def _in_function_body(parse: Parse) -> bool:
-    if not parse.open_brackets or parse.open_brackets[-1] != "{":
-        return False
-    tokens = reversed(parse.tokens)
-    next(token for token in tokens if token is parse.open_brackets[-1])
-    return next(tokens, None) == "=>"
-
-
-def _function_keyword(parse: Parse) -> int | None:
-    """Where `function` stands, if the tokens end with `function (a, b)`."""
-    tokens = reversed(parse.tokens)
-    if next(tokens) == ")":
-        next(token for token in tokens if token == "(")
-        if (before := next(tokens, None)) == "function":
-            return before.start
+def _foreign_statement(parse: Parse) -> ExpressionError | None:
+    opener, last = parse.open_brackets[-1], parse.tokens[-1]
+    before = parse.tokens[_index_of(parse, opener) - 1]
+    if before.kind == "FOR":
+        return ExpressionError(ONLY_FOR_OF, before.start)
+    if opener.kind != "BODY":
+        return None
+    if before == "=>" and (found(parse), opener.start) in (
+        (":", parse.tokens[-2].start),
+        ("...", last.start),
+    ):
+        return ExpressionError(f"After `=>`, a brace starts statements. {OBJECT_RESULT}", opener.start)
+    keyword = _before_parentheses(parse) if last == ")" else last
+    if keyword.kind == "NAME" and keyword in INSTEAD_IN_BODY:
+        return ExpressionError(INSTEAD_IN_BODY[keyword], keyword.start)
     return None
+
+
+def _index_of(parse: Parse, token: Token) -> int:
+    return next(index for index in reversed(range(len(parse.tokens))) if parse.tokens[index] is token)
+
+
+def _before_parentheses(parse: Parse) -> Token:
+    """The token before the `(` that the last token closes."""
+    tokens, depth = reversed(parse.tokens), 0
+    for token in tokens:
+        depth += (token.kind == "RPAR") - (token.kind == "LPAR")
+        if not depth:
+            break
+    return next(tokens)
 
 
 def _curly_quote(mark: str, offset: int) -> ExpressionError:

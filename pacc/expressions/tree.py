@@ -1,5 +1,6 @@
 """The tree of an expression. `offset` is where a node starts in the parsed text."""
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import attrs
@@ -12,6 +13,10 @@ class ExpressionError(Exception):
         super().__init__(message)
         self.offset = offset
         self.code = code
+
+
+class OutsideSubset(ExpressionError):
+    """JavaScript that is well formed, so that a `.plan` does not report it as a fault of syntax."""
 
 
 @attrs.frozen(init=False)
@@ -256,3 +261,33 @@ Node: TypeAlias = (
 )
 
 Statement: TypeAlias = Block | Declaration | If | ForOf | Return | Jump | Node
+
+
+def children(node: Statement) -> Iterator[Statement]:
+    """The nodes and statements directly inside. Those of a Property count as its object's."""
+    for name in node.__match_args__:
+        held = getattr(node, name)
+        for part in held if isinstance(held, tuple) else (held,):
+            if isinstance(part, Property):
+                yield from (part.value,) if isinstance(part.key, str) else (part.key, part.value)
+            elif isinstance(part, Statement):
+                yield part
+
+
+def walk(node: Statement) -> Iterator[Statement]:
+    """The node, and everything inside it."""
+    pending = [node]
+    while pending:
+        yield (part := pending.pop())
+        pending.extend(children(part))
+
+
+def bound_names(pattern: Node) -> Iterator[Name]:
+    match pattern:
+        case Name():
+            yield pattern
+        case Default(inner) | Spread(inner):
+            yield from bound_names(inner)
+        case ArrayLiteral(parts) | ObjectLiteral(parts):
+            for part in parts:
+                yield from bound_names(part.value if isinstance(part, Property) else part)

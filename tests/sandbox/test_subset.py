@@ -51,7 +51,7 @@ def test_variables(text, declared, variables):
         ("Object.assign(a, {})", "Object", "{...a, ...b}"),
         ("[x => x]", "x", "callback"),
         ("a.concat(x => x)", "x", "callback"),
-        ("a.map(f => f(1))", "f(1)", "not a built-in"),
+        ("a.map(f => f(1))", "f(1)", "cannot be called"),
         ("a.map((x, x) => x)", "x)", "twice"),
         ("a[a](1)", "a[", "by its name"),
         ("[Math]", "Math", "not a value"),

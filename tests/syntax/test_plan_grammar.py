@@ -43,9 +43,8 @@ def test_an_edited_grammar_gets_tables_of_its_own(monkeypatch, tmp_path):
 
 
 def test_the_keywords_are_those_of_the_grammar():
-    terminals = re.findall(
-        r"^([A-Z]+)(?:\.\d)?: /\(?([a-z][a-z_|()]*?)\)?(?:\\b|\(\?)", lalr.GRAMMAR.read_text(), re.M
-    )
+    of_plans = lalr.GRAMMAR.read_text().partition("// JavaScript's words")[0]
+    terminals = re.findall(r"^([A-Z]+)(?:\.\d)?: /\(?([a-z][a-z_|()]*?)\)?(?:\\b|\(\?)", of_plans, re.M)
     found = {}
     for terminal, pattern in terminals:
         stem, _, choices = pattern.rpartition("(")

@@ -46,7 +46,7 @@ MISTAKES = [
     ('step a = ^t"x" + 1', "syntax", "tagged string"),
     ('step a = ^f"{x}"', "bad-expression", "template"),
     ("step a = b.x ^= 5", "bad-expression", "cannot assign"),
-    ("step a = ^new Date()", "bad-expression", "`new`"),
+    ("step a = ^new Error()", "bad-expression", "`new`"),
     ("step a = ^repeat n { step b = 1 }", "syntax", "repeat 3"),
     ("if a {\n  step b = 1\n} ^elif c {\n  step b = 2\n}", "syntax", "`else if`"),
     ("for x ^of xs {\n  step b = 1\n}", "syntax", "Expected `in`"),

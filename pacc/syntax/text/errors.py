@@ -29,7 +29,7 @@ _KEYWORDS = tuple(word for word in keywords.TERMINALS if word != "in")
 _ALWAYS_KEYWORDS = frozenset(keywords.TERMINALS[word] for word in (*keywords.RESERVED, "after"))
 # Where one of these starts a line, the statement above it has ended.
 _INTERRUPTERS = ("step", "require", *keywords.TOP_LEVEL)
-_CLOSER = {"(": ")", "[": "]", "{": "}"}
+_CLOSER = {"(": ")", "[": "]", "{": "}", "${": "}"}
 
 _NAME_AND_MARK = re.compile(r"([\w$]+|`[^`\r\n]*`)[ \t]*(=(?![=>])|\()")
 _REST_OF_NAME = re.compile(r"(?:[-./:][\w$]+)+")
@@ -115,13 +115,15 @@ def _next_statement(parse: Parse) -> tuple[int, int]:
 def _explain(parse: Parse) -> ExpressionError:
     """The mistake at which a plan got stuck. Its code is the diagnostic's."""
     if not found(parse):
-        return _cut_off(parse)
+        return misspelling(parse) or _cut_off(parse)
     if _ends_inside_keyword(parse):
         return ExpressionError(
             f"The text ends in the middle of a word, {shown(parse)}.", parse.stuck_at, "truncated"
         )
     if parse.text.startswith("```", parse.stuck_at):
         return ExpressionError("This is a Markdown fence. Remove its line.", parse.stuck_at, "syntax")
+    if parse.open_bodies and (foreign := misspelling(parse) or foreign_javascript(parse)) is not None:
+        return foreign
     error = misspelling(parse) or _unfinished(parse) or _foreign_habit(parse)
     if error is None and (foreign := foreign_javascript(parse)) is not None:
         return foreign

@@ -24,11 +24,12 @@ from pacc.syntax.text.reader import read_plan_syntax
 from pacc_runtime.text.places import Source
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
-_BRACKETED = frozenset({"parentheses", "brackets", "braces", "object_type"})
+_BRACKETED = frozenset({"parentheses", "brackets", "braces", "object_type", "parameters"})
 # Where a long statement may continue on the next line.
 _CLAUSES = frozenset({"generate", "option", "as", "message", "expect", "using"})
 _WITH_CLAUSES = frozenset({"generation", "require", "validation", "task"})
-_TIGHT = frozenset({"spread", "list_type", "index", "member"})
+_TIGHT = frozenset({"spread", "list_type", "index", "member", "update", "hole"})
+_COMMENT_OR_BREAK = re.compile(r"(?:#|//)[^\n]*|/\*.*?\*/|\n", re.DOTALL)
 
 _WIDTH = 100
 _INDENT = 2
@@ -74,6 +75,24 @@ class _Formatter:
         kind, parts = syntax.kind, syntax.children
         if kind in _BRACKETED:
             self._brackets(parts[0], items_of(syntax), parts[-1], comma=kind != "parentheses")
+        elif kind == "template":
+            self._gap(syntax.start)
+            self._position = end_of(syntax)
+            self._layout.word(self._text[syntax.start : self._position])
+        elif kind in ("body", "compound"):
+            self._body(parts)
+        elif kind == "branch":
+            self._branch(parts)
+        elif kind in ("test", "each"):
+            self._spaced(parts[:2])
+            self._spaced(parts[2:-1])
+            self._part(parts[-1])
+        elif kind in ("new", "function", "definition"):
+            named = 2 if parts[1].kind == "NAME" else 1
+            self._spaced(parts[:named])
+            if named == 1:
+                self._layout.space()
+            self._spaced(parts[named:])
         elif kind == "operations":
             self._spaced(parts[:1])
             self._layout.space()
@@ -103,7 +122,7 @@ class _Formatter:
 
     def _spaced(self, parts: Iterable[Syntax]) -> None:
         for index, part in enumerate(parts):
-            if index and part.kind not in ("COMMA", "COLON", "QMARK", "annotation"):
+            if index and part.kind not in ("COMMA", "COLON", "QMARK", "SEMICOLON", "annotation"):
                 self._layout.space()
             self._part(part)
 
@@ -160,8 +179,12 @@ class _Formatter:
     def _brackets(self, opener: Syntax, items: list[Syntax], closer: Syntax, comma: bool) -> None:
         layout = self._layout
         inside = self._text[end_of(opener) : (items[0] if items else closer).start]
-        if not items and "#" not in inside:
+        if not items and "#" not in inside and "/" not in inside:
             self._tight([opener, closer])
+            return
+        if opener == "(" and len(items) == 1 and _has_body(items[0]) and not inside.strip(" "):
+            # The body breaks, and the parentheses stay around it.
+            self._tight([opener, items[0], closer])
             return
         with layout.group():
             self._token(opener)
@@ -194,11 +217,27 @@ class _Formatter:
         self._layout.point()
         self._token(closer)
 
+    def _body(self, parts: list[Syntax]) -> None:
+        """Each statement gets a line, since a line break may be all that ends it."""
+        with self._layout.group():
+            self._block(parts)
+            if parts[2:]:
+                self._layout.force_break()
+
+    def _branch(self, parts: list[Syntax]) -> None:
+        self._spaced(parts[:2])
+        if parts[2:]:
+            self._layout.space() if parts[1].kind == "compound" else self._layout.point()
+            self._spaced(parts[2:])
+
     def _before_closer(self, closer: Syntax) -> None:
         self._layout.point("")
         self._gap(closer.start)
 
     def _token(self, token: Syntax) -> None:
+        if not token:
+            # A semicolon that was left out.
+            return
         self._gap(token.start)
         self._layout.word(str(token))
         self._position = end_of(token)
@@ -206,21 +245,29 @@ class _Formatter:
     def _gap(self, end: int) -> None:
         """Lays out the comments and blank lines up to `end`. Besides those, a gap holds at most a comma."""
         start, self._position = self._position, end
-        lines = self._text[start:end].split("\n")
         # No blank line is kept just inside a bracket.
         keeps_blank = not self._text.endswith(("(", "[", "{"), 0, start)
-        blank = False
-        for number, line in enumerate(lines):
-            _, mark, comment = line.partition("#")
-            if mark:
-                if blank and keeps_blank:
-                    self._layout.blank_line()
-                self._layout.comment(mark + comment.rstrip(), own_line=number > 0 or start == 0)
-                blank, keeps_blank = False, keeps_blank or number > 0
-            elif 0 < number < len(lines) - 1 and not line.strip():
-                blank = True
+        blank, own_line, line_start = False, False, start
+        for match in _COMMENT_OR_BREAK.finditer(self._text, start, end):
+            if match[0] == "\n":
+                blank |= own_line and not self._text[line_start : match.start()].strip()
+                own_line, line_start = True, match.end()
+                continue
+            if blank and keeps_blank:
+                self._layout.blank_line()
+            if match[0].startswith("/*") and self._text.find("\n", match.end(), end) < 0:
+                # A line break after it could end a `return`.
+                self._layout.word(match[0])
+                self._layout.space()
+            else:
+                self._layout.comment(match[0].rstrip(), own_line=own_line or start == 0)
+            blank, keeps_blank = False, keeps_blank or own_line
         if blank and keeps_blank and not self._text.startswith((")", "]", "}"), end):
             self._layout.blank_line()
+
+
+def _has_body(syntax: Syntax) -> bool:
+    return syntax.kind in ("arrow", "function") and syntax.children[-1].kind == "body"
 
 
 @attrs.define

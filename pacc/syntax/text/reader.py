@@ -10,8 +10,9 @@ from typing import assert_never
 from pacc.diagnostics import Report
 from pacc.expressions.lalr import Parse, Syntax, end_of, items_of
 from pacc.expressions.literals import read_name
+from pacc.expressions.parser import misplaced_equals
 from pacc.expressions.references import BUILT_IN_NAMES
-from pacc.expressions.tree import ExpressionError
+from pacc.expressions.tree import ExpressionError, OutsideSubset
 from pacc.syntax import keywords
 from pacc.syntax.text.types import TypeReader
 from pacc.syntax.text.values import (
@@ -94,7 +95,7 @@ class _PlanReader:
 
     def _fail(self, error: ExpressionError) -> None:
         self.failed = True
-        keeps_code = error.code == "limit" or isinstance(error, _PositionalArgument)
+        keeps_code = error.code == "limit" or isinstance(error, OutsideSubset)
         self._report.error(error.code if keeps_code else "syntax", str(error), Place(error.offset))
 
     def _statement(self, syntax: Syntax) -> None:
@@ -248,10 +249,6 @@ def _names(clause: Syntax) -> Located:
     return located_list([] if tokens == ["none"] else map(_name, tokens), clause.start)
 
 
-class _PositionalArgument(ExpressionError):
-    """`name(value)` is an expression, and `name` is no built-in function."""
-
-
 class _OperationReader:
     def __init__(self, text: str, values: ValueReader, types: TypeReader, report: Report) -> None:
         self._text = text
@@ -283,7 +280,9 @@ class _OperationReader:
         name, arguments = syntax.children
         tool = read_name(name, offset)
         if (positional := _first_positional(arguments)) is not None:
-            raise _PositionalArgument(
+            if positional.kind == "assignment":
+                raise misplaced_equals(positional)
+            raise OutsideSubset(
                 f"`{shorten(tool)}` is not a built-in function, and a tool's arguments have names: "
                 f"`{shorten(tool)}(name: value)`.",
                 positional.start,

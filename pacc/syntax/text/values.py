@@ -207,15 +207,19 @@ def _not_constant(syntax: Syntax) -> ExpressionError:
 
 def _refuse_tool_calls(syntax: Syntax) -> None:
     pending = [syntax]
+    # In a body, `name()` may call a function that the body declares.
+    body_end = 0
     while pending:
         part = pending.pop()
         if isinstance(part, str):
             continue
+        if part.kind == "body":
+            body_end = max(body_end, end_of(part))
         pending.extend(reversed(part.children))
         if (name := called_name(part)) is None:
             continue
         kinds = {item.kind for item in items_of(part.children[1])}
-        if "entry" in kinds or (not kinds and name not in BUILT_IN_NAMES):
+        if "entry" in kinds or (not kinds and name not in BUILT_IN_NAMES and name.start >= body_end):
             raise ExpressionError(
                 "A tool call cannot stand inside a value. Give it a step of its own, "
                 f"`step result = {shorten(name, 40)}(...)`, and use `result` here.",

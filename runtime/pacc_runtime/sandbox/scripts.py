@@ -47,6 +47,7 @@ _PRELUDE = (
     "dates",
     "locale",
     "functions",
+    "statements",
     "entry",
 )
 # ASCII, since the binding cuts a text at NUL and is slower on wide ones.

@@ -11,7 +11,13 @@ function install(prototype, methods) {
 
 // Stored code reads these names as fields.
 const UNUSED_NATIVES = ["toLocaleString", "trimLeft", "trimRight"];
-const WRITTEN_AS = { removeFirst: "shift", removeLast: "pop" };
+const WRITTEN_AS = {
+  fillInPlace: "fill",
+  removeFirst: "shift",
+  removeLast: "pop",
+  reverseInPlace: "reverse",
+  sortInPlace: "sort",
+};
 
 function noMethod(name, value) {
   let advice = "";
@@ -94,6 +100,8 @@ function reset() {
 
 function explain(error) {
   if (error instanceof Fault) return error.message;
+  const early = /^(.*)\$\d+ is not initialized$/.exec(error.message);
+  if (early) return `A function uses ${early[1] ? `\`${early[1]}\`` : "a name"} before its declaration. Move that up.`;
   const read = /^cannot read property '(\$?)(.*)' of (undefined|null)$/s.exec(error.message);
   if (!read) return `The expression failed: ${error.message}.`;
   return `Cannot ${read[1] ? "call the method" : "read the field"} \`${(read[1] && WRITTEN_AS[read[2]]) || read[2]}\` of ${read[3]}.`;
