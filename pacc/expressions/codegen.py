@@ -45,7 +45,8 @@ from pacc.expressions.tree import (
     Update,
     walk,
 )
-from pacc_runtime.sandbox.scripts import MAX_SAFE_INTEGER, regex_fault
+from pacc_runtime.sandbox.scripts import MAX_SAFE_INTEGER, locale_fault, regex_fault
+from pacc_runtime.values import Json
 
 _MAX_NODES = 50_000
 _MAX_REGEXES = 50
@@ -353,8 +354,13 @@ class _Writer(BodyWriter):
                 f"Here it gives a copy, so use its result: `const result = list.{name}(...)`.",
                 node.offset,
             )
-        if self.is_variable(owner) or not isinstance(owner, Invocation | ArrayLiteral):
+        # What a call gives may be a value of the plan, which `pop` and `shift` only read.
+        if not isinstance(owner, Invocation | ArrayLiteral) or (
+            self.may_change() and not self.is_given(owner)
+        ):
             name = subset.REMOVING.get(name, name)
+        if name in subset.LOCALE_METHODS and (fault := _written_locale_fault(name, node.arguments)):
+            self.refuse(fault, node.arguments[0].offset)
         return self.helper(f"{target}.${name}", arguments, steps=7)
 
     def arguments(self, node: Invocation, name: str, over_given: bool = False) -> str:
@@ -402,6 +408,20 @@ class _Writer(BodyWriter):
         if _is_small(node.operand if isinstance(node, Unary) and node.operator == "-" else node, (int,)):
             return self.value(node)
         return self.helper("$gap", self.value(node), "0")
+
+
+def _written_locale_fault(method: str, arguments: Sequence[Node]) -> str | None:
+    """Checks a locale and its options, as far as they are written out."""
+    locale = arguments[0].value if arguments and isinstance(arguments[0], Scalar) else "en-US"
+    options: dict[str, Json] = {}
+    if len(arguments) > 1 and isinstance(arguments[1], ObjectLiteral):
+        for entry in arguments[1].entries:
+            match entry:
+                case Property(str(key), Scalar(value)):
+                    options[key] = value
+                case _:
+                    return locale_fault(method, locale, {})
+    return locale_fault(method, locale, options)
 
 
 def _is_small(node: Node, kinds: tuple[type, ...]) -> bool:

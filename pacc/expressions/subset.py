@@ -47,6 +47,7 @@ INHERITED = STRING_METHODS.union(
 ) - _names("forEach splice toLocaleString trimLeft trimRight unshift valueOf")
 # The sandbox's `$pop` and `$shift` only read. These take the item out.
 REMOVING = MappingProxyType({"pop": "removeLast", "shift": "removeFirst"})
+LOCALE_METHODS = _names("toLocaleDateString toLocaleString toLocaleTimeString")
 # What may follow `new`.
 CONSTRUCTORS = _names("Date Map RegExp Set")
 
@@ -263,7 +264,8 @@ def _respelling(name: str, known: Iterable[str]) -> str:
 
 def _is_slip(typed: str, meant: str) -> bool:
     """Whether a letter after the first is missing, extra, or swapped with the next."""
-    if len(meant) < 4 or abs(len(typed) - len(meant)) > 1:
+    # A letter more at the end makes another name, as in `asinh`.
+    if len(meant) < 4 or abs(len(typed) - len(meant)) > 1 or typed[:-1] == meant:
         return False
     short, long = sorted((typed, meant), key=len)
     return any(

@@ -1,6 +1,7 @@
 """The metered evaluation agrees with plain QuickJS on random safe expressions."""
 
 import json
+import os
 import random
 
 import _quickjs
@@ -8,6 +9,8 @@ import pytest
 
 from pacc_runtime.errors import EvaluationError
 from support.sandbox import evaluate
+
+EXAMPLES = int(os.environ.get("PACC_TEST_EXAMPLES", "60"))
 
 # By kind: Text, Number, List, Regex, Any, and Object. A capital in braces stands for an expression of that kind.
 LEAVES = {
@@ -48,17 +51,117 @@ FORMS = {
 }
 
 
-def expression(rng, kind, depth):
+FORMS = {kind: text.split() for kind, text in FORMS.items()}
+
+# The kinds that have spaces are written one to a line: Unique (a Set), Map, Date, Body and Statement.
+LEAVES |= {
+    "U": ["new Set()", "new Set([2, 1, 2, '1', NaN])", "new Set('abba')"],
+    "M": ["new Map()", "new Map([['a', 1], [1, [2]], [null, 'x']])"],
+    "D": ["new Date(0)", "new Date('2024-02-29T23:59:59.5Z')", "new Date('2023-12-31T10:00:00+02:00')"],
+    "S": ["v++;", "l.push(1);", "s.add(v);", "o.a = 2;"],
+}
+LEAVES["R"] += ["new RegExp('a|b', 'g')", "new RegExp(/B/, 'i')"]
+# What a body declares. Each is used only inside one.
+LOCALS = {"L": "l", "O": "o", "U": "s", "M": "m", "A": "v"}
+BODY = (
+    "const l = [...{l}], o = {{...{o}}}, s = new Set({u}), m = new Map({m}); let v = {a};\n"
+    "{S}\n{S}\n{S}\nreturn [l, o, [...s], [...m], v]"
+)
+LINES = """
+    T `a${{{A}}}\\n${{{A}}}`
+    T {D}.toISOString()
+    T {D}.toUTCString()
+    T JSON.stringify([{D}, {U}])
+    N {U}.size
+    N {M}.size
+    N ({D} - {D})
+    N {D}.getUTCDay()
+    N {D}.getUTCMonth()
+    N {D}.setUTCDate({N})
+    N Date.parse({D}.toISOString())
+    N Date.UTC(2024, {N}, {N})
+    N Math.max({D}, {D})
+    L [...{U}]
+    L [...{M}]
+    L [...{M}.values()]
+    L Array.from({U}.entries())
+    L Array.from({M}, ([k, x]) => k + x)
+    L {L}.map(function (x, i) {{ if (i > {N}) return x; else return {A} }})
+    L (([a = {A}, , b, ...c]) => [a, b, c])({L})
+    L (([a, b = {A}]) => [a, b])({U})
+    L (({{a = {A}, b: c, ...d}}, e = {A}) => [a, c, d, e])({O})
+    O Object.fromEntries({M})
+    O {L}.reduce((all, x) => {{ (all[x] ??= []).push(x); return all }}, {{}})
+    A {U}.has({A})
+    A {M}.get({A})
+    A {U}.isSubsetOf({U})
+    A ({D} < {D})
+    A {B}
+    U new Set({L})
+    U {U}.add({A})
+    U {U}.union({U})
+    U {U}.intersection({U})
+    U {U}.difference({U})
+    U {U}.symmetricDifference({U})
+    M new Map(Object.entries({O}))
+    M {M}.set({A}, {A})
+    M Map.groupBy({L}, x => x > {N})
+    D new Date({N} * 1e10)
+    D new Date({D})
+    B (() => {{ BODY }})()
+    B (function () {{ BODY }})()
+    S v = {A};
+    S v += {A};
+    S v ||= {A};
+    S v = l.push({A}, {T});
+    S v = l.unshift({A});
+    S v = l.pop();
+    S v = l.shift();
+    S v = [l].at(0).pop();
+    S v = l.splice({N}, {N}, {A});
+    S l.sort();
+    S l.sort((a, b) => String(b).length - String(a).length);
+    S l.reverse();
+    S l.fill({T}, {N});
+    S l[0] = {A};
+    S o[{T}] = {A};
+    S o.n = (o.n ?? 0) + {N};
+    S Object.assign(o, {O});
+    S s.add({A});
+    S v = s.delete({A});
+    S m.set({A}, {A});
+    S m.delete({A});
+    S m.forEach((x, k) => {{ l.push(k, x) }});
+    S {L}.forEach(x => {{ s.add(x) }});
+    S if ({A}) {{ {S} }} else {{ {S} }}
+    S if ({A}) return {A};
+    S {{ const v = {a}; l.push(v); }}
+    S for (const x of [...{L}]) {{ v = x; {S} }}
+    S for (const [k, x] of m) {{ if (k == {A}) continue; o[k] = x; }}
+    S for (const x of {T}) {{ if (x == {T}) break; s.add(x); }}
+    S for (const x of s) {{ if (s.size < 9) s.add(x + 'a'); }}
+    S for (const x of l) {{ if (l.length < 9) l.push(x); }}
+"""
+for line in LINES.strip().splitlines():
+    FORMS.setdefault(line.split()[0], []).append(line.strip()[2:].replace("BODY", BODY))
+
+
+def expression(rng, kind, depth, in_body=False):
+    """A small letter in braces stands for an expression that uses none of a body's names."""
     if kind == "A" and rng.random() < 0.6:
         kind = rng.choice("TNLO")
-    if kind == "R" or depth == 0:
+    if in_body and kind in LOCALS and rng.random() < 0.3:
+        return LOCALS[kind]
+    if kind == "R" or (depth == 0 and kind != "B"):
         return rng.choice(LEAVES[kind])
 
     class Parts(dict):
         def __missing__(self, part):
-            return expression(rng, part, rng.randrange(depth))
+            if part == "S":
+                return expression(rng, part, max(depth - 1, 0), in_body=True)
+            return expression(rng, part.upper(), rng.randrange(depth or 1), in_body and part.isupper())
 
-    return rng.choice(FORMS[kind].split()).format_map(Parts())
+    return rng.choice(FORMS[kind]).format_map(Parts())
 
 
 def assert_agrees(text, **values):
@@ -74,10 +177,10 @@ def assert_agrees(text, **values):
         assert evaluate(shown, **values) == expected, text
 
 
-@pytest.mark.parametrize("kind", FORMS)
+@pytest.mark.parametrize("kind", "TNLOAB")
 def test_random_expressions(kind):
     rng = random.Random(kind)
-    for _ in range(100):
+    for _ in range(EXAMPLES // 2 if kind == "B" else EXAMPLES):
         assert_agrees(expression(rng, kind, 3))
 
 

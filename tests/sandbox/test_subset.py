@@ -38,6 +38,9 @@ def test_variables(text, declared, variables):
     [
         ("a.toUppercase()", "toUppercase", "`toUpperCase`"),
         ("a.contains(1)", "contains", "`includes`"),
+        ("a.padLeft(1)", "padLeft", "`padStart`"),
+        ("a.fitler(1)", "fitler", "`filter`"),
+        ("a.starts_with(1)", "starts_with", "`startsWith`"),
         ("a.length()", "length", "without brackets"),
         ("Date.now()", "Date", "`clock` pack"),
         ("1 + Math.random()", "Math", "random"),
@@ -65,6 +68,14 @@ def test_faults(text, at, hint):
     (fault,) = compiled(text, "a").faults
     assert (fault.code, fault.offset) == ("bad-expression", text.index(at))
     assert hint in str(fault)
+
+
+@pytest.mark.parametrize(
+    "text", ["a.isSet()", "a.toDate()", "a.setAll()", "a.title()", "Math.asinh(1)", "print(1)"]
+)
+def test_a_name_that_is_merely_alike_is_not_suggested(text):
+    (fault,) = compiled(text, "a").faults
+    assert "Did you mean" not in str(fault)
 
 
 def test_all_faults_and_names_are_reported():
@@ -96,6 +107,9 @@ def test_stored_code_keeps_running(code, expected):
         ("[1]", subset.ARRAY_METHODS),
         ("(1)", subset.NUMBER_METHODS),
         ("/a/", subset.REGEX_METHODS),
+        ("new Set()", subset.SET_METHODS),
+        ("new Map()", subset.MAP_METHODS),
+        ("new Date(0)", subset.DATE_METHODS),
         ("({})", subset.OBJECT_METHODS),
     ],
 )

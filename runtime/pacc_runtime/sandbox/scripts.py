@@ -80,6 +80,23 @@ def regex_fault(pattern: str, flags: str) -> str | None:
     return str(engine.check_regex(_encode([pattern, flags]))) or None
 
 
+def locale_fault(method: str, locale: Json, options: dict[str, Json]) -> str | None:
+    """Why a method such as `toLocaleString` refuses these arguments, on a number and on a date alike."""
+    receivers = ["$newDate(0)"]
+    if method == "toLocaleString":
+        for_numbers = any(
+            name in ("style", "currency", "notation") or name.endswith("Digits") for name in options
+        )
+        receivers.insert(0 if for_numbers else 1, "(0)")
+    faults = []
+    for receiver in receivers:
+        try:
+            evaluate_script(f"(v0,v1)=>{receiver}.${method}(v0,v1)", [locale, options], timed=False)
+        except EvaluationError as error:
+            faults.append(str(error))
+    return faults[0] if len(faults) == len(receivers) else None
+
+
 def _run(code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str:
     reply = _engine().run(code, values, wants_truth, timed)
     if reply[0] == "!":

@@ -37,12 +37,14 @@ function compileDateForms() {
   const time = "(?:(?:t|,? )(?<hour>\\d\\d?):(?<minute>\\d\\d)(?::(?<second>\\d\\d)(?:\\.(?<fraction>\\d+))?)?(?: ?(?<half>[ap])m)?)?";
   const offset = "(?<sign>[-+])(?<hours>\\d\\d?):?(?<minutes>\\d\\d)?";
   const zone = `(?: ?(?<zone>z|utc?|gmt|[ecmp][sd]t))?(?: ?${offset})?(?: \\([^)]*\\))?`;
-  return [
-    "(?<year>\\d{4}|[-+]\\d{6})(?:[-/](?<month>\\d\\d?)(?:[-/](?<day>\\d\\d?))?)?",
+  const days = [
+    "(?<year>\\d{4}|[-+]\\d{6})(?:[-/.](?<month>\\d\\d?)(?:[-/.](?<day>\\d\\d?))?)?",
     `${weekday}(?<month>\\d\\d?)[-/](?<day>\\d\\d?)[-/](?<year>\\d{4}|\\d\\d)`,
-    `${weekday}(?<name>[a-z]{3,9})\\.?,? (?:(?<day>\\d\\d?),? )?(?<year>\\d{4})`,
+    `${weekday}(?<name>[a-z]{3,9})\\.?,? (?:(?<day>\\d\\d?)(?:, ?| ))?(?<year>\\d{4})`,
     `${weekday}(?<day>\\d\\d?)[- ](?<name>[a-z]{3,9})\\.?,?[- ](?<year>\\d{4}|\\d\\d)`,
-  ].map((day) => new RegExp(`^${day}${time}${zone}$`));
+  ];
+  const yearLast = `${weekday}(?<name>[a-z]{3,9}) (?<day>\\d\\d?)${time}${zone} (?<year>\\d{4})`;
+  return [...days.map((day) => day + time + zone), yearLast].map((form) => new RegExp(`^${form}$`));
 }
 
 function parseDate(text) {

@@ -138,6 +138,6 @@ function localDate(moment, locale, given, showsDay, showsTime) {
     if (showsTime) options.hour = options.minute = options.second = "numeric";
   }
   const time = joinedParts([localTime(date, options), options.timeZoneName && "UTC"], " ");
-  const weekdayAlone = options.weekday && !options.month && !options.day && !options.year;
+  const weekdayAlone = options.weekday && !options.month && !options.day && !options.year && !options.timeZoneName;
   return joinedParts([localDay(date, options), time], options.month === "long" ? " at " : weekdayAlone ? " " : ", ");
 }
