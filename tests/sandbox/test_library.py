@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+import pacc
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.sandbox import scripts
 from pacc_tools import clock
@@ -129,3 +130,8 @@ def test_the_clock_gives_a_text_that_a_date_reads():
     before = datetime.now(UTC).timestamp()
     seconds = evaluate("Date.parse(time) / 1000", time=clock.now())
     assert before - 0.002 <= seconds <= datetime.now(UTC).timestamp()
+
+
+def test_a_date_in_a_step_is_known_to_be_its_text():
+    with pytest.raises(pacc.PlanError, match=r"`new Date\(d\)`"):
+        pacc.compile("step d = new Date(0)\noutput d.getTime()", tools=[])

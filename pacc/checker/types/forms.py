@@ -106,11 +106,11 @@ def instance(kind: str, held: Type = UNKNOWN) -> Type:
 
 
 def as_json(type_: Type) -> Type:
-    """The type, with unknown in place of each instance."""
+    """The type, with a text in place of each Date, and unknown in place of any other instance."""
     if "anyOf" in type_:
         return either(as_json(branch) for branch in branches(type_))
     if type_.get("type") in INSTANCES:
-        return UNKNOWN
+        return STRING if type_["type"] == "Date" else UNKNOWN
     if type_.depth == 1:
         return type_
     if type_["type"] == "array":

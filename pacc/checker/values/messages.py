@@ -76,7 +76,7 @@ def unknown_method(owner: str, type_: Type, method: str) -> str:
     elif "object" in found and method in ("get", "has"):
         hint = f" Write `{owner}[key]`." if method == "get" else f" Write `key in {owner}`."
     elif "array" in found and method in ("has", "add"):
-        hint = f" A list has `{'includes' if method == 'has' else 'push'}`."
+        hint = " A list has `includes`." if method == "has" else f" Write `[...{owner}, item]`."
     return f"`{owner}` has no method `{method}`: it is `{described(type_)}`.{hint}"
 
 
