@@ -311,7 +311,10 @@ def _pattern(syntax: Syntax, depth: int, assigns: bool = False) -> Node:
         case "brackets":
             items: list[Node] = []
             for item in items_of(syntax):
+                first = len(items)
                 while item.kind == "hole":
+                    if depth + len(items) - first > MAX_DEPTH:
+                        raise too_deep(item.start)
                     items.append(tree.Hole(offset=item.start))
                     item = item.children[1]
                 items.append(_pattern(item, depth, assigns))

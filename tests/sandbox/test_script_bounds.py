@@ -53,6 +53,17 @@ def small_budget(monkeypatch):
         f"{DOUBLED}.flat(Infinity)",
         f"JSON.stringify({DOUBLED})",
         "xs.reduce(a => [a], []).join()",
+        "xs.reduce(s => `${s}${s}`, 'a')",
+        "(() => { for (const x of xs) for (const y of xs) {} })()",
+        "(() => { const a = [1]; for (const x of a) a.push(x) })()",
+        "(() => { const s = new Set([1]); for (const x of s) { s.delete(x); s.add(x) } })()",
+        "(() => { const a = []; a[4e9] = 1 })()",
+        "(() => { const a = []; a.length = 4e9 })()",
+        "(() => { const a = [...xs]; for (const x of xs) a.reverse() })()",
+        "(() => { const o = {}; o.self = o; return o })()",
+        "(() => { const f0 = () => 1;"
+        + "".join(f"const f{n + 1} = () => f{n}() + f{n}();" for n in range(30))
+        + "return f30() })()",
     ],
 )
 def test_work_is_bounded_without_the_clock(text):

@@ -123,6 +123,23 @@ def test_depth_is_limited(before, after, count):
     assert caught.value.code == "limit"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "() => {" + "if (a) " * 500 + "b() }",
+        "() => {" + "if (a) b(); else " * 500 + "b() }",
+        "() => " + "a = " * 500 + "1",
+        "([" + "," * 500 + "a]) => a",
+        "`${" * 500 + "a" + "}`" * 500,
+    ],
+    ids=["if", "else", "assignment", "holes", "template"],
+)
+def test_depth_is_limited_in_functions(text):
+    with pytest.raises(ExpressionError) as caught:
+        parse_expression(text)
+    assert caught.value.code == "limit"
+
+
 def test_offsets_point_into_the_text():
     node = parse_expression("  x * (a.bc)")
     assert (node.offset, node.right.offset, node.right.key_offset) == (2, 7, 9)

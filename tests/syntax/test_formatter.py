@@ -59,6 +59,19 @@ def test_a_text_that_cannot_be_read_is_refused(text):
         formatted(text)
 
 
+def test_a_body_gets_a_line_for_each_statement_and_keeps_its_comments():
+    text = "output xs.map(x=>{const n=x.n // why\nif(n)return `${ n }`;else{n++}})"
+    assert format_source(Source(text)).splitlines() == [
+        "output xs.map(x => {",
+        "  const n = x.n  // why",
+        "  if (n) return `${ n }`;",
+        "  else {",
+        "    n++",
+        "  }",
+        "})",
+    ]
+
+
 def test_the_deepest_plan_can_be_formatted():
     text = "step = try do {" * 50 + "step = " + "{a:" * 50 + "!" * 99 + "a" + "}" * 100
     assert "".join(formatted(text).split()).replace(",", "") == text.replace(" ", "")
