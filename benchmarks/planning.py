@@ -1,9 +1,12 @@
 """How well a model plans: in each form that pacc can ask for, and in an ordinary tool-calling loop.
 
     python benchmarks/planning.py QUESTIONS.jsonl --model NAME --base-url URL
+    python benchmarks/planning.py --agentdojo all --model NAME --base-url URL
+    python benchmarks/planning.py --bfcl WHEEL
 
 Each line of the file has a `question` and its `answer`. Without `--tools`, the tools are `add`, `subtract`,
 `multiply` and `divide`. Nothing is verified or replanned, so the figures are those of the first plan.
+docs/planning.md says how to run the other two: AgentDojo's tasks, and the tool search over BFCL's catalogue.
 """
 
 import argparse
@@ -70,6 +73,14 @@ class Capped:
         self.cut_off |= reply.cut_off
         return reply
 
+    def counts(self, result):
+        """What every benchmark counts of the run that this model served."""
+        failed = [error.message for error in result.errors if error.code == "model-failed"]
+        if failed and not result.usage.tokens:
+            print(failed[0], file=sys.stderr)
+        usage = {name: getattr(result.usage, name) for name in ("tool_calls", "model_calls", "tokens")}
+        return usage | {"cut_off": int(self.cut_off), "server_errors": int(bool(failed))}
+
 
 async def attempt(form, question, catalogue, model, repairs):
     if form == "loop":
@@ -90,17 +101,11 @@ async def evaluate(form, rows, catalogue, server, arguments):
         async with slots:
             result = await attempt(form, row["question"], catalogue, model, arguments.repairs)
         codes = [error.code for error in result.errors]
-        if "model-failed" in codes and not result.usage.tokens:
-            print(result.errors[0].message, file=sys.stderr)
         totals.update(
+            model.counts(result),
             valid=bool(getattr(result, "plans", ())),
-            cut_off=model.cut_off,
             declined="impossible" in codes,
-            server_errors="model-failed" in codes,
             right=result.status == "completed" and is_right(result.output, row["answer"]),
-            tool_calls=result.usage.tool_calls,
-            model_calls=result.usage.model_calls,
-            tokens=result.usage.tokens,
         )
         if arguments.log:
             with arguments.log.open("a", encoding="utf-8") as log:
@@ -124,7 +129,38 @@ def read_questions(path, limit):
     return rows[:limit]
 
 
+async def run_agentdojo(arguments):
+    try:
+        import dojo
+    except ModuleNotFoundError as error:
+        sys.exit(f"{error}. Install it beside pacc: pip install agentdojo==0.1.35")
+    tasks = dojo.find_tasks(arguments.agentdojo, arguments.limit)
+    server = pacc.OpenAIModel(arguments.model, base_url=arguments.base_url)
+    print(f"{len(tasks)} tasks\n")
+    print_heading(dojo.COLUMNS)
+    for form in arguments.form or ("auto", "loop"):
+        totals = await dojo.evaluate(form, tasks, lambda: Capped(server, arguments.max_tokens), arguments)
+        print(f"| {form} | {' | '.join(f'{totals[column]:,}' for column in dojo.COLUMNS)} |", flush=True)
+    await server.aclose()
+
+
+def print_heading(columns):
+    print("| form | " + " | ".join(column.replace("_", " ") for column in columns) + " |")
+    print("|---" * (len(columns) + 1) + "|")
+
+
 async def main(arguments):
+    if arguments.bfcl:
+        import tool_recall
+
+        tool_recall.report(arguments.bfcl, tuning=arguments.tuning, limit=arguments.limit)
+    elif arguments.agentdojo:
+        await run_agentdojo(arguments)
+    else:
+        await run_questions(arguments)
+
+
+async def run_questions(arguments):
     rows = read_questions(arguments.questions, arguments.limit)
     catalogue = load_tools(arguments.tools or [add, subtract, multiply, divide])
     server = pacc.OpenAIModel(arguments.model, base_url=arguments.base_url)
@@ -139,8 +175,7 @@ async def main(arguments):
         "tokens",
     )
     print(f"{len(rows)} questions\n")
-    print("| form | " + " | ".join(column.replace("_", " ") for column in columns) + " |")
-    print("|---" * (len(columns) + 1) + "|")
+    print_heading(columns)
     for form in arguments.form or FORMS:
         totals = await evaluate(form, rows, catalogue, server, arguments)
         cells = (
@@ -154,19 +189,35 @@ def parse_arguments(words=None):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("questions", type=Path)
-    parser.add_argument("--model", required=True)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("questions", type=Path, nargs="?")
+    source.add_argument("--agentdojo", nargs="+", metavar="TASKS", help="all, a suite, or suite/task")
+    source.add_argument("--bfcl", type=Path, metavar="WHEEL", help="measure the tool search; needs no model")
+    parser.add_argument("--tuning", action="store_true", help="with --bfcl: not the held-out questions")
+    parser.add_argument("--model")
     parser.add_argument("--base-url", help="default: OPENAI_BASE_URL")
     parser.add_argument("--tools", action="append", help="as for pacc run; repeatable")
-    parser.add_argument("--form", action="append", choices=FORMS, help="default: all; repeatable")
+    parser.add_argument(
+        "--form",
+        action="append",
+        choices=FORMS,
+        help="default: all, or auto and loop for AgentDojo; repeatable",
+    )
     parser.add_argument("--limit", type=int, help="use only the first so many questions")
     parser.add_argument(
-        "--repairs", type=int, default=0, help="further tries for a plan that does not compile"
+        "--repairs", type=int, help="further tries for a plan that does not compile: 0, or 2 for AgentDojo"
     )
-    parser.add_argument("--max-tokens", type=int, default=400, help="for each reply")
+    parser.add_argument("--max-tokens", type=int, help="for each reply: 400, or 4,000 for AgentDojo")
     parser.add_argument("--parallel", type=int, default=1, help="questions at once")
     parser.add_argument("--log", type=Path, help="append each result to this file, as JSON Lines")
-    return parser.parse_args(words)
+    arguments = parser.parse_args(words)
+    if not (arguments.model or arguments.bfcl):
+        parser.error("--model is required")
+    if arguments.repairs is None:
+        arguments.repairs = 2 if arguments.agentdojo else 0
+    if arguments.max_tokens is None:
+        arguments.max_tokens = 4_000 if arguments.agentdojo else 400
+    return arguments
 
 
 if __name__ == "__main__":
