@@ -65,6 +65,8 @@ class Report:
         self.source = source
         # The step being examined, which new diagnostics are attributed to.
         self.step: str | None = None
+        # Off for an agent's run of the first format, whose replay must accept each plan that it accepted then.
+        self.has_later_checks = True
         self._errors: dict[Diagnostic, None] = {}
         self._warnings: dict[Diagnostic, None] = {}
 

@@ -159,6 +159,7 @@ class Compiler:
         options = attrs.evolve(options or Options(), goal=self.goal, all_tasks_exposed=knowledge.exposed)
         kept = {name: value.type for name, value in knowledge.kept.items()}
         untrusted = [name for name, value in knowledge.kept.items() if value.untrusted]
+        report.has_later_checks = not self.is_first_format
         return compile_read(plan, report, self.tools, kept=kept, untrusted=untrusted, options=options)
 
     def as_runnable(self, compiled: Compiled) -> RunnablePlan:

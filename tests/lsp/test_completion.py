@@ -46,6 +46,12 @@ def labels_at(marked, toolbox):
         ("step a = page.tickets.filter(t => t.¦", TICKET),
         ("step a = page.tickets.filter(t => t.id > 1).at(0).¦", TICKET),
         ("step a = page.tickets.reduce((sum, t) => sum + t.¦, 0)", TICKET),
+        ("step a = page.tickets.map(t => { const u = t; return u.¦ })", TICKET),
+        ("step a = page.tickets.map(function (t) { if (t.¦) return 1 })", TICKET),
+        ("step a = (() => {\n  for (const t of new Set(page.tickets)) {\n    t.¦\n  }\n})()", TICKET),
+        ("step a = page.tickets.map(t => {\n  const {id, ...r} = t\n  return t.¦", TICKET),
+        ("step a = page.tickets.map(t => `n ${t.¦}`)", TICKET),
+        ("step a = page.tickets.map(t => `n ${t.¦\nstep b = 1", TICKET),
         ("step a = [page].map(({tickets}) => tickets[0].¦)", TICKET),
         ("for t in page.tickets {\n  step a = `desk.close`(id: t.¦\n}", TICKET),
         ("for t in page.tickets {\n  if t.¦", TICKET),
@@ -167,3 +173,10 @@ def test_a_plan_can_be_typed_from_start_to_end(toolbox):
         ranges += [diagnostic.range for diagnostic in diagnose(document, toolbox)]
         ranges += [meaning.range for meaning in [look_up(document, end, toolbox)] if meaning]
         assert all(each.start <= each.end <= document.range(end, end).end for each in ranges)
+
+
+def test_a_body_offers_its_locals_and_their_methods(toolbox):
+    body = START + "step a = (() => { const seen = new Set(); const when = new Date(0); return "
+    assert labels_at(body + "¦ })()", toolbox)[:2] == ["when", "seen"]
+    assert {"size", "has", "add"} <= set(labels_at(body + "seen.¦ })()", toolbox))
+    assert "toISOString" in labels_at(body + "when.¦ })()", toolbox)

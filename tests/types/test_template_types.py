@@ -1,8 +1,12 @@
 import pytest
 
+import pacc
+from pacc.checker.values import bind_value
+from pacc.diagnostics import Report
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.sandbox.templates import render_template
-from support.binding import bound, codes, template
+from pacc_runtime.text.places import NOWHERE
+from support.binding import bound, codes, decoded, expr, scope_of, template
 
 VALUES = {"w": {"temp": 3, "sky": "sleet"}, "rows": [{"id": 1, "name": "a"}], "n": 2, "s": "x", "maybe": None}
 
@@ -77,3 +81,21 @@ def test_what_works_passes_in_silence(text, expected):
 def test_what_may_be_meant_is_a_warning(text, code):
     report = bound(template(text))[1]
     assert (report.errors, codes(report.warnings)) == ([], [code])
+
+
+def test_a_run_joins_a_list_of_unknown_type():
+    assert (
+        pacc.run("input ids: any\nstep a = t\"{{ ids.join('+') }}\"", tools=[], inputs={"ids": [1, 2]}).output
+        == "1+2"
+    )
+
+
+def test_a_run_of_the_first_format_accepts_and_fails_what_it_did():
+    report = Report()
+    report.has_later_checks = False
+    bind_value(
+        decoded([template("{{ n | length }}"), expr("[...n]"), expr("/a/")]), NOWHERE, scope_of(), report
+    )
+    assert report.errors == []
+    with pytest.raises(EvaluationError, match="no method `join` on a list"):
+        render_template("{{ rows.join() }}", VALUES, joins_lists=False)

@@ -227,11 +227,12 @@ class Binder:
                 variables[use.name] = self._variable(use.name, use.path, at)
             if binding := self._scope.lookup(use.name):
                 self._follow(use.name, read_type(binding.type), use.path, at)
-        if found.statements and len(self._report.errors) == errors:
-            from pacc.checker.values.template_inference import TemplateInference
+        if self._report.has_later_checks and len(self._report.errors) == errors:
+            self._warn_of_placeholder(template)
+            if found.statements:
+                from pacc.checker.values.template_inference import TemplateInference
 
-            TemplateInference(self._scope, self._report, template.at).check(found.statements)
-        self._warn_of_placeholder(template)
+                TemplateInference(self._scope, self._report, template.at).check(found.statements)
         reads = {name: read for name, read in variables.items() if read is not None}
         return Term(Text(template.text, reads), template.at, UNKNOWN if found.faults else STRING)
 

@@ -6,8 +6,6 @@ towards knowing less.
 
 from collections.abc import Iterator
 
-import attrs
-
 from pacc.expressions import subset, tree
 
 _GROWING = frozenset({"push", "unshift"})
@@ -37,7 +35,7 @@ class Changes:
         # The ids of the nodes that are only read from, looped over, called or declared.
         self._kept: set[int] = set()
         self._methods_on_names: set[str] = set()
-        for node in _walk(root):
+        for node in tree.walk(root):
             self._note(node)
         if self.has_body:
             self.moves_items |= bool(self._methods_on_names & {"reverse", "sort"})
@@ -47,7 +45,7 @@ class Changes:
         )
         self.writes_any_key |= len(self.written_keys) > _MAX_WRITTEN_KEYS
 
-    def _note(self, node: object) -> None:
+    def _note(self, node: tree.Statement) -> None:
         match node:
             case tree.Name(name) if id(node) not in self._kept:
                 self.shared.add(name)
@@ -78,10 +76,9 @@ class Changes:
                 self._call(node)
 
     def _declare(self, pattern: tree.Node) -> None:
-        for part in targets(pattern):
-            if isinstance(part, tree.Name):
-                self._kept.add(id(part))
-                self._not_list_literals.add(part.id)
+        for name in tree.bound_names(pattern):
+            self._kept.add(id(name))
+            self._not_list_literals.add(name.id)
 
     def _write(self, target: tree.Node) -> None:
         match target:
@@ -138,15 +135,3 @@ def targets(pattern: tree.Node) -> Iterator[tree.Node]:
             yield from targets(inner)
         case _:
             yield pattern
-
-
-def _walk(root: tree.Node) -> Iterator[object]:
-    """Each node comes before its parts."""
-    pending: list[object] = [root]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, tuple):
-            pending += part
-        elif attrs.has(kind := type(part)):
-            yield part
-            pending += (getattr(part, field.name) for field in attrs.fields(kind) if field.eq)

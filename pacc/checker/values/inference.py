@@ -69,6 +69,7 @@ class _Inference:
     ) -> None:
         self._scope = scope
         self._report = report
+        self._has_later_checks = report is not None and report.has_later_checks
         self._at = at
         self._changes = changes
         self._learnt = learnt
@@ -85,7 +86,7 @@ class _Inference:
     def result(self, node: Node, must_be_json: bool) -> Type:
         type_ = self._type(node)
         if must_be_json and self._has_instances:
-            if not self._has_fault and (kind := _sure_instance(type_)):
+            if self._has_later_checks and not self._has_fault and (kind := _sure_instance(type_)):
                 self._error("type-mismatch", messages.not_json(kind), node.offset)
             type_ = forms.as_json(type_)
         return UNKNOWN if self._has_fault else type_
@@ -220,7 +221,7 @@ class _Inference:
     def _iterated(self, node: Node) -> Type:
         type_ = self._type(node)
         kinds = forms.kinds(type_)
-        if not (kinds & built_ins.ITERABLE or self._tests_kinds or type_ == NULL):
+        if self._has_later_checks and not (kinds & built_ins.ITERABLE or self._tests_kinds or type_ == NULL):
             owner = shorten(print_expression(node))
             advice = f" For its fields, use `Object.entries({owner})`." if "object" in kinds else ""
             message = f"`{owner}` has no items to go through: it is `{messages.described(type_)}`.{advice}"
@@ -354,8 +355,8 @@ class _Inference:
                 with self._scoped():
                     # A function may use a name that is declared below it.
                     patterns = (each.pattern for each in statements if isinstance(each, tree.Declaration))
-                    names = (name for pattern in patterns for name in targets(pattern))
-                    self._locals.update({name.id: UNKNOWN for name in names if isinstance(name, tree.Name)})
+                    names = (name.id for pattern in patterns for name in tree.bound_names(pattern))
+                    self._locals.update(dict.fromkeys(names, UNKNOWN))
                     endings = [self._run(statement) for statement in statements]
                 return any(endings)
             case tree.Declaration(_, tree.Name(name) as pattern, tree.Arrow() as function):

@@ -130,7 +130,7 @@ def _render(text: Text, environment: Environment) -> str:
     from pacc_runtime.sandbox.templates import render_template
 
     variables = {name: evaluate(read, environment) for name, read in text.variables.items()}
-    return render_template(text.template, variables)
+    return render_template(text.template, variables, joins_lists=environment.notes.enabled)
 
 
 def evaluate_boolean(operand: Operand, environment: Environment) -> bool:

@@ -34,13 +34,16 @@ def inspect_template(text: str, declared: Container[str] = ()) -> TemplateInfo:
     return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), template.faults, template.statements)
 
 
-def render_template(text: str, variables: Mapping[str, Json]) -> str:
-    """The template's text, given the value of each name that `inspect_template` found."""
+def render_template(text: str, variables: Mapping[str, Json], *, joins_lists: bool = True) -> str:
+    """The template's text, given the value of each name that `inspect_template` found.
+
+    A list has no `join` in a run of the first format, where a step that failed must fail again on replay.
+    """
     template = _template(text, variables)
     if template.render is None:
         raise EvaluationError(template.faults[0].message)
     try:
-        return template.render(Meter(variables))
+        return template.render(Meter(variables, joins_lists))
     except Undefined as error:
         raise EvaluationError(well_formed(error.message())) from None
     except OverflowError:

@@ -65,9 +65,10 @@ class GroupbyPair(list[Any]):
 
 
 class Meter:
-    __slots__ = ("left", "variables")
+    __slots__ = ("joins_lists", "left", "variables")
 
-    def __init__(self, variables: Mapping[str, Json]) -> None:
+    def __init__(self, variables: Mapping[str, Json], joins_lists: bool = True) -> None:
+        self.joins_lists = joins_lists
         self.left: float = MAX_STEPS
         self.variables = variables
 
