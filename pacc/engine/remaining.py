@@ -226,7 +226,7 @@ class _LookAhead:
     def __init__(self, frame: Frame) -> None:
         self.lookup = frame.lookup
         self.sizes = frame.sizes
-        self.notes = Notes(enabled=False)
+        self.notes = Notes(enabled=frame.notes.enabled)
 
 
 class _DataFlow:

@@ -133,7 +133,7 @@ class _Repairer:
             if keyword and offset > self._start and (offset == stuck or _starts_line(text, offset)):
                 goals.append((offset, "$END" if keyword["top"] else "STEP"))
         mark = text[stuck : stuck + 1]
-        if _OPENERS.get(mark) in (bracket[-1] for bracket in parse.open_brackets):
+        if any(bracket[-1] == _OPENERS.get(mark) for bracket in parse.open_brackets):
             goals.append((stuck, _CLOSERS[_OPENERS[mark]][0]))
         elif mark in ("{", ""):
             goals.append((stuck, "LBRACE" if mark else "$END"))

@@ -129,7 +129,7 @@ class TemplateInference:
         set_names: list[str] = []
         # `{% if rows %}` asks only whether there are any, as a loop does.
         only_counts = forms.kinds(test) - {"null"} == {"array"} and not _is_empty(test)
-        branches: list[list[nodes.Node]] = [node.body, *([case] for case in node.elif_), node.else_]
+        branches: list[Iterable[nodes.Node]] = [node.body, *([case] for case in node.elif_), node.else_]
         for branch in branches:
             with self._scoped(), self._conditional(branch is not node.body or not only_counts):
                 self.check(branch)
