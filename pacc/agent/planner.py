@@ -274,7 +274,7 @@ class _SchemaBuilder:
         return _closed(steps={"anyOf": [plans, *others]}) | {"$defs": self._definitions}
 
     def _step(self, name: str, visible: list[str], shared: Schema | None) -> Schema:
-        reference = self._reference(name, visible)
+        reference = self._reference("any" if shared else name, visible)
         calls = shared if shared and reference else self._operations(name, reference)
         forms = [_closed(id={"const": name}, operations=calls)]
         if self._loops and reference and "item" not in visible:

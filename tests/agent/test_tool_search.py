@@ -100,7 +100,7 @@ def test_a_resume_does_not_rank_again_and_a_later_run_is_shown_what_worked(tmp_p
 
 
 def test_a_long_schema_shares_the_spelling_of_its_calls():
-    schema = plan_schema(load_tools(["files"]).specs, [], can_generate=True)
+    schema = plan_schema(load_tools(["files", "data", "math", "text"]).specs, [], can_generate=True)
     assert "calls" in schema["$defs"]
     assert len(json.dumps(schema, separators=(",", ":"))) < 40_000
 
