@@ -90,10 +90,11 @@ def _loops(calls: list[_Call]) -> Iterator[str]:
 
 
 def _extractions(calls: list[_Call]) -> Iterator[str]:
+    """Only for tools that take text: shown this beside any others, a small model generates what it already knows."""
     for call in calls:
-        if call.slot:
+        if call.kind == "string":
             yield (
-                f'step found = generate "Find the value." context "A text." as {{value: {call.kind} | null}}\n'
+                'step found = generate "Find the value." context "A text." as {value: string | null}\n'
                 'require found.value != null else "The text has none."\n'
                 f"step result = {call.spelled('found.value')}"
             )

@@ -84,10 +84,10 @@ AWKWARD = [
 @pytest.mark.parametrize(
     "tools, number",
     [
-        (["math"], 3),
+        (["math"], 2),
         (["files"], 3),
         (["data"], 3),
-        (AWKWARD, 3),
+        (AWKWARD, 2),
         (AWKWARD[:1], 0),
         ([spec("ping")], 1),
         ([], 0),
