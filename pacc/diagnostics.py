@@ -61,12 +61,12 @@ class PlanError(PaccError):
 class Report:
     """Collects the diagnostics of one plan. Past MAX_DIAGNOSTICS errors it gives up, by raising PlanError."""
 
-    def __init__(self, source: Source | None = None) -> None:
+    def __init__(self, source: Source | None = None, *, is_first_language: bool = False) -> None:
         self.source = source
+        # For an agent's run of format 1: the plan is accepted or rejected as the first release did it.
+        self.is_first_language = is_first_language
         # The step being examined, which new diagnostics are attributed to.
         self.step: str | None = None
-        # Off for an agent's run of the first format, whose replay must accept each plan that it accepted then.
-        self.has_later_checks = True
         self._errors: dict[Diagnostic, None] = {}
         self._warnings: dict[Diagnostic, None] = {}
 

@@ -26,7 +26,6 @@ from pacc.toolsources.catalogue import nested_in, runnable_tool
 from pacc.toolsources.loader import ToolSource
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
-from pacc_runtime.machine.notes import Notes
 from pacc_runtime.threads import run_in_thread
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Json, shorten, well_formed
@@ -239,7 +238,7 @@ def _check_users_plan(runnable: RunnableAgent, goal: str, inputs: Mapping[str, o
         report.raise_errors()
         return checked
     tools = {name: spec for name, spec in runnable.specs.items() if name not in settings.guards.values()}
-    compiler = Compiler(settings, tools, runnable.nested, goal, Notes(enabled=True))
+    compiler = Compiler(settings, tools, runnable.nested, goal)
     plan, report = compiler.read_users_plan()
     compiler.compile(plan, report, Knowledge())
     checked = with_defaults(plan.inputs, check_inputs(plan.inputs, inputs, report, plan.at.child("inputs")))

@@ -18,13 +18,11 @@ import attrs
 from pacc.agent.compiled import CompiledPlan
 from pacc.agent.compiler import FALLBACK_STEP
 from pacc.agent.context import AgentContext
-from pacc.agent.prompt_files import render
 from pacc.agent.verifier import Verdict, Verifier
 from pacc.agent.versions import Version
 from pacc.compiler import Compiled
 from pacc.lowering.steps import Options
 from pacc.model import Plan, Step
-from pacc.syntax.sources import read_plan
 from pacc_runtime.events import PlanAdopted
 from pacc_runtime.machine.calls import ToolCall, seek_approval
 from pacc_runtime.machine.commands import AskPerson, Cause, Failed, Routine
@@ -85,7 +83,7 @@ class Attempts:
     def __init__(self, context: AgentContext, answer_guard: ToolSpec | None) -> None:
         self.plans: list[Attempt] = []
         self.fallback: Attempt | None = None
-        self.verifier = Verifier(context.compiler.settings, context.compiler.goal)
+        self.verifier = Verifier(context)
         self._context = context
         self._settings = context.compiler.settings
         self._answer_guard = answer_guard
@@ -146,8 +144,7 @@ class Attempts:
         validations = last.compiled.section("validation") if last and not last.continued else []
         if last and last.compiled.continues:
             validations += [each for each in self.binding if each not in validations]
-        briefing = render(
-            settings.prompts,
+        briefing = context.compiler.prompt(
             _FALLBACK,
             instructions=settings.fallback_instructions,
             context=context.knowledge.context,
@@ -177,7 +174,7 @@ class Attempts:
         tools = self._context.shortlist().for_fallback()
         plan = Plan([Step(FALLBACK_STEP, description=briefing, tools=tools)])
         options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
-        compiled = compiler.compile(*read_plan(plan), self._context.knowledge, options)
+        compiled = compiler.compile(*compiler.read(plan), self._context.knowledge, options)
         if faults := compiler.policy_faults(compiled):
             raise Failed("policy", f"The fallback did not run. {faults[0].message}")
         return compiled

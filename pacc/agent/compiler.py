@@ -13,6 +13,7 @@ import attrs
 
 from pacc.agent.compiled import CompiledPlan, decode_compiled, encode_compiled
 from pacc.agent.knowledge import Knowledge
+from pacc.agent.prompt_files import render
 from pacc.agent.settings import Settings
 from pacc.checker.checked import CheckedStep
 from pacc.compiler import Compiled, compile_read
@@ -47,7 +48,7 @@ class Compiler:
     tools: Mapping[str, ToolSpec]
     nested: Mapping[str, Runnable]
     goal: str
-    notes: Notes = attrs.Factory(lambda: Notes(enabled=False))
+    notes: Notes = attrs.Factory(lambda: Notes(enabled=True))
 
     @property
     def is_first_format(self) -> bool:
@@ -57,6 +58,9 @@ class Compiler:
     def printable(self, value: Json) -> Json:
         """A value for a prompt, which describes media and does not spell them out."""
         return value if self.is_first_format else with_placeholders(value)
+
+    def prompt(self, name: str, /, **variables: Json) -> str:
+        return render(self.settings.prompts, name, variables, joins_lists=not self.is_first_format)
 
     def recall(
         self,
@@ -103,9 +107,13 @@ class Compiler:
         is_fallback = compiled.plan.steps[0].id == FALLBACK_STEP
         return f"{'' if is_fallback else print_plan(compiled.plan)}\n{explain_text(runnable, compiled.plan)}"
 
+    def read(self, plan: Plan | dict[str, Json] | str, name: str | None = None) -> tuple[Plan, Report]:
+        """In the language that the run began with."""
+        return read_plan(plan, name, first_language=self.is_first_format)
+
     def read_users_plan(self) -> tuple[Plan, Report]:
         written = self.settings.plan_text
-        return read_plan(written["text"], written["name"]) if written else read_plan(self.settings.plan)
+        return self.read(written["text"], written["name"]) if written else self.read(self.settings.plan)
 
     def compile_users_plan(self, knowledge: Knowledge) -> Compiled:
         """If it continues, its validations are checked now, and run with the plan that finishes the work."""
@@ -159,7 +167,6 @@ class Compiler:
         options = attrs.evolve(options or Options(), goal=self.goal, all_tasks_exposed=knowledge.exposed)
         kept = {name: value.type for name, value in knowledge.kept.items()}
         untrusted = [name for name, value in knowledge.kept.items() if value.untrusted]
-        report.has_later_checks = not self.is_first_format
         return compile_read(plan, report, self.tools, kept=kept, untrusted=untrusted, options=options)
 
     def as_runnable(self, compiled: Compiled) -> RunnablePlan:

@@ -13,7 +13,7 @@ import attrs
 from pacc.agent.compiled import CompiledPlan, decode_ir, encode_ir
 from pacc.agent.compiler import Compiler, side_plan
 from pacc.agent.knowledge import Knowledge, shown_writes
-from pacc.agent.prompt_files import abridged, render
+from pacc.agent.prompt_files import abridged
 from pacc.agent.shortlist import Shortlist
 from pacc.agent.tool_search import ToolIndex
 from pacc.agent.versions import Version
@@ -21,7 +21,6 @@ from pacc.agent.write_ledger import WriteLedger
 from pacc.diagnostics import PlanError
 from pacc.lowering.calls import Guarded, lower_gate
 from pacc.lowering.chain import Chain
-from pacc.syntax.sources import read_plan
 from pacc_runtime import Tool
 from pacc_runtime.ir.nodes import Block, Fork, Ir, input_source
 from pacc_runtime.ir.operands import ObjectOf, Operand, Read
@@ -87,8 +86,7 @@ class AgentContext:
 
     def progress(self, last: Json, validations: list[Json], *, last_round: bool = False) -> str:
         """What the planner of a later plan and the fallback are told."""
-        progress = render(
-            self.compiler.settings.prompts,
+        progress = self.compiler.prompt(
             "progress",
             plan=last and abridged(dump(last), _PLAN_LENGTH),
             kept=self.knowledge.shown_values(self.compiler.printable),
@@ -98,7 +96,7 @@ class AgentContext:
         )
         if not (seen := self.knowledge.shown_rounds(self.compiler.printable)):
             return progress
-        return f"{progress}\n\n{render(self.compiler.settings.prompts, 'rounds', seen=seen, last=last_round)}"
+        return f"{progress}\n\n{self.compiler.prompt('rounds', seen=seen, last=last_round)}"
 
     def prefill(self) -> Routine[None]:
         for index, call in enumerate(self.compiler.settings.prefill):
@@ -165,7 +163,7 @@ class AgentContext:
             self.prefix + label,
             plan,
             knowledge,
-            lambda: compiler.compile(*read_plan(plan), knowledge),
+            lambda: compiler.compile(*compiler.read(plan), knowledge),
             explain=False,
         )
         return self.version(label, compiled, exposed=exposed)

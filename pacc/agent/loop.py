@@ -126,7 +126,6 @@ class _AgentJob:
         if guard := self._guards.get("goal"):
             goal = yield from context.pass_guardrails("guard", guard, "goal", self._goal)
             context.compiler = attrs.evolve(context.compiler, goal=as_text(goal))
-            self._attempts.verifier.goal = context.compiler.goal
         yield from context.prefill()
         for number in count(1):
             is_users = number == 1 and settings.plan is not None

@@ -10,7 +10,7 @@ from pacc.agent.compiled import CompiledPlan
 from pacc.agent.compiler import Compiler
 from pacc.agent.examples import worked_examples
 from pacc.agent.knowledge import Knowledge
-from pacc.agent.prompt_files import abridged, describe_catalogue, describe_tool, render
+from pacc.agent.prompt_files import abridged, describe_catalogue, describe_tool
 from pacc.agent.settings import PlanForm
 from pacc.agent.shortlist import Shortlist
 from pacc.checker.types import mismatch
@@ -106,8 +106,7 @@ class Planner:
     ) -> ModelRequest:
         """`tools` are those that the planner is shown. Its plan may call any of the catalogue."""
         settings = self.compiler.settings
-        task = render(
-            settings.prompts,
+        task = self.compiler.prompt(
             "goal",
             goal=self.compiler.goal,
             context=self.knowledge.context,
@@ -137,7 +136,7 @@ class Planner:
                 f"examples:{call_id}", lambda: worked_examples(tools, can_generate=can_generate)
             )
             shown = describe_catalogue(tools) | {"examples": examples}
-        briefing = render(settings.prompts, "planner", form=form, instructions=settings.instructions, **shown)
+        briefing = self.compiler.prompt("planner", form=form, instructions=settings.instructions, **shown)
         return f"{briefing}\n\n{self.shortlist.remarks()}".rstrip()
 
     def _schema(self, call_id: str, tools: list[ToolSpec]) -> Schema:
@@ -174,7 +173,9 @@ class Planner:
             )
         if not self.compiler.is_first_format and _said(reply, _FIND_TOOLS) is not None:
             raise PlanError([Diagnostic("no-plan", "No more tools can be found. Plan with those listed.")])
-        return self.compiler.compile_version(*read_plan(reply, "<reply>"), self.knowledge, self.binding)
+        return self.compiler.compile_version(
+            *self.compiler.read(reply, "<reply>"), self.knowledge, self.binding
+        )
 
     def _repair(self, reply: Json, rejection: PlanError) -> list[Json]:
         diagnostics = [diagnostic.to_dict() for diagnostic in rejection.diagnostics[:_MAX_DIAGNOSTICS]]
@@ -182,7 +183,7 @@ class Planner:
             assistant_message(abridged(reply["text"], _ECHOED_LENGTH) or "(nothing)", reply),
             {
                 "role": "user",
-                "content": render(self.compiler.settings.prompts, "repair", diagnostics=diagnostics),
+                "content": self.compiler.prompt("repair", diagnostics=diagnostics),
             },
         ]
 

@@ -11,7 +11,7 @@ from itertools import accumulate, islice
 import attrs
 
 from pacc.agent.compiler import Compiler
-from pacc.agent.prompt_files import describe_catalogue, render
+from pacc.agent.prompt_files import describe_catalogue
 from pacc.agent.tool_search import ToolIndex
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, dump, shorten
@@ -92,8 +92,7 @@ class Shortlist:
         hidden = len(self._compiler.tools) - len(tools)
         if not (shapes or hidden or self._searches):
             return ""
-        return render(
-            settings.prompts,
+        return self._compiler.prompt(
             "catalogue",
             shapes=shapes,
             hidden=hidden,

@@ -4,8 +4,8 @@ from typing import Literal
 
 import attrs
 
-from pacc.agent.prompt_files import abridged, render
-from pacc.agent.settings import Settings
+from pacc.agent.context import AgentContext
+from pacc.agent.prompt_files import abridged
 from pacc_runtime.events import VerdictGiven
 from pacc_runtime.machine.calls import call_model
 from pacc_runtime.machine.commands import Routine
@@ -66,8 +66,7 @@ class Verdict:
 
 @attrs.define
 class Verifier:
-    settings: Settings
-    goal: str
+    context: AgentContext
     _given: list[tuple[tuple[int, ...], Verdict]] = attrs.Factory(list)
 
     @property
@@ -88,11 +87,10 @@ class Verifier:
         order: tuple[int, ...] = (),
     ) -> Routine[Verdict]:
         latest = list((steps or {}).items())[-_MAX_STEPS_SHOWN:]
-        prompt = render(
-            self.settings.prompts,
+        prompt = self.context.compiler.prompt(
             "verifier",
             subject=subject,
-            goal=self.goal,
+            goal=self.context.compiler.goal,
             plan=plan and abridged(plan, _VALUE_LENGTH),
             steps=[{"name": name, "shown": abridged(known, _STEP_LENGTH)} for name, known in latest],
             step=step,
@@ -103,7 +101,7 @@ class Verifier:
             version=version,
             subject=subject,
             step=step,
-            passed=said["is_valid"] and said["score"] >= self.settings.threshold,
+            passed=said["is_valid"] and said["score"] >= self.context.compiler.settings.threshold,
             is_valid=said["is_valid"],
             score=said["score"],
             issues=_texts(said.get("issues")),
@@ -119,7 +117,10 @@ class Verifier:
         messages = [{"role": "user", "content": prompt}]
         for attempt in range(1, _ATTEMPTS + 1):
             request = ModelRequest(
-                messages=messages, model=self.settings.roles["verifier"], schema=_ASKED_FOR, temperature=0
+                messages=messages,
+                model=self.context.compiler.settings.roles["verifier"],
+                schema=_ASKED_FOR,
+                temperature=0,
             )
             reply = yield from call_model(call_id if attempt == 1 else f"{call_id}~{attempt}", request)
             reading = read_generated(reply, [_ACCEPTED], [])

@@ -44,20 +44,21 @@ _PLAN_TEXT_END = re.compile(
     re.DOTALL,
 )
 _LIKE_STATEMENT = re.compile(
-    r"=|(?<![^\r\n])[ \t]*+(?:\#[ \t][^\r\n]*+\Z|(?:plan|input|require|validate|on_\w++|output|continue|if|for|try)\b)"
+    r"=|(?<![^\r\n])[ \t]*+(?:\#[ \t][^\r\n]*+\Z|(?:plan|input|require|validate|on_\w++|output|if|for|try)\b)"
 )
+_LIKE_CONTINUE = re.compile(r"(?<![^\r\n])[ \t]*+continue\b")
 _PLAN_KEY = re.compile(rf"""\b(?:steps|plan|operations|tools)["'{CURLY_QUOTES}]?\s*+[:\[]""")
 _SURE_STEP_KEYS = frozenset({"operations", "depends_on", "dependencies"})
 _STEP_KEYS = frozenset(keys.STEP)
 _TELLING_KEYS = frozenset({*keys.PLAN, "step", "tasks", "id", "tool"})
 
 
-def find_plans(text: str) -> list[Reading | range]:
+def find_plans(text: str, first_language: bool = False) -> list[Reading | range]:
     """The plans in written order: JSON as read, and `.plan` text as its range of offsets.
 
     Raises ReadError if there is none, or the last is cut off.
     """
-    scanner = _PlanScanner(text)
+    scanner = _PlanScanner(text, first_language)
     scanner.scan()
     plans: list[Reading | range] = [*scanner.plan_texts]
     plans += (reading for reading in scanner.readings if _is_plan(text, reading))
@@ -65,14 +66,17 @@ def find_plans(text: str) -> list[Reading | range]:
     if scanner.fence_start is not None and plans and scanner.is_cut_off(plans[-1]):
         message = "The text is cut off: its last code fence is never closed."
         raise ReadError(message, len(text.rstrip()), "truncated")
-    return plans or _lone_ending(scanner) or [_likeliest_attempt(scanner)]
+    if not plans and not first_language:
+        plans = _lone_ending(scanner)
+    return plans or [_likeliest_attempt(scanner)]
 
 
 class _PlanScanner(ReplyScanner):
     landmarks = re.compile(rf"{LANDMARKS}|(?P<step>(?<![^\r\n>{{])[ \t]*+{_STEP})")
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, first_language: bool) -> None:
         super().__init__(text, MAX_DEPTH)
+        self.first_language = first_language
         self.plan_texts: list[range] = []
 
     def first_position(self) -> int:
@@ -112,6 +116,8 @@ class _PlanScanner(ReplyScanner):
         before = self.text[start:step]
         introduction = max(before.rfind(":\n"), before.rfind(":\r"))
         if introduction < 0 or _LIKE_STATEMENT.search(before, 0, introduction):
+            return start
+        if not self.first_language and _LIKE_CONTINUE.search(before, 0, introduction):
             return start
         return start + introduction + 1
 
@@ -175,13 +181,14 @@ def _likeliest_attempt(scanner: _PlanScanner) -> Reading:
         is_document = reading.start == first and skip_trivia(text, reading.end) == len(text)
         if is_document and (reading.faults or not reading.value):
             return reading
-        if _mentions_steps(text, reading) or _has_plan_keys(reading.value):
+        if _mentions_steps(text, reading) or _has_plan_keys(reading.value, scanner.first_language):
             return reading
     message = "The text holds no plan." if text.strip() else "The text is empty."
     hint = ' A plan is a JSON object with `"steps"`, or lines such as `step a = tool(key: 1)`.'
     raise ReadError(message + hint, first if first < len(text) else 0, "no-plan")
 
 
-def _has_plan_keys(wire: Json) -> bool:
+def _has_plan_keys(wire: Json, first_language: bool) -> bool:
+    telling = _TELLING_KEYS - keys.ADDED if first_language else _TELLING_KEYS
     first = wire[0] if isinstance(wire, list) and wire else wire
-    return isinstance(first, dict) and not _TELLING_KEYS.isdisjoint(key.lower() for key in first)
+    return isinstance(first, dict) and not telling.isdisjoint(key.lower() for key in first)

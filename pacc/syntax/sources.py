@@ -28,7 +28,10 @@ _SHORT = 50_000
 
 
 def read_plan(
-    plan: Plan | dict[str, Json] | list[Json] | str | bytes | Path, name: str | None = None
+    plan: Plan | dict[str, Json] | list[Json] | str | bytes | Path,
+    name: str | None = None,
+    *,
+    first_language: bool = False,
 ) -> tuple[Plan, Report]:
     """Faults of shape stay in the report, so that the checker can add its own.
 
@@ -38,16 +41,18 @@ def read_plan(
         name = name or os.fsdecode(plan)
         plan = _read_file(Path(plan))
     with collector_paused():
-        return _read(plan, name)
+        return _read(plan, name, first_language)
 
 
-def _read(plan: Plan | dict[str, Json] | list[Json] | str | bytes, name: str | None) -> tuple[Plan, Report]:
+def _read(
+    plan: Plan | dict[str, Json] | list[Json] | str | bytes, name: str | None, first_language: bool
+) -> tuple[Plan, Report]:
     if not isinstance(plan, str | bytes):
-        report = Report()
+        report = Report(is_first_language=first_language)
         refuse_too_many_steps(plan, NOWHERE, report)
         return decode_plan(plan, NOWHERE, report), report
     source = _source(plan, name or _UNNAMED)
-    report = Report(source)
+    report = Report(source, is_first_language=first_language)
     found = _choose(source, report)
     if isinstance(found, range):
         from pacc.syntax.text.reader import read_plan_syntax
@@ -102,7 +107,7 @@ def _choose(source: Source, report: Report) -> Reading | range:
     from pacc.syntax.extract import find_plans
 
     try:
-        plans = find_plans(text)
+        plans = find_plans(text, report.is_first_language)
     except ReadError as error:
         _reject(report, error)
     if len(plans) > 1:

@@ -92,7 +92,7 @@ def test_a_run_joins_a_list_of_unknown_type():
 
 def test_a_run_of_the_first_format_accepts_and_fails_what_it_did():
     report = Report()
-    report.has_later_checks = False
+    report.is_first_language = True
     bind_value(
         decoded([template("{{ n | length }}"), expr("[...n]"), expr("/a/")]), NOWHERE, scope_of(), report
     )

@@ -171,7 +171,12 @@ class Binder:
         from pacc.expressions.parser import parse_expression
 
         try:
-            return parse_expression(expression.text)
+            node = parse_expression(expression.text)
+            if self._report.is_first_language:
+                from pacc.expressions.first_language import refuse_later_forms
+
+                refuse_later_forms(node, self._scope)
+            return node
         except ExpressionError as error:
             self._refuse(error, expression.at)
             return None
@@ -227,7 +232,7 @@ class Binder:
                 variables[use.name] = self._variable(use.name, use.path, at)
             if binding := self._scope.lookup(use.name):
                 self._follow(use.name, read_type(binding.type), use.path, at)
-        if self._report.has_later_checks and len(self._report.errors) == errors:
+        if not self._report.is_first_language and len(self._report.errors) == errors:
             self._warn_of_placeholder(template)
             if found.statements:
                 from pacc.checker.values.template_inference import TemplateInference

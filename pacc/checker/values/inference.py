@@ -69,8 +69,8 @@ class _Inference:
     ) -> None:
         self._scope = scope
         self._report = report
-        self._has_later_checks = report is not None and report.has_later_checks
         self._at = at
+        self._is_first_language = report is not None and report.is_first_language
         self._changes = changes
         self._learnt = learnt
         self.given: defaultdict[_Slot, list[Type]] = defaultdict(list)
@@ -86,7 +86,7 @@ class _Inference:
     def result(self, node: Node, must_be_json: bool) -> Type:
         type_ = self._type(node)
         if must_be_json and self._has_instances:
-            if self._has_later_checks and not self._has_fault and (kind := _sure_instance(type_)):
+            if not self._has_fault and (kind := _sure_instance(type_)):
                 self._error("type-mismatch", messages.not_json(kind), node.offset)
             type_ = forms.as_json(type_)
         return UNKNOWN if self._has_fault else type_
@@ -124,7 +124,7 @@ class _Inference:
                     self._type(part)
                 return STRING
             case tree.Regex():
-                return self._instance("RegExp")
+                return UNKNOWN if self._is_first_language else self._instance("RegExp")
             case tree.New():
                 return self._new(node)
             case tree.Arrow():
@@ -220,8 +220,10 @@ class _Inference:
 
     def _iterated(self, node: Node) -> Type:
         type_ = self._type(node)
+        if self._is_first_language:
+            return UNKNOWN
         kinds = forms.kinds(type_)
-        if self._has_later_checks and not (kinds & built_ins.ITERABLE or self._tests_kinds or type_ == NULL):
+        if not (kinds & built_ins.ITERABLE or self._tests_kinds or type_ == NULL):
             owner = shorten(print_expression(node))
             advice = f" For its fields, use `Object.entries({owner})`." if "object" in kinds else ""
             message = f"`{owner}` has no items to go through: it is `{messages.described(type_)}`.{advice}"
@@ -423,7 +425,7 @@ class _Inference:
     def _bind(self, pattern: Node, type_: Type, tested: bool = False, owner: Node | None = None) -> None:
         match pattern:
             case tree.Name(id):
-                self._locals[id] = self._local(id, type_)
+                self._locals[id] = type_ if self._is_first_language else self._local(id, type_)
             case tree.Spread(operand):
                 self._bind(operand, UNKNOWN)
             case tree.Default(target, value):

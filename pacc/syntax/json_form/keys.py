@@ -16,6 +16,8 @@ PLAN = (
     "output",
     "continue",
 )
+# The first release lacked these. See `Report.is_first_language`.
+ADDED = frozenset({"collect", "continue"})
 OPERATION = ("tool", "args", "generate")
 GENERATE = ("instructions", "context", "schema", "output_schema", "model", "temperature", "max_tokens")
 VALIDATION = ("tool", "args", "success_condition")

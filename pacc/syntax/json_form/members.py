@@ -38,6 +38,8 @@ class Members:
     def check_keys(self, owner: str, known: Collection[str], ignored: Collection[str] = ()) -> bool:
         """Reports the unknown keys, and tells whether there were none."""
         clean = True
+        if self.report.is_first_language:
+            known = [key for key in known if key not in keys.ADDED]
         for key, value in self.wire.items():
             if key not in known and value is not None and key not in ignored and not keys.is_commentary(key):
                 self.error(f"{owner} has no key `{shorten(key)}`.{_hint(key, known)}", self.at.key(key))
