@@ -1,12 +1,14 @@
 import json
 import runpy
+import zipfile
 from pathlib import Path
 
 import anyio
 
 from support.model_server import ModelServer, calls, says
 
-EVALUATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/planning.py"))
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+EVALUATION = runpy.run_path(str(BENCHMARKS / "planning.py"))
 
 
 def test_the_evaluation_counts_valid_plans_and_right_answers(tmp_path, capsys):
@@ -23,3 +25,18 @@ def test_the_evaluation_counts_valid_plans_and_right_answers(tmp_path, capsys):
         "| plan | 1 | 0 | 0 | 0 | 1 | 1 | 2 | 20 |",
         "| loop | n/a | 0 | n/a | 0 | 1 | 1 | 3 | 30 |",
     ]
+
+
+def test_recall_counts_a_question_only_if_all_its_tools_are_shown(tmp_path, capsys):
+    recall = runpy.run_path(str(BENCHMARKS / "tool_recall.py"))
+    tide = {"name": "tide", "description": "High water.", "parameters": {"type": "dict", "properties": {}}}
+    question = json.dumps({"question": [[{"role": "user", "content": "High water?"}]], "function": [tide]})
+    with zipfile.ZipFile(tmp_path / "bfcl.whl", "w") as wheel:
+        for name in recall["SETS"]:
+            needed = [{"tide": {}}, {"moon": {}}] if name.startswith("live") else [{"tide": {}}]
+            wheel.writestr(f"bfcl_eval/data/BFCL_v4_{name}.json", question)
+            wheel.writestr(
+                f"bfcl_eval/data/possible_answer/BFCL_v4_{name}.json", json.dumps({"ground_truth": needed})
+            )
+    recall["report"](tmp_path / "bfcl.whl", tuning=True, limit=None)
+    assert capsys.readouterr().out.splitlines()[-1] == "| all | 8 | 50.0% | 1 |"
