@@ -27,6 +27,17 @@ repeat 3 { task "Look." using fetch } until true collect 1
 step text = generate t"""Hi {{ rows[0].name }}
 # {% if limit %}"{% endif %}""" as [string] context rows model "m"
   temperature 0.2 max_tokens 5 output_schema {a: null}
+step body = (function () {
+  const seen = new Set()
+  let counts = {a: 1}
+  var last = 0
+  function same(n) { return n }
+  for (const row of rows) {
+    if (row.a) { continue } else { break }
+  }
+  delete counts.a
+  return same(last)
+})()
 validate fetch() expect $.ok # step
 on_success fetch()
 on_failure fetch()
@@ -73,9 +84,8 @@ def test_keywords_are_exactly_those_that_the_parser_reads():
         assert {prefix + ending for ending in endings.split("|")} <= set(keywords)
 
     (tokens,) = highlight(EVERY_KEYWORD)
-    assert [
-        text for text, scope in tokens if scope in ("keyword.control.pacc", "keyword.other.pacc")
-    ] == keywords
+    scopes = ("keyword.control.pacc", "keyword.control.flow.pacc", "keyword.other.pacc", "storage.type.pacc")
+    assert [text for text, scope in tokens if scope in scopes] == keywords
 
 
 def test_scopes():
