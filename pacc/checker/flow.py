@@ -17,6 +17,7 @@ from pacc.diagnostics import Report
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source, item_source, previous_source
 from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, reads
 from pacc_runtime.schemas import parameters
+from pacc_runtime.tools.spec import ToolSpec
 
 # Each vertex that a search reached, with the one that it was reached from.
 Reached: TypeAlias = dict[str, str | None]
@@ -46,8 +47,28 @@ class OperationFlow:
         return [name for name in (tool.guarded if tool else ()) if name in self.arguments]
 
 
+@attrs.frozen
+class UntrustedArgument:
+    """A guarded argument that a stranger may supply, in a step's operation, a validation or an action."""
+
+    # The id of the operation's node, as in `Flow.sites`.
+    node_id: str
+    step: str | None
+    operation: Operation
+    tool: ToolSpec
+    name: str
+    # From the source to the argument: "the untrusted result of `inbox` -> `m` -> `to`".
+    path: str
+
+
 class Flow:
-    def __init__(self, plan: CheckedPlan, untrusted_inputs: Collection[str] = ()) -> None:
+    def __init__(
+        self, plan: CheckedPlan, untrusted_inputs: Collection[str] = (), *, coarse: bool = False
+    ) -> None:
+        """`coarse` is the rule of runs in the first format: values are marked whole, and nothing vouches for one."""
+        # The plan to lower: its generated calls leave out the optional guarded arguments that would be untrusted.
+        self.plan = plan
+        self._coarse = coarse
         # By the id of the operation's node.
         self.sites: dict[str, OperationFlow] = {}
         self._edges: defaultdict[str, list[str]] = defaultdict(list)
@@ -66,18 +87,35 @@ class Flow:
         self._add_plan(plan)
         self.untrusted = self._search(self._origins)
 
-    def check(self, report: Report) -> None:
-        for site in self.sites.values():
-            tool, at = site.operation.tool, site.operation.at
-            for name in site.guarded():
-                if tool and (source := next((s for s in site.arguments[name] if s in self.untrusted), None)):
-                    report.step = site.step
-                    report.error(
-                        "untrusted-flow",
-                        f"The argument `{name}` of `{tool.name}` is guarded, but strangers can steer it: "
-                        f"{self._path_to(source)} -> `{name}`. Give it a fixed value, an input or a trusted result.",
-                        at.child("args").key(name),
-                    )
+    def untrusted_arguments(self) -> list[UntrustedArgument]:
+        """All of them, also those of tools that always need approval."""
+        return [
+            UntrustedArgument(
+                node_id, site.step, site.operation, tool, name, f"{self._path_to(source)} -> `{name}`"
+            )
+            for node_id, site in self.sites.items()
+            if (tool := site.operation.tool)
+            for name in site.guarded()
+            if (source := next((s for s in site.arguments[name] if s in self.untrusted), None))
+        ]
+
+    def check(self, report: Report, *, ask: bool = False) -> None:
+        """With `ask`, each such call is to wait for a person, and draws only a warning."""
+        for found in self.untrusted_arguments():
+            if found.tool.approval is True and not self._coarse:
+                continue
+            report.step = found.step
+            fault = (
+                f"The argument `{found.name}` of `{found.tool.name}` is guarded, but strangers can steer it"
+            )
+            at = found.operation.at.child("args").key(found.name)
+            if ask:
+                report.warning(
+                    "untrusted-flow", f"{fault}: {found.path}. The call will wait for approval.", at
+                )
+            else:
+                advice = "Give it a fixed value, an input or a trusted result."
+                report.error("untrusted-flow", f"{fault}: {found.path}. {advice}", at)
 
     def reads(self, source: str) -> bool:
         return source in self._edges
@@ -93,6 +131,10 @@ class Flow:
     def exposed_tasks(self) -> frozenset[str]:
         """The tasks whose model is shown an untrusted value from the start."""
         return frozenset(task for task in self._tasks if _prompt(task) in self.untrusted)
+
+    def path_to_task(self, node_id: str) -> str:
+        """How untrusted text gets to one of the exposed tasks."""
+        return self._path_to(_prompt(node_id))
 
     def generated(self) -> Reached:
         """What a model wrote, and what is made from that."""
