@@ -1,6 +1,7 @@
 """The passes in order: check a plan that has been read, check its untrusted flow, and lower it."""
 
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -11,9 +12,13 @@ from pacc.lowering.steps import Options, lower_plan
 from pacc.model import Plan
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.text.places import Source
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Schema
+
+if TYPE_CHECKING:
+    from pacc.checker.flow import Flow
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -23,6 +28,7 @@ class Compiled:
     checked: CheckedPlan
     warnings: tuple[Diagnostic, ...]
     source: Source | None
+    on_untrusted: OnUntrusted = "reject"
 
     @property
     def output_type(self) -> Schema:
@@ -38,6 +44,7 @@ def compile_read(
     kept: Mapping[str, Schema] | None = None,
     untrusted: Collection[str] = (),
     options: Options | None = None,
+    on_untrusted: OnUntrusted = "reject",
 ) -> Compiled:
     """`kept` are values from an agent's earlier plans, and `untrusted` names those that may hold untrusted text."""
     options = options or Options()
@@ -46,9 +53,23 @@ def compile_read(
         from pacc.checker.flow import Flow
 
         flow = Flow(checked, untrusted)
-        flow.check(report)
+        flow.check(report, ask=on_untrusted == "ask")
         options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())
+        if report.has_later_checks:
+            options = _with_questions(options, flow, on_untrusted)
     report.raise_errors()
     ir = lower_plan(checked, {**tools, **options.own_tools}, report.source, options)
     warnings = tuple(report.warnings)
-    return Compiled(plan=plan, ir=ir, checked=checked, warnings=warnings, source=report.source)
+    return Compiled(
+        plan=plan, ir=ir, checked=checked, warnings=warnings, source=report.source, on_untrusted=on_untrusted
+    )
+
+
+def _with_questions(options: Options, flow: "Flow", on_untrusted: OnUntrusted) -> Options:
+    """Each flow that the check let through is put to a person."""
+    concerns: dict[str, str] = {}
+    for found in flow.untrusted_arguments():
+        told = f"Strangers can steer the argument `{found.name}` of `{found.tool.name}`: {found.path}."
+        concerns[found.node_id] = f"{concerns.get(found.node_id, '')} {told}".lstrip()
+    paths = {task: flow.path_to_task(task) for task in options.exposed_tasks}
+    return attrs.evolve(options, concerns=concerns, task_paths=paths, asks=on_untrusted == "ask")

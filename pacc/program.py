@@ -16,6 +16,7 @@ from pacc.toolsources.loader import ToolSource, load_tools
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.listing import listing
+from pacc_runtime.options import ON_UNTRUSTED, OnUntrusted, check_kinds
 from pacc_runtime.values import Json, copy_value
 
 PlanSource: TypeAlias = Plan | dict[str, Json] | list[Json] | str | bytes | Path
@@ -48,27 +49,43 @@ class Program(BoundPlan):
         return f"<pacc.Program {ir.name or 'unnamed'}, {len(ir.steps)} steps>"
 
 
-def compile(plan: PlanSource | Program, *, tools: Tools = None) -> Program:
+def compile(
+    plan: PlanSource | Program, *, tools: Tools = None, on_untrusted: OnUntrusted | None = None
+) -> Program:
     """Check a plan against its tools, and lower it. A rejected plan raises PlanError.
 
     Without `tools`, it gets the `files`, `text` and `math` packs.
+
+    `on_untrusted` is for a call whose guarded argument strangers can steer: "reject" the plan, which is the default,
+    or "ask" a person before each such call. A Program keeps the choice that it was compiled with.
     """
+    if on_untrusted is not None:
+        check_kinds({"on_untrusted": on_untrusted}, {"on_untrusted": ON_UNTRUSTED})
     if not isinstance(plan, Program):
-        return compile_named(plan, None, tools)
-    if tools is None:
+        return compile_named(plan, None, tools, on_untrusted)
+    compiled, own = parts_of(plan)
+    on_untrusted = on_untrusted or compiled.on_untrusted
+    if tools is None and on_untrusted == compiled.on_untrusted:
         return plan
-    compiled, _ = parts_of(plan)
-    catalogue = catalogue_of(tools)
-    return Program(compile_read(compiled.plan, Report(compiled.source), catalogue.specs), catalogue)
+    return _program(compiled.plan, Report(compiled.source), own if tools is None else tools, on_untrusted)
 
 
-def compile_named(plan: PlanSource, name: str | None, tools: Tools) -> Program:
+def compile_named(
+    plan: PlanSource, name: str | None, tools: Tools, on_untrusted: OnUntrusted | None = None
+) -> Program:
     if isinstance(plan, str) and len(plan.split()) == 1 and plan.endswith((".plan", ".json")):
         raise UsageError(f"A string is a plan's text. To name a file, pass `pathlib.Path({plan!r})`.")
-    read, report = read_plan(plan, name)
-    catalogue = catalogue_of(tools)
-    return Program(compile_read(read, report, catalogue.specs), catalogue)
+    return _program(*read_plan(plan, name), tools, on_untrusted)
 
 
-def catalogue_of(tools: Tools) -> Catalogue:
-    return tools if isinstance(tools, Catalogue) else load_tools(DEFAULT_PACKS if tools is None else tools)
+def _program(plan: Plan, report: Report, tools: Tools, on_untrusted: OnUntrusted | None) -> Program:
+    catalogue = catalogue_of(tools, on_untrusted)
+    on_untrusted = on_untrusted or catalogue.config.on_untrusted or "reject"
+    return Program(compile_read(plan, report, catalogue.specs, on_untrusted=on_untrusted), catalogue)
+
+
+def catalogue_of(tools: Tools, on_untrusted: OnUntrusted | None = "ask") -> Catalogue:
+    """`on_untrusted` is for the saved plans among them. The default refuses none, as a run that has begun needs."""
+    if isinstance(tools, Catalogue):
+        return tools
+    return load_tools(DEFAULT_PACKS if tools is None else tools, on_untrusted=on_untrusted)

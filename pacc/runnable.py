@@ -13,10 +13,11 @@ from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import codec
 from pacc_runtime.ir.nodes import Ir
 from pacc_runtime.journal.entries import StoredPlan
-from pacc_runtime.machine.calls import ToolCall, seek_approval
+from pacc_runtime.machine.calls import ToolCall, approve_call
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Caller, Embedding, Execution
 from pacc_runtime.machine.machine import Job
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.result import Result
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, Schema
@@ -34,6 +35,9 @@ class Runnable(Protocol):
     @property
     def models(self) -> tuple[str | None, ...]:
         """The models that it needs itself. None is the default one."""
+
+    def begun(self, nested: Mapping[str, "Runnable"], on_untrusted: OnUntrusted) -> "Runnable":
+        """As a run stores it: with these as its `nested`, and with the run's `on_untrusted` if it left that open."""
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job: ...
 
@@ -56,6 +60,9 @@ class RunnablePlan:
     @property
     def models(self) -> tuple[str | None, ...]:
         return tuple(self.ir.models)
+
+    def begun(self, nested: Mapping[str, Runnable], on_untrusted: OnUntrusted) -> Runnable:
+        return RunnablePlan(self.ir, nested)
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:
         if self.nested:
@@ -105,8 +112,7 @@ def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) ->
 
     def call_nested(call: ToolCall) -> Routine[Json]:
         name = call.tool.name
-        if call.tool.approval:
-            yield from seek_approval(call.question("approval", f"`{name}` needs approval."))
+        yield from approve_call(call)
         embedding = Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup, model, site=call.site)
         job = nested[name].job(call.arguments, embedding)
         yield from job.routine()

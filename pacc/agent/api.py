@@ -13,11 +13,11 @@ from pacc.agent.memory import recall, recall_shapes
 from pacc.agent.options import AgentOptions, Definition, Reference, read_reference
 from pacc.agent.results import AgentResult
 from pacc.agent.settings import Settings
-from pacc.diagnostics import PlanError, Report
+from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine import api
 from pacc.engine.api import refuse_running_loop, run_blocking, run_on_hosts_loop
 from pacc.engine.models import Models, ModelSource
-from pacc.engine.options import ResumeOptions, RunOptions, check_options
+from pacc.engine.options import ResumeOptions, RunOptions, can_ask, check_options
 from pacc.engine.prepare import Launch, check_inputs, models_of, prepare, unmet_needs
 from pacc.engine.store import begin, open_store
 from pacc.program import Tools
@@ -59,6 +59,8 @@ class Agent:
             On by default.
         prompts: A folder of `.jinja` files that replace the shipped prompts.
         goal_guardrails: With `answer_guardrails`: checks on the goal, and on the final answer.
+        on_untrusted: For a plan in which strangers can steer a guarded argument: "ask" a person before each such
+            call, or "reject" it. By default, "ask" in a run that has a journal, an approver or an engine.
         confirm: Each plan waits for approval before it runs.
         dry_run: Only plan. The output is the plan.
     """
@@ -165,15 +167,24 @@ def prepare_agent(
     options = definition.with_models(options)
     options["timeout"] = options.get("timeout") or _DEFAULT_TIMEOUT
     models = models_of(options, catalogue)
+    chosen = options.get("on_untrusted") or definition.settings.on_untrusted
     settings = attrs.evolve(
-        definition.settings, roles=definition.roles(None), usable_models=models.names(), policy=policy
+        definition.settings,
+        roles=definition.roles(None),
+        usable_models=models.names(),
+        policy=policy,
+        on_untrusted=chosen or ("ask" if can_ask(options) else "reject"),
     )
     runnable = _runnable(definition, settings)
     checked_inputs = _check_users_plan(runnable, goal, inputs or {})
     if errors := unmet_needs(runnable, models, options):
         raise PlanError(errors)
-    if settings.confirm and not (options.get("journal") or options.get("approver") or options.get("engine")):
+    if settings.confirm and not can_ask(options):
         raise UsageError("`confirm` needs `journal=` or an `approver=` callback.")
+    guards = any(spec.guarded for spec in catalogue.specs.values())
+    if chosen == "ask" and guards and not (can_ask(options) or settings.dry_run):
+        message = '`on_untrusted="ask"` needs `journal=` or an `approver=` callback.'
+        raise PlanError([Diagnostic("no-approver", message)])
     context = list(map(read_reference, definition.context))
     if definition.remembers:
         settings = _with_memory(settings, goal, catalogue.specs, options)

@@ -167,7 +167,16 @@ class Compiler:
         options = attrs.evolve(options or Options(), goal=self.goal, all_tasks_exposed=knowledge.exposed)
         kept = {name: value.type for name, value in knowledge.kept.items()}
         untrusted = [name for name, value in knowledge.kept.items() if value.untrusted]
-        return compile_read(plan, report, self.tools, kept=kept, untrusted=untrusted, options=options)
+        report.is_first_language = self.is_first_format
+        return compile_read(
+            plan,
+            report,
+            self.tools,
+            kept=kept,
+            untrusted=untrusted,
+            options=options,
+            on_untrusted=self.settings.on_untrusted or "ask",
+        )
 
     def as_runnable(self, compiled: Compiled) -> RunnablePlan:
         return RunnablePlan(

@@ -39,6 +39,7 @@ from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.machine.commands import Cause, Failed, Routine
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import GetNotes, Job
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.result import Fault, Result
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, as_text, copy_value, shorten
@@ -282,6 +283,10 @@ class RunnableAgent:
             "fallback": runs and settings.fallback,
         }
         return tuple(dict.fromkeys(settings.roles[role] for role, is_needed in needed.items() if is_needed))
+
+    def begun(self, nested: Mapping[str, Runnable], on_untrusted: OnUntrusted) -> Runnable:
+        settings = attrs.evolve(self.settings, on_untrusted=self.settings.on_untrusted or on_untrusted)
+        return RunnableAgent(settings, self.specs, nested)
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:
         return _AgentJob(

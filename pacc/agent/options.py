@@ -24,7 +24,17 @@ from pacc.program import PlanSource, Program, Tools, catalogue_of
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import Catalogue
 from pacc_runtime.errors import OptionError, UsageError
-from pacc_runtime.options import FLAG, LINE, Kind, check_kinds, count, number, one_of
+from pacc_runtime.options import (
+    FLAG,
+    LINE,
+    ON_UNTRUSTED,
+    Kind,
+    OnUntrusted,
+    check_kinds,
+    count,
+    number,
+    one_of,
+)
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.lenient import ReadError
 from pacc_runtime.text.places import decode_bytes
@@ -52,10 +62,12 @@ _DEFAULTS: dict[str, Any] = {
     "task_max_turns": DEFAULT_TURNS,
     "dry_run": False,
     "confirm": False,
+    "on_untrusted": None,
 }
 _KINDS = {
     "form": one_of(*get_args(PlanForm)),
     "verify": one_of(*get_args(Verify)),
+    "on_untrusted": ON_UNTRUSTED,
     "max_plan_tokens": count(1),
     "threshold": number("a number from 0 to 1", 0, 1),
     **dict.fromkeys(("max_repairs", "max_replans", "max_rounds"), count(0, _MAX_COUNT)),
@@ -95,6 +107,7 @@ class AgentOptions(TypedDict, total=False):
     answer_guardrails: Iterable[GuardrailLike] | None
     confirm: bool | None
     dry_run: bool | None
+    on_untrusted: OnUntrusted | None
 
 
 @attrs.frozen(kw_only=True)
@@ -113,7 +126,8 @@ class Definition:
     @classmethod
     def of(cls, name: str, tools: Tools, options: AgentOptions) -> Self:
         given = _checked(name, options)
-        catalogue = catalogue_of(tools)
+        catalogue = catalogue_of(tools, given.get("on_untrusted", "ask"))
+        given.setdefault("on_untrusted", catalogue.config.on_untrusted)
         prefill = [_checked_call(call, catalogue) for call in _several(given.get("prefill"))]
         source = _checked_call(given["plan_source"], catalogue) if "plan_source" in given else None
         guardrails = {noun: _several(given.get(f"{noun}_guardrails")) for noun in ("goal", "answer")}

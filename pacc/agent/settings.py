@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.values import Json
 
 Role: TypeAlias = Literal["planner", "executor", "verifier", "fallback"]
@@ -55,3 +56,5 @@ class Settings:
     guards: dict[str, str]
     # How many plans may end with `continue`. A stored run that lacks it knew no such plans.
     max_rounds: int = 0
+    # None leaves it to the run, which fixes it as it begins. A stored run that lacks it rejected such plans.
+    on_untrusted: OnUntrusted | None = "reject"

@@ -239,8 +239,10 @@ class WriteScope:
 
 
 def approve_guarded(call: ToolCall) -> Routine[None]:
-    """For a plan whose author had read untrusted text. A tool with `approval` asks a person anyway."""
-    if call.tool.guarded and not call.tool.approval:
+    """For a plan whose author had read untrusted text. A call that waits for a person anyway asks only once."""
+    if call.concern:
+        call.concern += f" {exposure_message(call.tool)}"
+    elif call.tool.guarded and not call.tool.approval:
         yield from seek_approval(call.question("approval", exposure_message(call.tool), f"{call.id}:guarded"))
 
 

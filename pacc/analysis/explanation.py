@@ -12,7 +12,7 @@ from pacc.analysis.phrases import counted, one_line, spelled
 from pacc.model import Plan
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc_runtime.ir.nodes import Approval, Call
-from pacc_runtime.ir.operands import Constant, ObjectOf, Operand
+from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand
 from pacc_runtime.suggest import listed
 from pacc_runtime.values import Json, preview
 
@@ -44,6 +44,7 @@ def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Js
     blocks = [steps, *(block for part in all_parts(steps) for block in part.blocks.values())]
     parts = {part.id: part for part in all_parts(main)}
     nested = {name: inner for each in all_runnables(runnable) for name, inner in each.nested.items()}
+    flows = [flow for site in sites for flow in _untrusted_flows(site)]
     return {
         "name": ir and ir.name,
         "description": ir and ir.description,
@@ -57,6 +58,8 @@ def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Js
         "agents": [name for name, inner in nested.items() if not isinstance(inner, RunnablePlan)],
         "writes": [_write(site) for site in sites if _writes(site)],
         "approvals": [approval for site in sites for approval in _approvals(site)],
+        "untrusted_flows": flows,
+        "max_untrusted_questions": sum(flow["max_calls"] for flow in flows),
         "together": [group for block in blocks for group in _together(block, parts)],
         "steps": [_step(part, parts) for part in all_parts(steps) if part.label],
     }
@@ -104,6 +107,14 @@ def _approvals(site: PlanSite) -> Iterator[dict[str, Json]]:
     for name, spec in real_tools(site.closed).items() if site.closed else ():
         if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
             yield _located(site, name) | {"max_calls": None, "always": spec.approval}
+
+
+def _untrusted_flows(site: PlanSite) -> Iterator[dict[str, Json]]:
+    """A task's call has no `message` if it waits only once its model has called an untrusted tool."""
+    node = site.node
+    if isinstance(node, Call) and node.concern != NULL:
+        message = node.concern.value if isinstance(node.concern, Constant) else None
+        yield _located(site, node.tool) | {"message": message}
 
 
 def _located(site: PlanSite, tool: str) -> dict[str, Json]:
@@ -160,6 +171,7 @@ def plain_words(explanation: dict[str, Json]) -> str:
             _no_writes(steps),
         ),
         _section("Approvals", map(_approval_line, explanation["approvals"]), ""),
+        _section("Untrusted arguments", _untrusted_lines(explanation), ""),
         _section("At the same time", _capped(list(_together_lines(explanation))), ""),
         _section("Why steps wait", _capped([_wait_line(step) for step in steps if step["waits"]]), ""),
     ]
@@ -228,6 +240,14 @@ def _caller(entry: dict[str, Json]) -> str:
 def _approval_line(approval: dict[str, Json]) -> str:
     when = "every call waits for a person" if approval["always"] else "a call may wait for a person"
     return f"{_caller(approval)}: {when}."
+
+
+def _untrusted_lines(explanation: dict[str, Json]) -> Iterator[str]:
+    for flow in explanation["untrusted_flows"]:
+        message = flow["message"] or "It waits once the task's model has read text that strangers can write."
+        yield f"{_caller(flow)}, {_most(flow['max_calls'])}. {one_line(message, _LINE_WIDTH)}"
+    if most := explanation["max_untrusted_questions"]:
+        yield f"For these, a person is asked at most {counted(most, 'question')}."
 
 
 def _together_lines(explanation: dict[str, Json]) -> Iterator[str]:

@@ -92,6 +92,7 @@ _planning_options = options.together(
 @options.command("ask")
 @click.argument("goal")
 @options.tools_option
+@options.untrusted_option
 @options.model_options
 @_planning_options
 @options.new_run_options

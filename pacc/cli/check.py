@@ -16,6 +16,7 @@ from pacc.program import catalogue_of
 from pacc.runnable import RunnablePlan
 from pacc.toolsources.catalogue import nested_in, parts_of
 from pacc_runtime.errors import UsageError
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.tools.spec import ToolSpec, signature_text
 
 
@@ -23,17 +24,24 @@ from pacc_runtime.tools.spec import ToolSpec, signature_text
 @click.argument("plan", required=False)
 @click.option("--waiting", is_flag=True, help="Check the unfinished runs against the tools, and no plan.")
 @options.tools_option
+@options.untrusted_option
 @options.journal_option
 @options.engine_options
 def check_command(
-    console: Console, plan: str | None, waiting: bool, tools: tuple[str, ...], journal: str, **given: Any
+    console: Console,
+    plan: str | None,
+    waiting: bool,
+    tools: tuple[str, ...],
+    on_untrusted: OnUntrusted | None,
+    journal: str,
+    **given: Any,
 ) -> int:
     """Report a plan's faults, or the runs that the tools could not finish. Nothing is run."""
     if waiting == (plan is not None):
         raise UsageError("Give either a PLAN or `--waiting`.")
     if plan is None:
         return _check_waiting(console, tools, journal, options.take_engine(given))
-    compiled, _ = parts_of(options.compile_argument(plan, tools))
+    compiled, _ = parts_of(options.compile_argument(plan, tools, on_untrusted))
     if console.wants_json:
         console.answer_json({"errors": [], "warnings": [as_fault(w).to_dict() for w in compiled.warnings]})
     else:
@@ -71,9 +79,12 @@ def _check_waiting(console: Console, tools: tuple[str, ...], journal: str, engin
 @options.command("compile")
 @click.argument("plan")
 @options.tools_option
-def compile_command(console: Console, plan: str, tools: tuple[str, ...]) -> None:
+@options.untrusted_option
+def compile_command(
+    console: Console, plan: str, tools: tuple[str, ...], on_untrusted: OnUntrusted | None
+) -> None:
     """Print a plan's IR."""
-    program = options.compile_argument(plan, tools)
+    program = options.compile_argument(plan, tools, on_untrusted)
     show_diagnostics(console, program.warnings, parts_of(program)[0].source)
     if console.wants_json:
         console.answer_json(program.to_dict())
@@ -105,9 +116,12 @@ def _describe(spec: ToolSpec) -> str:
 @options.command("explain")
 @click.argument("plan")
 @options.tools_option
-def explain_command(console: Console, plan: str, tools: tuple[str, ...]) -> None:
+@options.untrusted_option
+def explain_command(
+    console: Console, plan: str, tools: tuple[str, ...], on_untrusted: OnUntrusted | None
+) -> None:
     """Say what a plan can do, and run nothing."""
-    compiled, catalogue = parts_of(options.compile_argument(plan, tools))
+    compiled, catalogue = parts_of(options.compile_argument(plan, tools, on_untrusted))
     show_diagnostics(console, compiled.warnings, compiled.source)
     runnable = RunnablePlan(compiled.ir, nested_in(catalogue, compiled.ir.tools))
     explanation = explanation_of(runnable, compiled.plan)
@@ -124,11 +138,19 @@ def explain_command(console: Console, plan: str, tools: tuple[str, ...]) -> None
 )
 @click.option("--ir", "of_ir", is_flag=True, help="Draw the IR's nodes in place of the steps.")
 @options.tools_option
-def graph_command(console: Console, plan: str, language: str, of_ir: bool, tools: tuple[str, ...]) -> None:
+@options.untrusted_option
+def graph_command(
+    console: Console,
+    plan: str,
+    language: str,
+    of_ir: bool,
+    tools: tuple[str, ...],
+    on_untrusted: OnUntrusted | None,
+) -> None:
     """Print a plan's graph, for Mermaid or Graphviz."""
     from pacc.views.graph import as_dot, as_mermaid, ir_graph, step_graph
 
-    compiled, _ = parts_of(options.compile_argument(plan, tools))
+    compiled, _ = parts_of(options.compile_argument(plan, tools, on_untrusted))
     show_diagnostics(console, compiled.warnings, compiled.source)
     graph = ir_graph(compiled.ir) if of_ir else step_graph(compiled.ir)
     console.answer(as_dot(graph) if language == "dot" else as_mermaid(graph))

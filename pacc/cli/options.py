@@ -31,7 +31,7 @@ from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
-from pacc_runtime.options import NOT_A_URL, is_url
+from pacc_runtime.options import NOT_A_URL, OnUntrusted, is_url
 from pacc_runtime.suggest import suggestion
 
 _PATH, _LOADED = "pacc.config.path", "pacc.config"
@@ -206,6 +206,12 @@ tools_option = click.option(
     help="A Python file, a module, a standard pack, a saved plan or a JSON file of MCP servers. Repeatable. "
     "Default: those of pacc.toml, or else files, text and math.",
 )
+untrusted_option = click.option(
+    "--on-untrusted",
+    type=click.Choice(["reject", "ask"]),
+    help="When strangers can steer a guarded argument: reject the plan, or ask before the call. "
+    "Default: reject, but ask for `pacc ask`.",
+)
 model_options = together(
     click.option("--model", metavar="NAME", help="The model that generates. Also PACC_MODEL."),
     click.option("--base-url", metavar="URL", help="Its Chat Completions server. Also OPENAI_BASE_URL."),
@@ -261,10 +267,10 @@ def plan_source(plan: str) -> tuple[Path | bytes, str]:
     return (sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1), "<stdin>") if plan == "-" else (Path(plan), plan)
 
 
-def compile_argument(plan: str, tools: tuple[str, ...]) -> Program:
+def compile_argument(plan: str, tools: tuple[str, ...], on_untrusted: OnUntrusted | None) -> Program:
     """A plan that could exceed the policy of `pacc.toml` is rejected too."""
     try:
-        program = compile_named(*plan_source(plan), tools or None)
+        program = compile_named(*plan_source(plan), tools or None, on_untrusted)
     except PlanError as error:
         raise PlanError(map(_naming_pack, error.diagnostics), error.warnings, error.source) from None
     compiled, catalogue = parts_of(program)

@@ -35,6 +35,7 @@ from pacc_runtime.values import Json, Schema, kind_of, shorten
 @options.command("run")
 @click.argument("plan")
 @options.tools_option
+@options.untrusted_option
 @click.option(
     "--input", "assignments", multiple=True, metavar="NAME=VALUE", help="Text for a string, else JSON."
 )
@@ -56,7 +57,7 @@ def run_command(
     PLAN is a .plan file, JSON, or a model's reply that holds a plan. `-` is standard input.
     """
     watcher, settings = watched(console, given)
-    program = options.compile_argument(plan, tools)
+    program = options.compile_argument(plan, tools, settings.get("on_untrusted"))
     compiled, _ = parts_of(program)
     inputs = read_inputs(inputs_file, assignments, compiled.ir.inputs, is_closed=True)
     with begin(prepare_plan(program, inputs, settings), settings) as session:

@@ -29,7 +29,18 @@ from pacc.config.tables import (
 from pacc_runtime.errors import UsageError
 from pacc_runtime.models.endpoint import is_http_url
 from pacc_runtime.models.extras import API_OPTIONS, EXTRAS, Extras, settings_at
-from pacc_runtime.options import LINE, MODEL_LIMITS, NOT_A_URL, RUN_LIMITS, Kind, count, is_url, one_of
+from pacc_runtime.options import (
+    LINE,
+    MODEL_LIMITS,
+    NOT_A_URL,
+    ON_UNTRUSTED,
+    RUN_LIMITS,
+    Kind,
+    OnUntrusted,
+    count,
+    is_url,
+    one_of,
+)
 
 if TYPE_CHECKING:
     from pacc.config.servers import ServerEntry
@@ -48,6 +59,7 @@ _SINGLE = {
     "journal": PATH,
     "workdir": PATH,
     "engine": one_of("local", "temporal"),
+    "on_untrusted": ON_UNTRUSTED,
 }
 _TOP = {"tools": NAMES, **_SINGLE, **dict.fromkeys(_TABLES, TABLE)}
 _MODEL = {
@@ -129,6 +141,7 @@ class Config:
     journal: str | None = None
     workdir: str | None = None
     engine: str | None = None
+    on_untrusted: OnUntrusted | None = None
     limits: Mapping[str, float] = attrs.Factory(dict)
     agent: Mapping[str, Any] = attrs.Factory(dict)
     temporal: Mapping[str, Any] = attrs.Factory(dict)
@@ -149,6 +162,7 @@ class Config:
             models[name] = OpenAIModel(**self._model_at(name, url))
         chosen = {"model": model, "models": models or None, "base_url": shared_url}
         options = {**chosen, "journal": self.journal, "workdir": self.workdir, **self.limits}
+        options["on_untrusted"] = self.on_untrusted
         return cast("RunOptions", {name: value for name, value in options.items() if value is not None})
 
     def restored(self, stored: Mapping[str, Any]) -> dict[str, Any]:

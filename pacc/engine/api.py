@@ -46,6 +46,7 @@ def run(
         run_id: By default, a new one. One that the journal already has is refused.
         workdir: The folder that file tools are confined to. By default, the current one.
         approver: Called with each call that waits for approval. True approves, False denies, None leaves it waiting.
+        on_untrusted: As for `compile`. "ask" needs a `journal`, an `approver` or an `engine`.
         on_event: Called with each event of `pacc.events`. An async one is awaited, in order.
         timeout: Seconds for the whole run, not counting waits for a person.
         max_tool_calls: With `max_model_calls` and `max_tokens`, the run's budget.
@@ -54,7 +55,8 @@ def run(
     """
     check_options(options, RunOptions.__annotations__)
     refuse_running_loop("pacc.run")
-    return run_blocking(begin(prepare_plan(compile(plan, tools=tools), inputs, options), options))
+    program = compile(plan, tools=tools, on_untrusted=options.get("on_untrusted"))
+    return run_blocking(begin(prepare_plan(program, inputs, options), options))
 
 
 async def run_async(
@@ -66,7 +68,8 @@ async def run_async(
 ) -> Result:
     """`run`, on asyncio or trio. Cancelling it cancels the calls in flight, and leaves a journaled run resumable."""
     check_options(options, RunOptions.__annotations__)
-    launch = prepare_plan(compile(plan, tools=tools), inputs, options)
+    program = compile(plan, tools=tools, on_untrusted=options.get("on_untrusted"))
+    launch = prepare_plan(program, inputs, options)
     return await run_on_hosts_loop(begin(launch, options), may_block=options.get("journal") is not None)
 
 

@@ -8,7 +8,17 @@ from pacc.engine.models import ModelSource
 from pacc.engine.temporal.settings import Temporal
 from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.events import Observer
-from pacc_runtime.options import FUNCTION, PATH, RUN_LIMITS, Kind, check_journal, check_kinds, number
+from pacc_runtime.options import (
+    FUNCTION,
+    ON_UNTRUSTED,
+    PATH,
+    RUN_LIMITS,
+    Kind,
+    OnUntrusted,
+    check_journal,
+    check_kinds,
+    number,
+)
 from pacc_runtime.suggest import suggestion
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -22,6 +32,7 @@ _KINDS = {
     "grace": number("a number of seconds from 0 up", 0),
     "approver": FUNCTION,
     "on_event": FUNCTION,
+    "on_untrusted": ON_UNTRUSTED,
     "engine": Kind("a `pacc.Temporal(...)`, or None for the local engine", lambda v: isinstance(v, Temporal)),
     "journal": _FILE,
     "workdir": _FILE,
@@ -54,6 +65,12 @@ class RunOptions(ResumeOptions, total=False):
     max_tool_calls: int | None
     max_model_calls: int | None
     max_tokens: int | None
+    on_untrusted: OnUntrusted | None
+
+
+def can_ask(options: ResumeOptions) -> bool:
+    """Whether a call can wait for a person."""
+    return any(options.get(way_to_wait) is not None for way_to_wait in ("journal", "approver", "engine"))
 
 
 def check_options(options: Mapping[str, Any], known: Mapping[str, object]) -> None:

@@ -11,11 +11,10 @@ from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.header import Header
 from pacc.engine.models import Models
-from pacc.engine.options import ResumeOptions, RunOptions, StrPath
+from pacc.engine.options import ResumeOptions, RunOptions, StrPath, can_ask
 from pacc.program import Program, Tools, catalogue_of
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources_of
-from pacc.toolsources.loader import load_tools
 from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir.nodes import Ir
@@ -71,7 +70,7 @@ def prepare(
         run_id=options.get("run_id") or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{nonce[:8]}",
         nonce=nonce,
         title=title,
-        runnable=runnable,
+        runnable=_with_defaults_fixed(runnable, options, {}),
         inputs=inputs,
         warnings=warnings,
         budget=Budget(
@@ -89,6 +88,15 @@ def prepare(
     return Launch(header, catalogue, models)
 
 
+def _with_defaults_fixed(runnable: Runnable, options: RunOptions, done: dict[str, Runnable]) -> Runnable:
+    """An agent that serves as a tool learns only now whether anyone can be asked. A resume must not change that."""
+    for name, inner in runnable.nested.items():
+        if name not in done:
+            done[name] = _with_defaults_fixed(inner, options, done)
+    on_untrusted = options.get("on_untrusted") or ("ask" if can_ask(options) else "reject")
+    return runnable.begun({name: done[name] for name in runnable.nested}, on_untrusted)
+
+
 def prepare_resume(
     header: Header, history: History, decisions: Mapping[str, Outcome], tools: Tools, options: ResumeOptions
 ) -> Launch:
@@ -97,7 +105,7 @@ def prepare_resume(
 
     if workdir := options.get("workdir"):
         header = attrs.evolve(header, workdir=working_folder(workdir))
-    catalogue = load_tools(header.tool_sources) if tools is None else catalogue_of(tools)
+    catalogue = catalogue_of(header.tool_sources if tools is None else tools)
     available, models = resources_of(catalogue).tools, models_of(options, catalogue)
     models.restore(header.models, catalogue.config.restored)
     has_folder = header.workdir.is_dir()
@@ -139,14 +147,23 @@ def unmet_needs(
         diagnostic("no-model", models.absence(name), ir.models.get(name) if ir else None)
         for name in missing_models(runnable, models)
     ]
-    if all(options.get(way_to_wait) is None for way_to_wait in ("journal", "approver", "engine")):
+    if not can_ask(options):
         for name, spec in real_tools(runnable).items():
             if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
                 message = (
                     f"`{name}` can wait for approval, which needs `journal=` or an `approver=` callback."
                 )
                 errors.append(diagnostic("no-approver", message, ir.approvals.get(name) if ir else None))
-    return errors
+        for each in all_runnables(runnable):
+            for call in each.ir.untrusted_flows if isinstance(each, RunnablePlan) else ():
+                # Nobody chose "ask" for an agent's saved plans, and their tasks may never come to a question.
+                if ir or call.role != "task":
+                    message = (
+                        f"`{call.tool}` can wait for approval of an untrusted argument, "
+                        "which needs `journal=` or an `approver=` callback."
+                    )
+                    errors.append(diagnostic("no-approver", message, call.id if each is runnable else None))
+    return list(dict.fromkeys(errors))
 
 
 def missing_models(runnable: Runnable, models: Models) -> Iterable[str | None]:

@@ -194,7 +194,8 @@ def _with_plan(header: Header, plan: PlanSource | Program, tools: Tools) -> Head
         compiled, _ = parts_of(plan)
     else:
         specs = {spec.name: spec for spec in header.catalogue} if tools is None else catalogue_of(tools).specs
-        compiled = compile_read(*read_plan(plan), specs)
+        asked = bool(header.runnable.ir.untrusted_flows)
+        compiled = compile_read(*read_plan(plan), specs, on_untrusted="ask" if asked else "reject")
     report = Report(compiled.source)
     inputs = {name: value for name, value in header.inputs.items() if name in compiled.ir.inputs}
     check_inputs(compiled.ir.inputs, inputs, report, compiled.plan.at.child("inputs"))

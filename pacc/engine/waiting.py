@@ -9,8 +9,8 @@ from pacc.engine.header import Header
 from pacc.engine.options import StrPath
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
+from pacc.program import catalogue_of
 from pacc.toolsources.catalogue import Catalogue, resources_of
-from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import PaccError
 from pacc_runtime.values import Json
 
@@ -33,7 +33,7 @@ class RunCheck:
 
 def check_waiting(catalogue: Catalogue | None, journal: StrPath, engine: Temporal | None) -> list[RunCheck]:
     """Without a catalogue, each run's tools are loaded from where it had them."""
-    checked, load = [], cache(load_tools)
+    checked, load = [], cache(catalogue_of)
     # On Temporal, an interrupted run is one that was cancelled for good.
     unfinished = ("running", "waiting") if engine else ("running", "waiting", "interrupted")
     with open_store(journal, engine) as store:

@@ -52,16 +52,19 @@ class Guarded:
     no_retry: str | None = None
 
 
-def lower_operation(node_id: str, operation: Operation, origins: Origins, role: _Role = "step") -> Node:
+def lower_operation(
+    node_id: str, operation: Operation, origins: Origins, role: _Role = "step", concern: Operand = NULL
+) -> Node:
+    """The `concern` goes on the CALL itself, so that a person is shown the arguments that the tool will get."""
     tool, generation = operation.tool, operation.generation
     if tool is not None and generation is None and not tool.guardrails:
-        return Call(id=node_id, tool=tool.name, arguments=operation.arguments, role=role)
+        return Call(id=node_id, tool=tool.name, arguments=operation.arguments, role=role, concern=concern)
     chain = Chain(node_id, origins)
     if tool is None:
         assert generation is not None
         value = _lower_generation(chain, generation)
     else:
-        value = _GatedCall(tool, operation.arguments, generation, role).lower(chain)
+        value = _GatedCall(tool, operation.arguments, generation, role, concern).lower(chain)
     return Fork(id=node_id, body=chain.block(value))
 
 
@@ -71,6 +74,7 @@ class _GatedCall:
     arguments: Operand
     generation: Generation | None
     role: _Role
+    concern: Operand
 
     def lower(self, chain: Chain) -> Read:
         argument_retries = self._argument_retries() if self.generation else 0
@@ -106,7 +110,14 @@ class _GatedCall:
         tool = self.tool
         written = self.generation.written if self.generation else ()
         result = chain.add(
-            Call(id=chain.id("call"), tool=tool.name, arguments=arguments, generated=written, role=self.role)
+            Call(
+                id=chain.id("call"),
+                tool=tool.name,
+                arguments=arguments,
+                generated=written,
+                role=self.role,
+                concern=self.concern,
+            )
         )
         no_retry = None if tool.repeatable else "it is a write, so it is not called again"
         gated = self._gates(chain, result, Guarded(tool.name, "result", arguments, no_retry))

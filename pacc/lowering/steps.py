@@ -17,7 +17,7 @@ from pacc.checker import checked
 from pacc.checker.checked import VALIDATION_RESULT, CheckedBlock, CheckedPlan, CheckedStep, Epilogue, Task
 from pacc.lowering.calls import lower_operation
 from pacc.lowering.chain import Chain, failing
-from pacc.lowering.tasks import DEFAULT_TURNS, lower_task
+from pacc.lowering.tasks import DEFAULT_TURNS, Exposure, lower_task
 from pacc_runtime.ir.nodes import (
     FAILURE_SOURCE,
     Block,
@@ -43,7 +43,7 @@ _OUTPUT = ".output"
 
 @attrs.frozen(kw_only=True)
 class Options:
-    """What an agent changes about the programs that it compiles."""
+    """What an agent, or the flow check, changes about a program."""
 
     # Shown to task steps, in place of the plan's description.
     goal: str | None = None
@@ -52,10 +52,26 @@ class Options:
     # The tasks whose model has seen untrusted text before its first turn: these, or all of them.
     exposed_tasks: frozenset[str] = frozenset()
     all_tasks_exposed: bool = False
+    # By the node of an operation that is to wait for a person: what they are told.
+    concerns: Mapping[str, str] = attrs.Factory(dict)
+    # By the node of an exposed task: how untrusted text gets to it. None in a run of the first format.
+    task_paths: Mapping[str, str] | None = None
+    # Whether an exposed task's guarded calls wait for the reason `untrusted-flow`, and not for a plain approval.
+    asks: bool = False
     # Adds nodes to a chain that judge a top-level step's value, and fail the step if it is not good enough.
     judge_step: Callable[[Chain, CheckedStep, Read], None] | None = None
     # The tools that those nodes call, which the plan itself cannot.
     own_tools: dict[str, ToolSpec] = attrs.Factory(dict)
+
+    def concern(self, node_id: str) -> Operand:
+        return Constant(self.concerns[node_id]) if node_id in self.concerns else NULL
+
+    def exposure(self, task_id: str) -> Exposure:
+        from_start = self.all_tasks_exposed or task_id in self.exposed_tasks
+        if self.task_paths is None:
+            return Exposure(from_start)
+        otherwise = "what the planner has read" if from_start else ""
+        return Exposure(from_start, self.task_paths.get(task_id, otherwise), self.asks)
 
 
 def lower_plan(
@@ -70,10 +86,14 @@ def lower_plan(
         main.append(Inline(id=_OUTPUT, after=(_ALL_STEPS,), label=plan.output_key, operands=(plan.output,)))
         lowering.locate(_OUTPUT, plan.output_at)
     origins = lowering.origins
-    main += (_validation(validation, origins) for validation in plan.validations)
+    main += (_validation(validation, origins, options) for validation in plan.validations)
     for epilogue in (*plan.validations, *plan.on_success, *plan.on_failure):
         lowering.locate(epilogue.node_id, epilogue.operation.at)
-    blocks = Block(tuple(main)), _on_success(plan.on_success, origins), _on_failure(plan.on_failure, origins)
+    blocks = (
+        Block(tuple(main)),
+        _on_success(plan.on_success, origins, options),
+        _on_failure(plan.on_failure, origins, options),
+    )
     called = (node.tool for block in blocks for node in walk(block) if isinstance(node, Call))
     failure_reads = (read for action in plan.on_failure for read in reads(action.operation.arguments))
     return Ir(
@@ -167,19 +187,25 @@ class _StepLowering:
                 return "do", Fork(id=node_id, body=self._block(body))
             case checked.Task():
                 options = self._options
-                exposed = options.all_tasks_exposed or node_id in options.exposed_tasks
+                exposure = options.exposure(node_id)
                 return "task", lower_task(
-                    node_id, form, self.origins, options.goal, options.task_turns, options.task_model, exposed
+                    node_id,
+                    form,
+                    self.origins,
+                    options.goal,
+                    options.task_turns,
+                    options.task_model,
+                    exposure,
                 )
         assert_never(form)
 
+    def _operation(self, node_id: str, operation: checked.Operation) -> Node:
+        return lower_operation(node_id, operation, self.origins, concern=self._options.concern(node_id))
+
     def _operations(self, node_id: str, form: checked.Operations) -> Node:
         if len(form.operations) == 1 and not form.parallel:
-            return lower_operation(node_id, form.operations[0], self.origins)
-        nodes = [
-            lower_operation(f"{node_id}.{index}", op, self.origins)
-            for index, op in enumerate(form.operations)
-        ]
+            return self._operation(node_id, form.operations[0])
+        nodes = [self._operation(f"{node_id}.{index}", op) for index, op in enumerate(form.operations)]
         for node, operation in zip(nodes, form.operations, strict=True):
             self.locate(node.id, operation.at)
         if form.parallel:
@@ -241,11 +267,14 @@ def _guards_above(block: CheckedBlock) -> list[tuple[str, ...]]:
     return nearest
 
 
-def _validation(validation: Epilogue, origins: Origins) -> Node:
+def _validation(validation: Epilogue, origins: Origins, options: Options) -> Node:
     assert validation.operation.tool is not None
     origins[validation.node_id] = "call"
     chain = Chain(validation.node_id)
-    returned = chain.add(lower_operation(chain.id("call"), validation.operation, origins, "validation"))
+    concern = options.concern(validation.node_id)
+    returned = chain.add(
+        lower_operation(chain.id("call"), validation.operation, origins, "validation", concern)
+    )
     result = chain.add(
         Inline(id=chain.stem + VALIDATION_RESULT, function="parse_if_json", operands=(returned,))
     )
@@ -261,21 +290,23 @@ def _validation(validation: Epilogue, origins: Origins) -> Node:
     return Fork(id=validation.node_id, after=(_ALL_STEPS,), label=validation.label, body=chain.block(passed))
 
 
-def _on_success(actions: tuple[Epilogue, ...], origins: Origins) -> Block:
+def _on_success(actions: tuple[Epilogue, ...], origins: Origins, options: Options) -> Block:
     chain = Chain("")
     for action in actions:
-        call = lower_operation(action.node_id, action.operation, origins, "action")
+        concern = options.concern(action.node_id)
+        call = lower_operation(action.node_id, action.operation, origins, "action", concern)
         _record(origins, call, "call")
         chain.add(attrs.evolve(call, label=action.label))
     return chain.block(NULL)
 
 
-def _on_failure(actions: tuple[Epilogue, ...], origins: Origins) -> Block:
+def _on_failure(actions: tuple[Epilogue, ...], origins: Origins, options: Options) -> Block:
     chain = Chain("")
     for index, action in enumerate(actions):
         if index:
             chain.add(Join(id=f"{action.node_id}.turn", mode="settle"))
-        call = lower_operation(f"{action.node_id}.call", action.operation, origins, "action")
+        concern = options.concern(action.node_id)
+        call = lower_operation(f"{action.node_id}.call", action.operation, origins, "action", concern)
         origins[action.node_id] = "call"
         body = Block((call,), Read(call.id))
         needs = dict.fromkeys(Read(read.source, (), read.name) for read in reads(action.operation.arguments))

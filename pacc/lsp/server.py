@@ -171,7 +171,9 @@ def _formatting(server: _Server, params: types.DocumentFormattingParams) -> list
 def diagnose(document: Document, toolbox: Toolbox) -> list[types.Diagnostic]:
     try:
         plan, report = read_plan(document.text, "open.plan" if document.is_plan_syntax else None)
-        found = compile_read(plan, report, toolbox.specs).warnings
+        found = compile_read(
+            plan, report, toolbox.specs, on_untrusted=toolbox.on_untrusted or "reject"
+        ).warnings
     except PlanError as error:
         found = (*error.diagnostics, *error.warnings)
     return [_for_editor(diagnostic, document, toolbox) for diagnostic in found]

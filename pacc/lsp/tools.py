@@ -20,6 +20,7 @@ from pacc.config import load_config
 from pacc.toolsources.catalogue import AnyTool, Catalogue
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.errors import PaccError
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.tools.signatures import innermost
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
@@ -38,11 +39,18 @@ class Toolbox:
     problems: tuple[str, ...] = ()
     # Why a tool that is missing here may exist all the same. Empty if it cannot.
     caveat: str = ""
+    # As the configuration has it.
+    on_untrusted: OnUntrusted | None = None
 
     @staticmethod
     def of(catalogue: Catalogue) -> "Toolbox":
         definitions = {name: found for name, tool in catalogue.tools.items() if (found := _definition(tool))}
-        return Toolbox(specs=catalogue.specs, definitions=definitions, files=catalogue.files)
+        return Toolbox(
+            specs=catalogue.specs,
+            definitions=definitions,
+            files=catalogue.files,
+            on_untrusted=catalogue.config.on_untrusted,
+        )
 
     def joined(self, other: "Toolbox") -> "Toolbox":
         return Toolbox(
@@ -50,6 +58,7 @@ class Toolbox:
             definitions={**self.definitions, **other.definitions},
             files=self.files + other.files,
             problems=self.problems + other.problems,
+            on_untrusted=self.on_untrusted or other.on_untrusted,
         )
 
     def to_dict(self) -> dict[str, Json]:
@@ -58,6 +67,7 @@ class Toolbox:
             "definitions": {name: [str(file), line] for name, (file, line) in self.definitions.items()},
             "files": list(map(str, self.files)),
             "problems": list(self.problems),
+            "on_untrusted": self.on_untrusted,
         }
 
     @staticmethod
@@ -67,6 +77,7 @@ class Toolbox:
             definitions={name: (Path(file), line) for name, (file, line) in data["definitions"].items()},
             files=tuple(map(Path, data["files"])),
             problems=tuple(data["problems"]),
+            on_untrusted=data["on_untrusted"],
         )
 
 

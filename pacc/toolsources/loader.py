@@ -29,6 +29,7 @@ from pacc.toolsources.python import (
 )
 from pacc_runtime import Tool, tool
 from pacc_runtime.errors import UsageError
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.signatures import needs_instance
 from pacc_runtime.tools.spec import ToolSpec
@@ -42,10 +43,10 @@ ToolSource: TypeAlias = AnyTool | Callable[..., Any] | str | Path | ModuleType |
 _LOOKS_MISSPELT = 0.85
 
 
-def load_tools(sources: Iterable[ToolSource]) -> Catalogue:
+def load_tools(sources: Iterable[ToolSource], *, on_untrusted: OnUntrusted | None = None) -> Catalogue:
     """Raises `UsageError` for a source that cannot be loaded, and for two tools with one name.
 
-    A saved plan that is rejected raises `PlanError`.
+    Saved plans are compiled with `on_untrusted`, or else the configuration's. One that is rejected raises `PlanError`.
     """
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
@@ -60,7 +61,7 @@ def load_tools(sources: Iterable[ToolSource]) -> Catalogue:
     )
     for other in others:
         loader.load(other)
-    return loader.finish()
+    return loader.finish(on_untrusted or config.on_untrusted or "reject")
 
 
 def server_entries(sources: Sequence[str]) -> list["ServerEntry"]:
@@ -145,12 +146,12 @@ class _Loader:
                 self._add(found, origin)
             self._files += server_files(entries)
 
-    def finish(self) -> Catalogue:
+    def finish(self, on_untrusted: OnUntrusted) -> Catalogue:
         if self._plans:
             from pacc.toolsources.plans import plan_tools
 
             renames = {name: each["name"] for name, each in self._config.overrides.items() if "name" in each}
-            for found, origin in plan_tools(self._plans, self._tools, renames):
+            for found, origin in plan_tools(self._plans, self._tools, renames, on_untrusted):
                 self._add(found, origin)
         self._check_overrides()
         return Catalogue(

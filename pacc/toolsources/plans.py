@@ -14,6 +14,7 @@ from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
 from pacc_runtime.errors import UsageError
+from pacc_runtime.options import OnUntrusted
 from pacc_runtime.schemas.structure import rebased
 from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
@@ -58,7 +59,10 @@ def given_plan(source: object) -> SavedPlan:
 
 
 def plan_tools(
-    plans: Sequence[SavedPlan], tools: Mapping[str, AnyTool], renames: Mapping[str, str]
+    plans: Sequence[SavedPlan],
+    tools: Mapping[str, AnyTool],
+    renames: Mapping[str, str],
+    on_untrusted: OnUntrusted,
 ) -> Iterator[tuple[AnyTool, str]]:
     """Each plan's tool, with its origin. The caller adds it to `tools` before it takes the next one."""
     by_name = {renames.get(saved.name, saved.name): saved for saved in plans}
@@ -83,7 +87,7 @@ def plan_tools(
                 raise _rejection(saved, "limit", _TOO_DEEP, at)
             yield from visit(callee, trail)
         done.add(saved)
-        yield _as_tool(saved, tools), saved.origin
+        yield _as_tool(saved, tools, on_untrusted), saved.origin
 
     # A program that is given twice is one tool.
     for saved in {id(saved.program or saved): saved for saved in plans}.values():
@@ -100,14 +104,17 @@ def _calls(plan: Plan) -> Iterator[tuple[str, Place]]:
         yield from ((part.tool, part.at.child("tool")) for part in parts)
 
 
-def _as_tool(saved: SavedPlan, tools: Mapping[str, AnyTool]) -> AnyTool:
+def _as_tool(saved: SavedPlan, tools: Mapping[str, AnyTool], on_untrusted: OnUntrusted) -> AnyTool:
     if saved.program is not None:
         compiled, catalogue = parts_of(saved.program)
         tools, files = catalogue.tools, catalogue.files
     else:
         try:
             compiled = compile_read(
-                saved.plan, saved.report, {name: each.spec for name, each in tools.items()}
+                saved.plan,
+                saved.report,
+                {name: each.spec for name, each in tools.items()},
+                on_untrusted=on_untrusted,
             )
         except PlanError as error:
             raise _attributed(error, saved.origin) from None

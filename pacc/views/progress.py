@@ -13,6 +13,7 @@ import attrs
 
 from pacc.analysis.phrases import counted, duration, one_line
 from pacc_runtime import events
+from pacc_runtime.decisions import APPROVABLE
 from pacc_runtime.result import Waiting
 from pacc_runtime.values import Json
 
@@ -59,8 +60,8 @@ class Progress:
                 self.step(event.step).calls[event.id] = event
                 self.retries += event.attempt > 1
                 if self.waiting:
-                    self.waiting.pop(f"{event.id}:approval", None)
-                    self.waiting.pop(f"{event.id}:repeat", None)
+                    for reason in APPROVABLE:
+                        self.waiting.pop(f"{event.id}:{reason}", None)
             case events.CallEnded():
                 step = self.step(event.step)
                 step.calls.pop(event.id, None)

@@ -2,6 +2,7 @@
 
     It waits for      Decided by           approved        denied     returned
     approval          `approve`, `deny`    runs it         fails it
+    untrusted-flow    `approve`, `deny`    runs it         fails it
     unknown-outcome   `resolve`            runs it again   fails it   gives its result
     repeat            any of them          runs it again   fails it   gives its result
 
@@ -16,7 +17,7 @@ from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import well_formed
 
 # A yes or a no does not say whether a write happened, so an unknown outcome is left to `resolve`.
-APPROVABLE: tuple[Reason, ...] = ("approval", "repeat")
+APPROVABLE: tuple[Reason, ...] = ("approval", "untrusted-flow", "repeat")
 RESOLVABLE: tuple[Reason, ...] = ("unknown-outcome", "repeat")
 
 # The message of a decision that no person made.

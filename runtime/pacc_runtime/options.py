@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from pacc_runtime.errors import OptionError
 from pacc_runtime.suggest import listed
@@ -84,3 +84,8 @@ def check_kinds(options: Mapping[str, Any], kinds: Mapping[str, Kind], engine: s
     for name, value in options.items():
         if name in kinds and not kinds[name].holds(value):
             raise OptionError([name], f"must be {kinds[name].expected}, not {value!r}.", engine)
+
+
+# What becomes of a plan in which strangers can steer a guarded argument.
+OnUntrusted: TypeAlias = Literal["reject", "ask"]
+ON_UNTRUSTED = one_of(*get_args(OnUntrusted))

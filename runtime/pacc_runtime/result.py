@@ -8,7 +8,7 @@ from pacc_runtime.values import Json
 
 Status: TypeAlias = Literal["completed", "failed", "rejected", "waiting", "cancelled"]
 StepStatus: TypeAlias = Literal["completed", "failed", "blocked", "waiting"]
-Reason: TypeAlias = Literal["approval", "unknown-outcome", "repeat"]
+Reason: TypeAlias = Literal["approval", "untrusted-flow", "unknown-outcome", "repeat"]
 
 
 @attrs.frozen

@@ -19,7 +19,18 @@ from pacc_runtime.values import Json
 VERSION = 1
 
 _SECTIONS = ("main", "on_success", "on_failure")
-_OPERAND_FIELDS = {"on", "message", "arguments", "subject", "messages", "items", "until", "carry", "collect"}
+_OPERAND_FIELDS = {
+    "on",
+    "message",
+    "arguments",
+    "subject",
+    "messages",
+    "items",
+    "until",
+    "carry",
+    "collect",
+    "concern",
+}
 _CLASSES: dict[str, Callable[..., Node]] = {node_class.kind: node_class for node_class in get_args(Node)}
 
 

@@ -72,7 +72,8 @@ def _details(node: Node) -> str:
         case nodes.Terminate():
             return f"{node.code} {operand_text(node.message)}"
         case nodes.Call():
-            return f"{node.tool} {operand_text(node.arguments)}"
+            concern = "" if node.concern == NULL else f" once approved: {operand_text(node.concern)}"
+            return f"{node.tool} {operand_text(node.arguments)}{concern}"
         case nodes.Check():
             return f"guardrail {node.guardrail} of {node.tool} on {operand_text(node.subject)}"
         case nodes.Approval():

@@ -123,6 +123,8 @@ class Call(_Node):
     generated: tuple[str, ...] = ()
     # `task`: a model chose to make the call.
     role: Literal["step", "task", "validation", "action"] = "step"
+    # Text that says how strangers can steer a guarded argument. Unless it is null, the call waits for a person.
+    concern: Operand = NULL
 
 
 @attrs.frozen(kw_only=True)
@@ -275,3 +277,9 @@ class Ir:
             if isinstance(node, Approval) or (isinstance(node, Call) and self.tools[node.tool].approval):
                 found.setdefault(node.tool, node.id)
         return found
+
+    @cached_property
+    def untrusted_flows(self) -> list[Call]:
+        """The calls that can wait for the reason `untrusted-flow`."""
+        calls = (node for node in self.nodes() if isinstance(node, Call) and node.concern != NULL)
+        return [call for call in calls if not self.tools[call.tool].approval]

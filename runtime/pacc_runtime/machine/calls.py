@@ -65,6 +65,8 @@ class ToolCall:
     site: CallSite
     cleanup: bool = False
     format: int = FORMAT
+    # How strangers can steer a guarded argument, if they can.
+    concern: str | None = None
 
     def question(self, reason: Reason, message: str, about: str | None = None) -> AskPerson:
         suffix = "outcome" if reason == "unknown-outcome" else reason
@@ -73,11 +75,20 @@ class ToolCall:
 
 
 def call_tool(call: ToolCall) -> Routine[Json]:
-    return _once_approved(call) if call.tool.approval else _attempt_call(call)
+    return _once_approved(call) if call.tool.approval or call.concern else _attempt_call(call)
+
+
+def approve_call(call: ToolCall) -> Routine[None]:
+    """One question covers both a tool that needs approval and an untrusted argument."""
+    if call.tool.approval:
+        message = f"`{call.tool.name}` needs approval. {call.concern or ''}".rstrip()
+        yield from seek_approval(call.question("approval", message))
+    elif call.concern:
+        yield from seek_approval(call.question("untrusted-flow", call.concern))
 
 
 def _once_approved(call: ToolCall) -> Routine[Json]:
-    yield from seek_approval(call.question("approval", f"`{call.tool.name}` needs approval."))
+    yield from approve_call(call)
     return (yield from _attempt_call(call))
 
 

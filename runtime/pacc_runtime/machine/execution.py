@@ -171,8 +171,9 @@ class Execution:
     def _call(self, activation: Activation, node: nodes.Call) -> Routine[Json]:
         tool = self.ir.tools[node.tool]
         arguments = check_arguments(tool.name, tool.input_schema, evaluate(node.arguments, activation.frame))
+        concern = evaluate(node.concern, activation.frame)
         call = ToolCall(
-            activation.id, tool, arguments, node, activation, self._cleaning_up, self.machine.format
+            activation.id, tool, arguments, node, activation, self._cleaning_up, self.machine.format, concern
         )
         return self._remembered(call) if self.ir.reads_failure else self._caller(call)
 
