@@ -109,7 +109,7 @@ def _shown_write(write: Write, printable: Callable[[Json], Json]) -> str:
         return f"{tool.name}({arguments}) failed, and may have happened"
     if any(guardrail.on == "result" for guardrail in tool.guardrails):
         return f"{tool.name}({arguments})"
-    return f"{tool.name}({arguments}) -> {_shown(printable(write.result), tool.untrusted or bool(untrusted), 200)}"
+    return f"{tool.name}({arguments}) -> {_shown(printable(write.result), bool(tool.untrusted or untrusted), 200)}"
 
 
 def _shown(value: Json, untrusted: bool, length: int = _VALUE_LENGTH) -> str:

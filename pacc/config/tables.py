@@ -42,9 +42,11 @@ VARIABLE = Kind(
     "the name of an environment variable, and never the key itself",
     lambda value: isinstance(value, str) and value.isascii() and value.isidentifier(),
 )
-_OVERRIDES = dict.fromkeys(ToolOptions.__annotations__, ANYTHING) | dict.fromkeys(
-    ("approval", "idempotent", "untrusted"), FLAG
-)
+_OVERRIDES = dict.fromkeys(ToolOptions.__annotations__, ANYTHING) | {
+    "approval": FLAG,
+    "idempotent": FLAG,
+    "untrusted": Kind("`true`, `false` or a list of field names", lambda v: FLAG.holds(v) or NAMES.holds(v)),
+}
 
 
 @attrs.frozen

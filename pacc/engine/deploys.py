@@ -146,12 +146,18 @@ def _policy(use: ToolUse, now: ToolSpec) -> _Found:
         "idempotent": was.repeatable and not now.repeatable and now.effect == was.effect,
         "key": use.by_agent and set(now.key) != set(was.key),
         "approval": now.approval and not was.approval,
-        "untrusted": now.untrusted and not was.untrusted and bool(use.read),
+        "untrusted": _marks_more(was, now) and bool(use.read),
         "guarded": any(newly_guarded & set(_passed(call, was.input_schema)) for call in use.calls),
     }
     for option, is_refused in refused.items():
         if is_refused:
             yield f"`{option}`", _shown(getattr(was, option)), _shown(getattr(now, option))
+
+
+def _marks_more(was: ToolSpec, now: ToolSpec) -> bool:
+    if isinstance(was.untrusted, tuple) and isinstance(now.untrusted, tuple):
+        return not set(now.untrusted) <= set(was.untrusted)
+    return bool(now.untrusted) and was.untrusted is not True
 
 
 def _guardrails(was: tuple[GuardrailSpec, ...], now: tuple[GuardrailSpec, ...]) -> _Found:

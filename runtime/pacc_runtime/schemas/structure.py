@@ -65,6 +65,20 @@ def subschemas(schema: Schema) -> Iterator[tuple[Path, Schema]]:
             yield from (((keyword, name), part) for name, part in held.items() if isinstance(part, dict))
 
 
+def field_names(schema: Schema) -> list[str] | None:
+    """The fields that it names at any depth. None if it names none, and yet a value may hold an object."""
+    names: dict[str, None] = {}
+    is_open = False
+    parts = [schema]
+    for part in parts:
+        names |= dict.fromkeys(part.get("properties", ()))
+        inner = [each for _, each in subschemas(part)]
+        parts.extend(inner)
+        declared = part.get("type", () if inner or part.keys() & {"$ref", "enum", "const"} else "object")
+        is_open |= "object" in declared or ("array" in declared and not inner)
+    return None if is_open and not names else list(names)
+
+
 def map_subschemas(schema: Schema, change: Callable[[Schema], Json]) -> Schema:
     """A copy of the schema in which each direct subschema is replaced."""
 

@@ -28,7 +28,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float | None
     concurrency: int | None
     guardrails: Sequence[GuardrailLike]
-    untrusted: bool
+    untrusted: bool | Sequence[str]
     guarded: Sequence[str]
 
 
@@ -51,7 +51,11 @@ _KINDS = {
     "timeout": SECONDS.or_none(),
     "concurrency": count(1).or_none(),
     "guardrails": Kind("a list", lambda value: isinstance(value, list | tuple)),
-    "untrusted": FLAG,
+    "untrusted": Kind(
+        "`True`, `False` or a list of field names",
+        # Not a lone name, since "false" would then leave the result trusted.
+        lambda value: FLAG.holds(value) or (not isinstance(value, str) and _NAMES.holds(value)),
+    ),
     "guarded": _NAMES,
 }
 
@@ -91,6 +95,8 @@ def _apply(base: ToolSpec, changes: dict[str, Any]) -> tuple[ToolSpec, dict[str,
         if option in changes:
             names = changes[option]
             changes[option] = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    if isinstance(changes.get("untrusted"), list | tuple):
+        changes["untrusted"] = tuple(dict.fromkeys(changes["untrusted"])) or False
     guardrails = list(changes.get("guardrails", ()))
     if callable(changes.get("approval")):
         input_schema = changes.get("input_schema", base.input_schema)
@@ -132,12 +138,25 @@ def _check_fit(given: Schema, own: Schema) -> None:
 def _check_references(spec: ToolSpec) -> None:
     _check_names("`key`", spec.key, spec.input_schema)
     _check_names("`guarded`", spec.guarded, spec.input_schema)
+    if isinstance(spec.untrusted, tuple):
+        _check_marks(spec.untrusted, spec.output_schema)
     for guardrail in spec.guardrails:
         owner, fields = f"The guardrail `{guardrail.name}`", guardrail.options.get("fields", ())
         if guardrail.on == "arguments":
             _check_names(owner, fields, spec.input_schema)
         else:
             _check_names(owner, fields, spec.output_schema, "field")
+
+
+def _check_marks(names: Sequence[str], schema: Schema) -> None:
+    """A misspelt mark would leave its field trusted. Only a schema that leaves all field names open is not asked."""
+    from pacc_runtime.schemas.structure import field_names
+
+    fields = field_names(schema)
+    for name in names:
+        if fields is not None and name not in fields:
+            hint = suggestion(name, fields, "fields") if fields else " It has none: write `untrusted=True`."
+            raise UsageError(f"`untrusted` names `{name}`, which is not a field of the result.{hint}")
 
 
 def _check_names(owner: str, names: Sequence[str], schema: Schema, noun: str = "parameter") -> None:

@@ -49,7 +49,8 @@ class ToolSpec:
     timeout: float | None = None
     concurrency: int | None = None
     guardrails: tuple[GuardrailSpec, ...] = ()
-    untrusted: bool = False
+    # Strangers can write the whole result, or the fields of these names, at any depth.
+    untrusted: bool | tuple[str, ...] = False
     guarded: tuple[str, ...] = ()
     # A parameter's type has code of its own, which may refuse a value that fits the schema.
     validates: bool = False
@@ -67,6 +68,8 @@ class ToolSpec:
         guardrails = [attrs.asdict(guardrail, recurse=False) for guardrail in self.guardrails]
         lists = {"key": list(self.key), "guarded": list(self.guarded), "guardrails": guardrails}
         fields = attrs.asdict(self, recurse=False) | lists
+        if isinstance(self.untrusted, tuple):
+            fields["untrusted"] = list(self.untrusted)
         return {name: value for name, value in fields.items() if value or name != "validates"}
 
     @classmethod
@@ -74,6 +77,8 @@ class ToolSpec:
         guardrails = tuple(GuardrailSpec(**guardrail) for guardrail in data["guardrails"])
         tuples = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"]), "guardrails": guardrails}
         fields: dict[str, Json] = {**data, **tuples}
+        if isinstance(data.get("untrusted"), list):
+            fields["untrusted"] = tuple(data["untrusted"])
         return cls(**fields)
 
 

@@ -218,7 +218,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         timeout: Seconds for each attempt.
         concurrency: The most calls at once.
         guardrails: Checks on the arguments or the result, in order.
-        untrusted: Strangers can write the result.
+        untrusted: Strangers can write the result, or its fields of these names, at any depth.
         guarded: The arguments that must not be derived from an untrusted result.
     """
 
