@@ -135,7 +135,7 @@ class Planner:
             examples = compiler.notes.recall(
                 f"examples:{call_id}", lambda: worked_examples(tools, can_generate=can_generate)
             )
-            shown = describe_catalogue(tools) | {"examples": examples}
+            shown = describe_catalogue(tools) | {"examples": examples, "on_untrusted": settings.on_untrusted}
         briefing = self.compiler.prompt("planner", form=form, instructions=settings.instructions, **shown)
         return f"{briefing}\n\n{self.shortlist.remarks()}".rstrip()
 
