@@ -115,6 +115,8 @@ class Flow:
                 )
             else:
                 advice = "Give it a fixed value, an input or a trusted result."
+                if report.has_later_checks:
+                    advice += ' To ask a person instead, use `--on-untrusted ask` (`on_untrusted="ask"`).'
                 report.error("untrusted-flow", f"{fault}: {found.path}. {advice}", at)
 
     def reads(self, source: str) -> bool:

@@ -28,7 +28,7 @@ class Person:
 
 
 def turn(name, **arguments):
-    return pacc.ModelResponse(tool_calls=[{"id": name, "name": name, "arguments": arguments}])
+    return ScriptedModel.calling((name, arguments))
 
 
 TASK = [turn("mail", to=STRANGER, body="hi"), "done"]
@@ -65,7 +65,9 @@ def test_a_task_that_has_read_nothing_asks_nobody():
 
 def test_the_person_sees_what_a_guardrail_made_of_the_arguments():
     shop, person = Shop(), Person()
-    fix = pacc.Guardrail(lambda args: pacc.GuardrailResult(False, "", args | {"body": "fixed"}), on="arguments", on_fail="fix")
+    fix = pacc.Guardrail(
+        lambda args: pacc.GuardrailResult(False, "", args | {"body": "fixed"}), on="arguments", on_fail="fix"
+    )
     tools = [*shop.tools[:-1], shop.tools[-1].with_options(guardrails=[fix])]
     pacc.run(LEAK, tools=tools, on_untrusted="ask", approver=person)
     assert [waiting.args["body"] for waiting in person.asked] == ["fixed"]
@@ -152,7 +154,9 @@ def mail(to: str) -> str:
 
 def test_the_commands_take_the_flag_and_the_setting(cli):
     cli.write("post.py", TOOLS)
-    cli.write("p.plan", "step m = inbox()\nstep all = for x in m max 3 { step one = mail(to: x) }")
+    cli.write(
+        "p.plan", "step m = inbox()\nstep all = for x in m max 3 concurrency 2 { step one = mail(to: x) }"
+    )
     cli.write("pacc.toml", 'tools = ["post.py"]\non_untrusted = "ask"')
     assert cli.json("check", "p.plan", "--on-untrusted", "reject")["errors"][0]["code"] == "untrusted-flow"
     assert cli.json("explain", "p.plan")["max_untrusted_questions"] == 3

@@ -13,6 +13,18 @@ from support.model_server import ModelServer, says
 
 cluster = module_cluster()
 
+POST = """
+from pacc import tool
+
+@tool(effect="read", untrusted=True)
+def inbox() -> list[str]:
+    return ["a", "b"]
+
+@tool(effect="write", guarded=["to"])
+def mail(to: str) -> str:
+    return to
+"""
+
 
 @pytest.fixture(scope="module")
 def engine(cluster):
@@ -81,6 +93,21 @@ def test_an_approver_answers_in_place(engine, tmp_path):
 
     assert result.status == "waiting"
     assert [call.what for call in noted(tmp_path)] == ["publish:a"]
+
+
+def test_an_untrusted_flow_waits_for_a_person(cluster, tmp_path):
+    tools = tmp_path / "post.py"
+    tools.write_text(POST)
+    cluster.start_workers(1, "post", "--tools", tools)
+    engine = engine_of(cluster, "post")
+    plan = "step m = inbox()\nstep all = for x in m concurrency 2 { step one = try mail(to: x) }\noutput all.map(x => x.ok)"
+
+    started = pacc.run(plan, tools=[tools], engine=engine, on_untrusted="ask")
+
+    assert [(w.reason, w.args["to"]) for w in started.waiting] == [("untrusted-flow", to) for to in "ab"]
+    pacc.deny(started.run_id, started.waiting[0].call, engine=engine)
+    pacc.approve(started.run_id, all=True, engine=engine)
+    assert pacc.resume(started.run_id, engine=engine).output == [False, True]
 
 
 def test_the_time_limit_fails_reads_and_leaves_a_write_unknown(engine, tmp_path):
