@@ -75,7 +75,8 @@ def describe_tool(spec: ToolSpec) -> dict[str, Json]:
         "description": " ".join(spec.description.split()),
         "arguments": [f"{name}: {' '.join(str(note).split())}" for name, note in notes.items()],
         "effect": spec.effect,
-        "untrusted": spec.untrusted,
+        "untrusted": bool(spec.untrusted),
+        "untrusted_fields": list(spec.untrusted) if isinstance(spec.untrusted, tuple) else [],
         "guarded": list(spec.guarded),
     }
 

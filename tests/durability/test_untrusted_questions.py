@@ -124,6 +124,17 @@ def test_an_agent_asks_if_it_can_and_tells_its_planner_so():
         agent(shop, LEAK, on_untrusted="ask").run("Reply.")
 
 
+def test_the_planner_learns_of_untrusted_fields_only_beside_a_guarded_tool():
+    shop = Shop()
+    *_, inbox, mail = shop.tools
+    inbox = inbox.with_options(untrusted=["body"])
+    guarded, plain = agent(shop, READ, tools=[inbox, mail]), agent(shop, READ, tools=[inbox])
+    guarded.run("Read.")
+    plain.run("Read.")
+    assert "[read, untrusted fields: body]" in prompt(guarded.planner)
+    assert not any(words in prompt(plain.planner) for words in ("untrusted fields", "guarded", "Never drop"))
+
+
 def test_an_agent_that_serves_as_a_tool_follows_the_calling_run():
     person = Person()
     tool = agent(Shop(), LEAK).as_tool()

@@ -100,7 +100,11 @@ def test_an_untrusted_flow_waits_for_a_person(cluster, tmp_path):
     tools.write_text(POST)
     cluster.start_workers(1, "post", "--tools", tools)
     engine = engine_of(cluster, "post")
-    plan = "step m = inbox()\nstep all = for x in m concurrency 2 { step one = try mail(to: x) }\noutput all.map(x => x.ok)"
+    plan = """
+        step m = inbox()
+        step all = for x in m concurrency 2 { step one = try mail(to: x) }
+        output all.map(x => x.ok)
+    """
 
     started = pacc.run(plan, tools=[tools], engine=engine, on_untrusted="ask")
 
