@@ -29,6 +29,8 @@ class Compiled:
     warnings: tuple[Diagnostic, ...]
     source: Source | None
     on_untrusted: OnUntrusted = "reject"
+    # Its untrusted flow was checked by the rule of the first format.
+    is_coarse: bool = False
 
     @property
     def output_type(self) -> Schema:
@@ -52,7 +54,8 @@ def compile_read(
     if any(tool.guarded for tool in tools.values()):
         from pacc.checker.flow import Flow
 
-        flow = Flow(checked, untrusted)
+        flow = Flow(checked, untrusted, coarse=not report.has_later_checks)
+        checked = flow.plan
         flow.check(report, ask=on_untrusted == "ask")
         options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())
         if report.has_later_checks:
@@ -61,7 +64,13 @@ def compile_read(
     ir = lower_plan(checked, {**tools, **options.own_tools}, report.source, options)
     warnings = tuple(report.warnings)
     return Compiled(
-        plan=plan, ir=ir, checked=checked, warnings=warnings, source=report.source, on_untrusted=on_untrusted
+        plan=plan,
+        ir=ir,
+        checked=checked,
+        warnings=warnings,
+        source=report.source,
+        on_untrusted=on_untrusted,
+        is_coarse=not report.has_later_checks,
     )
 
 

@@ -9,7 +9,8 @@ from typing import assert_never
 import attrs
 
 from pacc.checker import checked
-from pacc.checker.flow import OUTPUT, Flow, OperationFlow, Reached
+from pacc.checker.flow import Flow, OperationFlow, Reached
+from pacc.checker.plan_marks import OUTPUT
 from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic
 from pacc_runtime.ir import codec
@@ -66,7 +67,9 @@ def encode_compiled(
     compiled: Compiled, kept: Mapping[str, bool], tools: Mapping[str, ToolSpec], explanation: str
 ) -> dict[str, Json]:
     """`kept` says of each kept value whether it is untrusted."""
-    flow = Flow(compiled.checked, [name for name, untrusted in kept.items() if untrusted])
+    flow = Flow(
+        compiled.checked, [name for name, untrusted in kept.items() if untrusted], coarse=compiled.is_coarse
+    )
     return {
         "plan": compiled.plan.to_dict(),
         "ir": encode_ir(compiled.ir, tools),

@@ -3,7 +3,7 @@
 Its parts are named tuples, since an attrs class takes five times as long to define, at every start-up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -64,6 +64,7 @@ class Each(NamedTuple):
     limit: int
     concurrency: int
     body: "CheckedBlock"
+    item_type: Schema
 
 
 class Rounds(NamedTuple):
@@ -96,6 +97,7 @@ class CheckedStep(NamedTuple):
     tolerant: bool
     form: CheckedForm
     effect: Effect
+    value_type: Schema
     # The positions of the steps of its block that it refers to or depends on.
     needs: tuple[int, ...]
     # It has a `depends_on`, so it waits only for what it names.
@@ -126,6 +128,8 @@ class CheckedPlan(NamedTuple):
     name: str | None
     description: str | None
     inputs: dict[str, Schema]
+    # The types of the values from an agent's earlier plans.
+    kept: Mapping[str, Schema]
     block: CheckedBlock
     validations: tuple[Epilogue, ...]
     on_success: tuple[Epilogue, ...]

@@ -1,8 +1,8 @@
 """Follows data through a checked plan: from untrusted results, to the arguments that must not depend on them.
 
-The plan is a graph in which a value points at the values made from it, so loops need no special care and each
-question is one search. A value is marked whole, a tool's result counts as made from its arguments, and the choice of
-a branch carries nothing.
+Whether a guarded argument is trusted is for `PlanMarks` to say, field by field. The other questions are about whole
+values: what an error may quote, what a model has read or written. For those the plan is a graph in which a value
+points at the values made from it, so loops need no special care and each question is one search.
 """
 
 from collections import defaultdict, deque
@@ -11,8 +11,9 @@ from typing import TypeAlias, assert_never
 
 import attrs
 
-from pacc.checker import checked
+from pacc.checker import checked, marks
 from pacc.checker.checked import CheckedBlock, CheckedPlan, CheckedStep, Operation
+from pacc.checker.plan_marks import OUTPUT, PlanMarks, operations_by_id
 from pacc.diagnostics import Report
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source, item_source, previous_source
 from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, reads
@@ -22,9 +23,11 @@ from pacc_runtime.tools.spec import ToolSpec
 # Each vertex that a search reached, with the one that it was reached from.
 Reached: TypeAlias = dict[str, str | None]
 
-OUTPUT = ".output"
-
 _MAX_SHOWN = 12
+_OTHER_WAYS = (
+    " A stranger may choose among those, as in `known.find(k => k === value)`."
+    ' To ask a person instead, use `--on-untrusted ask` (`on_untrusted="ask"`).'
+)
 
 
 @attrs.frozen
@@ -86,18 +89,30 @@ class Flow:
         self._inputs = tuple(plan.inputs)
         self._add_plan(plan)
         self.untrusted = self._search(self._origins)
+        self._marks: PlanMarks | None = None
+        if self._origins and not coarse:
+            inputs = {name: marks.untrusted(self._names[input_source(name)]) for name in untrusted_inputs}
+            self._marks = PlanMarks(plan, inputs)
+            self.plan = self._marks.plan
+            self._add_spelled_values(self._marks)
 
     def untrusted_arguments(self) -> list[UntrustedArgument]:
         """All of them, also those of tools that always need approval."""
         return [
-            UntrustedArgument(
-                node_id, site.step, site.operation, tool, name, f"{self._path_to(source)} -> `{name}`"
-            )
+            UntrustedArgument(node_id, site.step, site.operation, tool, name, f"{_spelled(path)} -> `{name}`")
             for node_id, site in self.sites.items()
             if (tool := site.operation.tool)
-            for name in site.guarded()
-            if (source := next((s for s in site.arguments[name] if s in self.untrusted), None))
+            for name in tool.guarded
+            if (path := self._path_to_argument(node_id, name))
         ]
+
+    def _path_to_argument(self, node_id: str, name: str) -> list[str]:
+        """Empty if it is trusted."""
+        if self._marks is not None:
+            mark = self._marks.guarded[node_id].get(name, marks.TRUSTED)
+            return marks.places(mark) if mark.is_untrusted else []
+        sources = self.sites[node_id].arguments.get(name, ())
+        return self._path_to(next((source for source in sources if source in self.untrusted), None))
 
     def check(self, report: Report, *, ask: bool = False) -> None:
         """With `ask`, each such call is to wait for a person, and draws only a warning."""
@@ -115,8 +130,8 @@ class Flow:
                 )
             else:
                 advice = "Give it a fixed value, an input or a trusted result."
-                if report.has_later_checks:
-                    advice += ' To ask a person instead, use `--on-untrusted ask` (`on_untrusted="ask"`).'
+                if not self._coarse:
+                    advice += _OTHER_WAYS
                 report.error("untrusted-flow", f"{fault}: {found.path}. {advice}", at)
 
     def reads(self, source: str) -> bool:
@@ -136,7 +151,7 @@ class Flow:
 
     def path_to_task(self, node_id: str) -> str:
         """How untrusted text gets to one of the exposed tasks."""
-        return self._path_to(_prompt(node_id))
+        return _spelled(self._path_to(_prompt(node_id)))
 
     def generated(self) -> Reached:
         """What a model wrote, and what is made from that."""
@@ -151,9 +166,25 @@ class Flow:
             for source in site.arguments[name]
         }
         sinks.update(self._guarded_tasks)
-        return tuple(
-            name for name in self._inputs if not sinks.isdisjoint(self._search([input_source(name)]))
-        )
+        as_it_is = _untrusted_count(PlanMarks(self.plan, {}, may_leave_out=False))
+
+        def is_guarded(name: str) -> bool:
+            if not sinks.isdisjoint(self._search([input_source(name)])):
+                return True
+            # It may still spell an argument, by the branches that it chooses.
+            marked = PlanMarks(self.plan, {name: marks.untrusted(name)}, may_leave_out=False)
+            return _untrusted_count(marked) > as_it_is
+
+        return tuple(filter(is_guarded, self._inputs))
+
+    def _add_spelled_values(self, marked: PlanMarks) -> None:
+        """The graph has no edge for the choice of a branch, and so misses what is put together from such choices."""
+        found = []
+        for source, mark in marked.values.items():
+            if mark.whole.level >= marks.Level.ARRANGED and source not in self.untrusted:
+                self._names[source] = _spelled(marks.places(mark))
+                found += (source, _inside(source))
+        self.untrusted = self._search(found) | self.untrusted
 
     def _add_plan(self, plan: CheckedPlan) -> None:
         self._add_block(plan.block, FAILURE_SOURCE)
@@ -181,14 +212,10 @@ class Flow:
     def _add_form(self, step: CheckedStep, inside: str) -> list[str]:
         """Returns what the step's value is made from."""
         match form := step.form:
-            case checked.Operations(operations, parallel):
-                alone = len(operations) == 1 and not parallel
-                ids = (
-                    [step.form_id]
-                    if alone
-                    else [f"{step.form_id}.{index}" for index in range(len(operations))]
-                )
-                results = [self._add_operation(i, op, step.id) for i, op in zip(ids, operations, strict=True)]
+            case checked.Operations(_, parallel):
+                results = [
+                    self._add_operation(*each, step.id) for each in operations_by_id(step.form_id, form)
+                ]
                 self._link(results, inside)
                 return results if parallel else results[-1:]
             case checked.Compute(value):
@@ -268,11 +295,16 @@ class Flow:
                     frontier.append(target)
         return reached
 
-    def _path_to(self, vertex: str) -> str:
-        names = [self._names[step] for step in _trail(vertex, self.untrusted) if step in self._names][::-1]
-        return " -> ".join(
-            names if len(names) <= _MAX_SHOWN else [*names[: _MAX_SHOWN - 2], "...", names[-1]]
-        )
+    def _path_to(self, vertex: str | None) -> list[str]:
+        return [self._names[step] for step in _trail(vertex, self.untrusted) if step in self._names][::-1]
+
+
+def _spelled(path: list[str]) -> str:
+    return " -> ".join(path if len(path) <= _MAX_SHOWN else [*path[: _MAX_SHOWN - 2], "...", path[-1]])
+
+
+def _untrusted_count(marked: PlanMarks) -> int:
+    return sum(mark.is_untrusted for call in marked.guarded.values() for mark in call.values())
 
 
 def _trail(vertex: str | None, reached: Reached) -> Iterator[str]:

@@ -57,6 +57,7 @@ def check_plan(
         name=plan.name,
         description=plan.description,
         inputs=inputs,
+        kept=kept or {},
         block=block,
         validations=_check_epilogues("validation", plan.validation, tools, scope, report),
         on_success=_check_epilogues("on_success", plan.on_success, tools, scope, report),

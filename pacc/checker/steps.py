@@ -53,6 +53,7 @@ class StepChecker:
             tolerant=step.try_,
             form=form,
             effect=effect,
+            value_type=declared.binding.type,
             needs=tuple(sorted(declared.needs)),
             freed=step.depends_on is not None,
             guards=declared.guards,
@@ -131,7 +132,8 @@ class StepChecker:
         body = self.check_block(block)
         limit = _DEFAULT_MAX_ITEMS if step.max is None else step.max
         concurrency = step.concurrency or (1 if body.effect == "write" else _DEFAULT_CONCURRENCY)
-        return checked.Each(items.operand, limit, concurrency, body), body.effect, list_of(_type_of(block))
+        form = checked.Each(items.operand, limit, concurrency, body, declared.variable.type)
+        return form, body.effect, list_of(_type_of(block))
 
     def _repeat(self, declared: DeclaredStep) -> _Checked:
         step, (block,) = declared.step, declared.blocks

@@ -166,7 +166,7 @@ class _StepLowering:
             case checked.Branch(condition, then, otherwise):
                 cases = {"true": self._block(then), "false": self._block(otherwise)}
                 return "if", Switch(id=node_id, on=condition, cases=cases)
-            case checked.Each(items, limit, concurrency, body):
+            case checked.Each(items, limit, concurrency, body, _):
                 return "for", ForEach(
                     id=node_id, items=items, limit=limit, concurrency=concurrency, body=self._block(body)
                 )
