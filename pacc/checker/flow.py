@@ -23,7 +23,6 @@ from pacc_runtime.tools.spec import ToolSpec
 # Each vertex that a search reached, with the one that it was reached from.
 Reached: TypeAlias = dict[str, str | None]
 
-_MAX_SHOWN = 12
 _OTHER_WAYS = (
     " A stranger may choose among those, as in `known.find(k => k === value)`."
     ' To ask a person instead, use `--on-untrusted ask` (`on_untrusted="ask"`).'
@@ -106,11 +105,11 @@ class Flow:
             if (path := self._path_to_argument(node_id, name))
         ]
 
-    def _path_to_argument(self, node_id: str, name: str) -> list[str]:
+    def _path_to_argument(self, node_id: str, name: str) -> marks.Trail:
         """Empty if it is trusted."""
         if self._marks is not None:
             mark = self._marks.guarded[node_id].get(name, marks.TRUSTED)
-            return marks.places(mark) if mark.is_untrusted else []
+            return mark.whole.trail if mark.is_untrusted else ()
         sources = self.sites[node_id].arguments.get(name, ())
         return self._path_to(next((source for source in sources if source in self.untrusted), None))
 
@@ -179,10 +178,10 @@ class Flow:
 
     def _add_spelled_values(self, marked: PlanMarks) -> None:
         """The graph has no edge for the choice of a branch, and so misses what is put together from such choices."""
-        found = []
+        found: list[str] = []
         for source, mark in marked.values.items():
             if mark.whole.level >= marks.Level.ARRANGED and source not in self.untrusted:
-                self._names[source] = _spelled(marks.places(mark))
+                self._names[source] = _spelled(mark.whole.trail)
                 found += (source, _inside(source))
         self.untrusted = self._search(found) | self.untrusted
 
@@ -295,12 +294,12 @@ class Flow:
                     frontier.append(target)
         return reached
 
-    def _path_to(self, vertex: str | None) -> list[str]:
-        return [self._names[step] for step in _trail(vertex, self.untrusted) if step in self._names][::-1]
+    def _path_to(self, vertex: str | None) -> marks.Trail:
+        return tuple(self._names[at] for at in _trail(vertex, self.untrusted) if at in self._names)[::-1]
 
 
-def _spelled(path: list[str]) -> str:
-    return " -> ".join(path if len(path) <= _MAX_SHOWN else [*path[: _MAX_SHOWN - 2], "...", path[-1]])
+def _spelled(path: marks.Trail) -> str:
+    return " -> ".join(marks.shortened(path))
 
 
 def _untrusted_count(marked: PlanMarks) -> int:

@@ -16,9 +16,10 @@ from pacc.checker.types.reader import read_type
 from pacc_runtime.schemas.structure import resolve
 from pacc_runtime.values import Json, Schema
 
-# The latest place that a value passed, and the trail before that.
-Trail: TypeAlias = "tuple[str, Trail] | None"
+# The places that a value passed, from its source onwards.
+Trail: TypeAlias = tuple[str, ...]
 
+_MAX_SHOWN = 12
 # Past these, a value is marked whole.
 _MAX_SIZE = 200
 _MAX_DEPTH = 12
@@ -40,7 +41,7 @@ class Mark:
     """Without `rest`, the level holds for every part. With it, for the keys, the order, and which value this is."""
 
     level: Level
-    trail: Trail = attrs.field(default=None, eq=False)
+    trail: Trail = attrs.field(default=(), eq=False)
     # A list's positions are keys too.
     fields: Mapping[str, "Mark"] = attrs.Factory(dict)
     rest: "Mark | None" = None
@@ -70,7 +71,7 @@ TRUSTED = Mark(Level.TRUSTED)
 
 
 def untrusted(source: str) -> Mark:
-    return Mark(Level.UNTRUSTED, (source, None))
+    return Mark(Level.UNTRUSTED, (source,))
 
 
 def worst(marks: Iterable[Mark]) -> Mark:
@@ -142,7 +143,7 @@ def computed(*sources: Mark) -> Mark:
     source = worst(sources)
     if source.level in (Level.TRUSTED, Level.UNTRUSTED):
         return source
-    return Mark(Level.UNTRUSTED, ("a value computed from a stranger's choice", source.trail))
+    return Mark(Level.UNTRUSTED, shortened((*source.trail, "a value computed from a choice")))
 
 
 def answered(*given: Mark) -> Mark:
@@ -183,20 +184,15 @@ def vouched(mark: Mark, path: Sequence[str | int], known: Mark) -> Mark:
 
 def through(mark: Mark, place: str) -> Mark:
     """The same mark, with one more place on its trails."""
-    own = Mark(mark.level, (place, mark.trail)) if mark.level else TRUSTED
+    own = Mark(mark.level, shortened((*mark.trail, place))) if mark.level else TRUSTED
     if mark.rest is None:
         return own
     fields = {key: through(part, place) for key, part in mark.fields.items()}
     return container(fields, through(mark.rest, place), own, is_list=mark.is_list)
 
 
-def places(mark: Mark) -> list[str]:
-    """From the source onwards."""
-    found, trail = [], mark.whole.trail
-    while trail is not None:
-        place, trail = trail
-        found.append(place)
-    return found[::-1]
+def shortened(trail: Trail) -> Trail:
+    return trail if len(trail) <= _MAX_SHOWN else (*trail[: _MAX_SHOWN - 2], "...", trail[-1])
 
 
 def with_fields(schema: Schema, names: Sequence[str], source: Mark) -> Mark:

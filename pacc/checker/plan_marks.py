@@ -120,8 +120,8 @@ class PlanMarks:
             case checked.Group(body):
                 return checked.Group(self._block(body)), self._last(body)
             case checked.Task():
-                source = next((_result_of(tool) for tool in form.tools if tool.untrusted), TRUSTED)
-                return form, answered(source, *map(self._mark, form.sees))
+                read = next((_result_of(tool) for tool in form.tools if tool.untrusted), TRUSTED)
+                return form, answered(read, *map(self._mark, form.sees))
         assert_never(form)
 
     def _rounds(self, source: str, form: checked.Rounds) -> tuple[CheckedForm, Mark]:
