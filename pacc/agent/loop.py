@@ -41,6 +41,7 @@ from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import GetNotes, Job
 from pacc_runtime.options import OnUntrusted
 from pacc_runtime.result import Fault, Result
+from pacc_runtime.schemas.structure import is_marked_untrusted
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, as_text, copy_value, shorten
 
@@ -58,7 +59,10 @@ class _AgentJob:
         self._settings = settings
         self._goal = goal
         self._guards = {noun: specs[name] for noun, name in settings.guards.items()}
-        knowledge = Knowledge({name: Kept(value) for name, value in inputs.items()})
+        declared = (settings.plan or {}).get("inputs", {})
+        knowledge = Knowledge(
+            {name: Kept(value, is_marked_untrusted(declared.get(name, {}))) for name, value in inputs.items()}
+        )
         for document in settings.context:
             knowledge.add_context(document["name"], document["text"], untrusted=document["untrusted"])
         tools = {name: spec for name, spec in specs.items() if name not in settings.guards.values()}

@@ -27,7 +27,8 @@ from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
 from pacc_runtime.machine.execution import Embedding, Execution
 from pacc_runtime.result import Fault
-from pacc_runtime.values import Json, dump
+from pacc_runtime.schemas.structure import without
+from pacc_runtime.values import Json, Schema, dump
 
 # The `on_failure` calls that have been made, by signature: the version that made each, and its result.
 CleanedUp: TypeAlias = dict[str, tuple[int, Json]]
@@ -102,7 +103,7 @@ class Version:
         return any(_LOOP_INDEX.sub("", fault.path or "") in paths for fault in faults)
 
     def standalone_plan(self) -> Json:
-        """The plan, with the kept values that it names as inputs. An untrusted one gets no default."""
+        """The plan, with the kept values that it names as inputs. An untrusted one is marked, and gets no default."""
         plan = self.compiled.plan
         awaited = {name for step in plan["steps"] for name in step.get("depends_on", ())} - set(
             self.compiled.ir.steps
@@ -113,7 +114,11 @@ class Version:
                 inputs[name] = {} if kept.untrusted else {"default": kept.value}
             elif name in awaited:
                 inputs[name] = {"default": None}
-        return plan | {"inputs": inputs | plan.get("inputs", {})} if inputs else plan
+        inputs |= plan.get("inputs", {})
+        for name, schema in inputs.items():
+            if name in self.compiled.reads and self.kept[name].untrusted:
+                inputs[name] = _marked_untrusted(schema)
+        return plan | {"inputs": inputs} if inputs else plan
 
     def _call(self, call: ToolCall) -> Routine[Json]:
         if call.tool.name == JUDGE and self._judge is not None:
@@ -172,3 +177,9 @@ class Version:
         while node_id not in self.trust.operations and "." in node_id:
             node_id = node_id.rpartition(".")[0]
         return self.trust.operations.get(node_id)
+
+
+def _marked_untrusted(schema: Schema) -> Schema:
+    """The description and the default stay last, where `.plan` text has a spelling for them."""
+    notes = {key: schema[key] for key in ("description", "default") if key in schema}
+    return without(schema, notes) | {"untrusted": True} | notes

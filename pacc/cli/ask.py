@@ -129,6 +129,10 @@ def ask_command(
         _save(console, plan, save_plan)
         if isinstance(result, AgentResult) and any(each.status == "continued" for each in result.plans[:-1]):
             console.note(f"`{save_plan}` holds only the last round. `pacc plans` has the others.", "yellow")
+        if isinstance(result, AgentResult) and result.plans and result.plans[-1].untrusted:
+            console.note(
+                f"Strangers' text may have shaped `{save_plan}`. Read it before you run it.", "yellow"
+            )
     return status
 
 

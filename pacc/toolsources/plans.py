@@ -15,7 +15,7 @@ from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.options import OnUntrusted
-from pacc_runtime.schemas.structure import rebased
+from pacc_runtime.schemas.structure import is_marked_untrusted, rebased
 from pacc_runtime.text.places import Place
 from pacc_runtime.tools.spec import EFFECTS, ToolSpec
 from pacc_runtime.values import Schema
@@ -143,7 +143,7 @@ def _spec(name: str, compiled: Compiled) -> ToolSpec:
         input_schema=_input_schema(ir.inputs),
         output_schema=compiled.output_type,
         declared_effect=max((spec.effect for spec in called), key=EFFECTS.index, default="pure"),
-        untrusted=any(spec.untrusted for spec in called),
+        untrusted=any(spec.untrusted for spec in called) or any(map(is_marked_untrusted, ir.inputs.values())),
         guarded=Flow(compiled.checked).guarded_inputs() if any(spec.guarded for spec in called) else (),
     )
 

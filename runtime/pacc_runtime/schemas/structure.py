@@ -79,6 +79,11 @@ def field_names(schema: Schema) -> list[str] | None:
     return None if is_open and not names else list(names)
 
 
+def is_marked_untrusted(schema: Schema) -> bool:
+    """Whether an input's type has the keyword `untrusted`. On any part of it, that marks the input whole."""
+    return bool(schema.get("untrusted")) or any(is_marked_untrusted(part) for _, part in subschemas(schema))
+
+
 def map_subschemas(schema: Schema, change: Callable[[Schema], Json]) -> Schema:
     """A copy of the schema in which each direct subschema is replaced."""
 
