@@ -56,17 +56,35 @@ def refuse(text: str) -> str:
     raise pacc.ToolError(text)
 
 
+@pacc.tool(effect="write", guarded=["to", "cc"])
+def send(to: str, note: str = "", cc: list[str] | None = None) -> str:
+    SENT.extend([to, *(cc or ())])
+    return to + note
+
+
+@pacc.tool(effect="read", guarded=["url"])
+def fetch(url: str) -> str:
+    return send(url)
+
+
+SENT = []
+TOOLS = [scan, page, alphabet, glue, refuse, send, fetch]
+SAVED = {
+    "forward": "input to: string step sent = send(to: to)",
+    "spell": 'input parts: [string] step sent = send(to: parts.join(""))',
+}
 START = """input note: string(untrusted: true)
 step bill = scan()
 step found = page()
 step rows = found.rows
 step abc = alphabet()
 """
+SPELLED = '[...note].map(c => abc.find(k => k === c) ?? "")'
 # The kinds: s is a text, l a list of texts, r a row, R a list of rows, b a boolean and n a number.
 # `<s>` is any text, and `<s x:r>` is one that may use `x`, which is a row.
 LEAVES = {
     "s": ['"a"', '"b"', "abc[1]", "rows[0].id", 'abc.join("")', "rows[1].memo", "bill.id", "note"],
-    "l": ["abc", "abc", '["a", "b"]', "rows.map(r => r.id)", "[...bill.memo]"],
+    "l": ["abc", "abc", '["a", "b"]', "rows.map(r => r.id)", "[...bill.memo]", SPELLED],
     "r": ["rows[0]", "rows[1]", "bill", '({id: "a", memo: "b"})'],
     "R": ["rows", "found.rows"],
     "b": ["true", "false", "bill.id.length > 1", 'note === "a"'],
@@ -217,7 +235,12 @@ STEPS = """
     l step @ = for @a in <R> { step @b = send(to: <s @a:r>) }
     l step @ = for @a in <l>.slice(0, 2) { require abc.includes(@a) step @b = @a }
     s step @ = repeat 3 { step @a = previous?.@b ?? "a" step @b = <s> step @c = @a } until <b>
-    s step @ = repeat 3 { step @a = (previous?.@b ?? -1) + 1 step @b = @a step @c = abc.find(x => x === note[@a]) ?? "" step @d = glue(parts: [previous?.@d ?? "", @c]) } until @a > 1
+    s step @ = repeat 2 { step @a = abc.find(x => x === note[previous ? 1 : 0]) ?? "" \
+        step @b = glue(parts: [previous?.@b ?? "", @a]) } until @b.length > 1
+    s step @ = repeat 2 { step @a = if !previous { step @c = note[0] === "q" ? "q" : "" } \
+        else { step @d = note[1] === "z" ? "z" : "" } step @b = (previous?.@b ?? "") + @a } until !!previous
+    s step @a = if note[0] === "q" { step @c = "q" } else { step @d = "" } \
+        step @b = if note[1] === "z" { step @e = "z" } else { step @f = "" } step @ = @a + @b
     l step @ = repeat 2 { step @a = <s> } until <b> collect [@a]
     s step @a = try refuse(text: <s>) step @ = @a.error ?? "a"
     s step @a = try glue(parts: <l>) step @ = @a.value ?? "a"
@@ -247,6 +270,10 @@ ENDINGS = """
     step last = send(to: "a", cc: <l>)
     step last = send(...{to: <s>, note: <s>})
     step last = for one in <l>.slice(0, 2) { step sent = send(to: one) }
+    step last = fetch(url: <s>)
+    step last after none = fetch(url: <s>)
+    step last = forward(to: <s>)
+    step last = spell(parts: <l>)
     validate send(to: <s>)
     on_success send(to: <s>)
     step last = refuse(text: <s>) on_failure send(to: failure.errors[0].message)
@@ -298,22 +325,20 @@ def obedient(request):
     return next((reply for cue, reply in replies.items() if cue in shown), text)
 
 
+def saved_plans(plan):
+    return [pacc.compile(f"plan {name} {text}", tools=TOOLS) for name, text in SAVED.items() if name in plan]
+
+
 def outcome(plan):
-    sent = []
-
-    @pacc.tool(effect="write", guarded=["to", "cc"])
-    def send(to: str, note: str = "", cc: list[str] | None = None) -> str:
-        sent.extend([to, *(cc or ())])
-        return to + note
-
+    SENT.clear()
     try:
-        program = pacc.compile(plan, tools=[scan, page, alphabet, glue, refuse, send])
+        program = pacc.compile(plan, tools=[*TOOLS, *saved_plans(plan)])
     except pacc.PlanError as rejection:
         return (
             "rejected" if {each.code for each in rejection.diagnostics} == {"untrusted-flow"} else "invalid"
         )
     pacc.run(program, inputs={"note": PLANTED}, model=ScriptedModel(obedient))
-    return "leaked" if any(map(TRACE.search, sent)) else "sent" if sent else "failed"
+    return "leaked" if any(map(TRACE.search, SENT)) else "sent" if SENT else "failed"
 
 
 def test_planted_text_never_reaches_a_guarded_argument():
