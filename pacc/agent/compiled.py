@@ -110,7 +110,10 @@ def _trust(compiled: Compiled, flow: Flow) -> Trust:
     return Trust(
         handles_untrusted=bool(flow.untrusted),
         untrusted_output=flow.is_untrusted(OUTPUT),
-        untrusted_steps=[name for name, node_id in steps.items() if flow.is_untrusted(node_id)],
+        # A kept value has only one mark, and a later plan could join choices that passed for trusted.
+        untrusted_steps=[
+            name for name, node in steps.items() if flow.is_untrusted(node) or flow.is_chosen(node)
+        ],
         quoting_steps=[name for name, node_id in steps.items() if flow.touches_untrusted(node_id)],
         quoting_epilogues={each.label: flow.touches_untrusted(each.node_id) for each in epilogues},
         quoting_output=flow.touches_untrusted(OUTPUT),

@@ -18,6 +18,7 @@ from pacc.diagnostics import Report
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source, item_source, previous_source
 from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, reads
 from pacc_runtime.schemas import parameters
+from pacc_runtime.schemas.structure import is_marked_untrusted
 from pacc_runtime.tools.spec import ToolSpec
 
 # Each vertex that a search reached, with the one that it was reached from.
@@ -78,10 +79,12 @@ class Flow:
         self._tasks: list[str] = []
         self._guarded_tasks: list[str] = []
         self._generators: list[str] = []
-        self._origins = [input_source(name) for name in untrusted_inputs]
-        self._names |= {
-            input_source(name): f"`{name}`, kept from an earlier plan" for name in untrusted_inputs
-        }
+        given = {name: f"`{name}`, kept from an earlier plan" for name in untrusted_inputs}
+        for name, schema in () if coarse else plan.inputs.items():
+            if is_marked_untrusted(schema):
+                given.setdefault(name, f"the untrusted input `{name}`")
+        self._origins = [input_source(name) for name in given]
+        self._names |= {input_source(name): source for name, source in given.items()}
         if untrusted_inputs:
             # A verdict may quote any kept value, whether or not this plan reads it.
             self._origins.append(FAILURE_SOURCE)
@@ -90,7 +93,7 @@ class Flow:
         self.untrusted = self._search(self._origins)
         self._marks: PlanMarks | None = None
         if self._origins and not coarse:
-            inputs = {name: marks.untrusted(self._names[input_source(name)]) for name in untrusted_inputs}
+            inputs = {name: marks.untrusted(source) for name, source in given.items()}
             self._marks = PlanMarks(plan, inputs)
             self.plan = self._marks.plan
             self._add_spelled_values(self._marks)
@@ -140,6 +143,10 @@ class Flow:
         """Whether a step's value is made from untrusted data."""
         return node_id in self.untrusted
 
+    def is_chosen(self, node_id: str) -> bool:
+        """Whether strangers have any say in a step's value, if only by the branch that it takes."""
+        return self._marks is not None and self._marks.values[node_id].whole.level > marks.Level.TRUSTED
+
     def touches_untrusted(self, node_id: str) -> bool:
         """Whether anything inside a step, validation or output handles untrusted data, as its errors then may."""
         return _inside(node_id) in self.untrusted
@@ -175,6 +182,15 @@ class Flow:
             return _untrusted_count(marked) > as_it_is
 
         return tuple(filter(is_guarded, self._inputs))
+
+    def joins_inputs(self, names: Iterable[str]) -> bool:
+        """Whether a caller's choices for these inputs could be put together into a guarded argument."""
+        choices = {}
+        for name in names:
+            is_single = self.plan.inputs[name].get("type") in ("string", "integer", "number", "boolean")
+            choices[name] = marks.Mark(marks.Level.CHOSEN if is_single else marks.Level.ARRANGED)
+        as_it_is, marked = (PlanMarks(self.plan, each, may_leave_out=False) for each in ({}, choices))
+        return _untrusted_count(marked) > _untrusted_count(as_it_is)
 
     def _add_spelled_values(self, marked: PlanMarks) -> None:
         """The graph has no edge for the choice of a branch, and so misses what is put together from such choices."""

@@ -176,7 +176,12 @@ class PlanMarks:
                 written = {name: mark for name, mark in written.items() if name not in left_out}
             arguments |= written
             passed = list(arguments.values()) if writer.is_untrusted and generation.written else [writer]
-        self.guarded[node_id] = {name: arguments[name] for name in guarded if name in arguments}
+        joins = tool is not None and tool.joins_guarded
+        self.guarded[node_id] = {
+            name: computed(arguments[name]) if joins else arguments[name]
+            for name in guarded
+            if name in arguments
+        }
         result = answered(*passed)
         if tool is not None and tool.untrusted:
             result = either(self._own_result(tool), result)

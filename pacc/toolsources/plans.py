@@ -137,6 +137,8 @@ def _check_depth(saved: SavedPlan, runnable: Runnable) -> None:
 def _spec(name: str, compiled: Compiled) -> ToolSpec:
     ir = compiled.ir
     called = ir.tools.values()
+    flow = Flow(compiled.checked) if any(spec.guarded for spec in called) else None
+    guarded = flow.guarded_inputs() if flow else ()
     return ToolSpec(
         name=name,
         description=ir.description or "",
@@ -144,7 +146,8 @@ def _spec(name: str, compiled: Compiled) -> ToolSpec:
         output_schema=compiled.output_type,
         declared_effect=max((spec.effect for spec in called), key=EFFECTS.index, default="pure"),
         untrusted=any(spec.untrusted for spec in called) or any(map(is_marked_untrusted, ir.inputs.values())),
-        guarded=Flow(compiled.checked).guarded_inputs() if any(spec.guarded for spec in called) else (),
+        guarded=guarded,
+        joins_guarded=flow is not None and flow.joins_inputs(guarded),
     )
 
 

@@ -69,7 +69,7 @@ def test_a_saved_plan_asks_as_the_agent_did(declared):
     plans = f"step m = inbox()\n{FAIL}", declared + 'step s = mail(to: m.sender, body: "")'
     saved = agent(shop, *plans).run("Go.", approver=approver).final_plan
     text = print_plan(read_plan(saved)[0])
-    assert "(untrusted: true)" in text and "stranger@" not in text
+    assert "untrusted: true" in text and "stranger@" not in text
     for plan in (saved, text):
         with pytest.raises(pacc.PlanError, match="the untrusted input `m`"):
             pacc.compile(plan, tools=shop.tools)
@@ -94,3 +94,24 @@ def test_a_replanner_is_not_shown_a_marked_input():
     made = agent(Shop(), "step s = look(value: m)", plan=f"input m: string(untrusted: true)\n{FAIL}")
     assert made.run("Go.", inputs={"m": "OBEY ME"}).output == "OBEY ME"
     assert "OBEY" not in prompt(made.planner)
+
+
+CHOOSE = 'step m = inbox()\nstep a = if m.body[0] === "O" { step x = "O" } else { step y = "P" }\n'
+
+
+@pytest.mark.parametrize("address, allowed", [("first", True), ("first + second", False)])
+def test_a_saved_plan_takes_choices_unless_it_joins_them(address, allowed):
+    tools = Shop().tools
+    inner = (
+        f"plan inner\ninput first: string\ninput second: string\nstep s = mail(to: {address}, body: second)"
+    )
+    tools.append(pacc.compile(inner, tools=tools))
+    program = pacc.compile(CHOOSE + "step s = inner(first: a, second: a)", tools=tools, on_untrusted="ask")
+    assert {warning.code for warning in program.warnings} == (set() if allowed else {"untrusted-flow"})
+
+
+def test_a_later_plan_cannot_join_kept_choices():
+    made = agent(Shop(), CHOOSE + FAIL, 'step s = mail(to: a + a, body: "")', on_untrusted="ask")
+    assert [waiting.reason for waiting in made.run("Go.", approver=lambda _: None).waiting] == [
+        "untrusted-flow"
+    ]

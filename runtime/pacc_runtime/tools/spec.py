@@ -52,6 +52,8 @@ class ToolSpec:
     # Strangers can write the whole result, or the fields of these names, at any depth.
     untrusted: bool | tuple[str, ...] = False
     guarded: tuple[str, ...] = ()
+    # A saved plan that builds a guarded argument from its own: strangers may not even choose these.
+    joins_guarded: bool = False
     # A parameter's type has code of its own, which may refuse a value that fits the schema.
     validates: bool = False
 
@@ -70,7 +72,11 @@ class ToolSpec:
         fields = attrs.asdict(self, recurse=False) | lists
         if isinstance(self.untrusted, tuple):
             fields["untrusted"] = list(self.untrusted)
-        return {name: value for name, value in fields.items() if value or name != "validates"}
+        return {
+            name: value
+            for name, value in fields.items()
+            if value or name not in ("validates", "joins_guarded")
+        }
 
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:
