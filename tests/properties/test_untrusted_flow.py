@@ -222,10 +222,10 @@ STEPS = """
     R step @ = <R>
     s step @ = glue(parts: <l>)
     s step @ = glue(parts: [<s>, <s>])
-    s step @ = "{{ rows[0].id }}{{ rows[1].id }}"
-    s step @a = <r> step @ = "{{ @a.id }}"
-    s step @a = <r> step @ = "{% for v in @a.values() %}{{ v }}{% endfor %}"
-    s step @a = <l> step @ = "{% for v in @a %}{% for c in abc if c == v %}{{ c }}{% endfor %}{% endfor %}"
+    s step @ = t"{{ rows[0].id }}{{ rows[1].id }}"
+    s step @a = <r> step @ = t"{{ @a.id }}"
+    s step @a = <r> step @ = t"{% for v in @a.values() %}{{ v }}{% endfor %}"
+    s step @a = <l> step @ = t"{% for v in @a %}{% for c in abc if c == v %}{{ c }}{% endfor %}{% endfor %}"
     s step @ = sequence [glue(parts: <l>), glue(parts: <l>)]
     l step @ = parallel [glue(parts: <l>), glue(parts: <l>)]
     s step @ = if <b> { step @a = <s> } else { step @b = <s> }
