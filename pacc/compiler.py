@@ -54,11 +54,11 @@ def compile_read(
     if any(tool.guarded for tool in tools.values()):
         from pacc.checker.flow import Flow
 
-        flow = Flow(checked, untrusted, coarse=not report.has_later_checks)
+        flow = Flow(checked, untrusted, coarse=report.is_first_language)
         checked = flow.plan
         flow.check(report, ask=on_untrusted == "ask")
         options = attrs.evolve(options, exposed_tasks=flow.exposed_tasks())
-        if report.has_later_checks:
+        if not report.is_first_language:
             options = _with_questions(options, flow, on_untrusted)
     report.raise_errors()
     ir = lower_plan(checked, {**tools, **options.own_tools}, report.source, options)
@@ -70,7 +70,7 @@ def compile_read(
         warnings=warnings,
         source=report.source,
         on_untrusted=on_untrusted,
-        is_coarse=not report.has_later_checks,
+        is_coarse=report.is_first_language,
     )
 
 
