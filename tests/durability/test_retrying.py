@@ -205,7 +205,7 @@ def test_a_plan_that_is_a_tool_goes_on_and_caught_clean_up_is_no_obstacle(servic
     "replies, verify",
     [
         ([ModelError("down"), PLAN], "off"),
-        (["step a = nope()", PLAN], "off"),
+        (["step a = nope()", "step a = nope()", PLAN], "off"),
         (["step a = pay(n: 1)\nstep b = look(n: a + 8)", ModelError("down"), PLAN], "off"),
         (["step a = pay(n: 1)\nstep b = look(n: a + 8)\nstep c = pay(n: b - 6)"] * 2, "off"),
         ([PLAN, ModelError("down"), {"is_valid": True, "score": 1}], "final"),
