@@ -35,7 +35,7 @@ def check_reads(block, visible):
     for node in block.nodes:
         seen = visible | before[node.id]
         fields = nodes.fields_of(node)
-        after_a_round = [fields.pop(name) for name in ("until", "carry") if name in fields]
+        after_a_round = [fields.pop(name) for name in ("until", "carry", "collect") if name in fields]
         operands = [part for part in fields.values() if isinstance(part, Operand)]
         assert sources(*operands, *fields.get("operands", ())) <= seen, node
         if isinstance(node, nodes.ForEach | nodes.Repeat):
