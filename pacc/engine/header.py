@@ -36,6 +36,9 @@ class Header:
     # The models' settings, without their keys.
     models: dict[str, Json]
     format: int = FORMAT
+    # For tools, and never for a model.
+    values: dict[str, Json] = attrs.Factory(dict)
+    scope: str | None = None
 
     def machine(self) -> Machine:
         return Machine(self.runnable.job(self.inputs, Embedding()), self.budget, self.format)
@@ -71,6 +74,8 @@ class Header:
             "tool_sources": list(map(_encode_path, self.tool_sources)),
             "catalogue": [spec.to_dict() for spec in self.catalogue],
             "models": self.models,
+            **({"values": self.values} if self.values else {}),
+            **({"scope": self.scope} if self.scope is not None else {}),
         }
 
     @classmethod
@@ -94,6 +99,8 @@ class Header:
                 tool_sources=tuple(map(_decode_path, data["tool_sources"])),
                 catalogue=tuple(map(ToolSpec.from_dict, data["catalogue"])),
                 models=data["models"],
+                values=data.get("values", {}),
+                scope=data.get("scope"),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise JournalError(

@@ -1,5 +1,6 @@
 """The result of a run."""
 
+from datetime import datetime
 from typing import Literal, TypeAlias
 
 import attrs
@@ -8,7 +9,7 @@ from pacc_runtime.values import Json
 
 Status: TypeAlias = Literal["completed", "failed", "rejected", "waiting", "cancelled"]
 StepStatus: TypeAlias = Literal["completed", "failed", "blocked", "waiting"]
-Reason: TypeAlias = Literal["approval", "untrusted-flow", "unknown-outcome", "repeat"]
+Reason: TypeAlias = Literal["approval", "untrusted-flow", "unknown-outcome", "repeat", "event", "timer"]
 
 
 @attrs.frozen
@@ -34,13 +35,31 @@ class StepResult:
 
 @attrs.frozen
 class Waiting:
-    """A call that waits for a person. `call` is what `approve`, `deny` and `resolve` take."""
+    """A call that waits for a person, or a step that waits for an event or a timer.
+
+    Attributes:
+        call: What `approve`, `deny` and `resolve` take.
+        tool: For the reasons `event` and `timer`, it is `wait` or `sleep`.
+        args: For an event, its `name` and `type`. `seconds` is how long a `wait` or `sleep` lasts at most.
+        wakes_at: When those seconds are over, in UTC.
+        editable: The arguments that `approve` may change.
+    """
 
     call: str
     reason: Reason
     tool: str
     args: Json
     message: str
+    wakes_at: datetime | None = attrs.field(default=None, kw_only=True)
+    editable: tuple[str, ...] = attrs.field(default=(), kw_only=True)
+
+    def to_dict(self) -> dict[str, Json]:
+        fields = attrs.asdict(self, recurse=False, filter=lambda field, _: not field.kw_only)
+        if self.wakes_at is not None:
+            fields["wakes_at"] = self.wakes_at.isoformat()
+        if self.editable:
+            fields["editable"] = list(self.editable)
+        return fields
 
 
 @attrs.frozen(kw_only=True)
@@ -92,7 +111,7 @@ class Result:
             },
             "errors": [error.to_dict() for error in self.errors],
             "warnings": [warning.to_dict() for warning in self.warnings],
-            "waiting": [attrs.asdict(waiting, recurse=False) for waiting in self.waiting],
+            "waiting": [waiting.to_dict() for waiting in self.waiting],
             "usage": self.usage.to_dict(),
         }
 

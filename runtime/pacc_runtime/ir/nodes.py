@@ -122,7 +122,7 @@ class Call(_Node):
     # The arguments that a model wrote.
     generated: tuple[str, ...] = ()
     # `task`: a model chose to make the call.
-    role: Literal["step", "task", "validation", "action"] = "step"
+    role: Literal["step", "task", "validation", "action", "undo"] = "step"
     # Text that says how strangers can steer a guarded argument. Unless it is null, the call waits for a person.
     concern: Operand = NULL
 
@@ -186,8 +186,42 @@ class Repeat(_Node):
     collect: Operand | None = None
 
 
+@attrs.frozen(kw_only=True)
+class Wait(_Node):
+    """Takes the next event called `event`, and fails after `duration`. With no `event` it sleeps, and gives null."""
+
+    kind = "WAIT"
+    event: Operand = NULL
+    schema: Schema | None = None
+    duration: Operand = NULL
+
+
+@attrs.frozen(kw_only=True)
+class Undo(_Node):
+    """Notes that `body` undoes the node `of`, which has completed, and itself completes at once.
+
+    `body` reads this node's frame. It runs only if the run, or a block around the node, fails or is cancelled.
+    """
+
+    kind = "UNDO"
+    of: str
+    body: Block
+
+
 Node: TypeAlias = (
-    Fork | Join | Inline | Switch | Terminate | Call | Check | Approval | Generate | ForEach | Repeat
+    Fork
+    | Join
+    | Inline
+    | Switch
+    | Terminate
+    | Call
+    | Check
+    | Approval
+    | Generate
+    | ForEach
+    | Repeat
+    | Wait
+    | Undo
 )
 
 
@@ -204,9 +238,9 @@ def previous_source(loop_id: str) -> str:
 
 
 def blocks_of(node: Node) -> tuple[Block, ...]:
-    if isinstance(node, (Call, Inline, Join, Terminate, Check, Approval, Generate)):
+    if isinstance(node, (Call, Inline, Join, Terminate, Check, Approval, Generate, Wait)):
         return ()
-    if isinstance(node, (Fork, ForEach, Repeat)):
+    if isinstance(node, (Fork, ForEach, Repeat, Undo)):
         return (node.body,)
     if isinstance(node, Switch):
         return (*node.cases.values(), node.default)

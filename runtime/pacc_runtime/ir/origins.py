@@ -10,7 +10,9 @@ one CALL or one INLINE has none, since its kind says it all.
 
 from typing import Literal, TypeAlias, get_args
 
-Form: TypeAlias = Literal["call", "parallel", "value", "require", "if", "for", "repeat", "do", "task"]
+Form: TypeAlias = Literal[
+    "call", "parallel", "value", "require", "if", "for", "repeat", "do", "task", "wait", "sleep"
+]
 
 #   wrapper     the FORK that `try` or an agent's verdict puts around a step, which is its first node
 #   generate    the LOOP of attempts at a usable reply

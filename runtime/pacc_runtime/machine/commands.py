@@ -68,7 +68,22 @@ class CheckGuardrail:
 
 
 @attrs.frozen
+class UseKey:
+    """Reads and changes what all runs of a scope know of one key of a `once` tool. Doing so twice does no harm."""
+
+    id: str
+    # The call that holds the key, or wants to.
+    call: str
+    tool: ToolSpec
+    arguments: Json
+    action: Literal["claim", "seize", "record", "doubt", "free"]
+    result: Json = None
+
+
+@attrs.frozen
 class AskPerson:
+    """A question that a run can wait on with no process. For a `wait` or a `sleep`, the answer is an event or time."""
+
     id: str
     reason: Reason
     tool: str
@@ -78,16 +93,18 @@ class AskPerson:
     order: tuple[int, ...] = ()
     # The latest attempt at a write whose outcome is unknown.
     write: CallTool | None = attrs.field(default=None, eq=False)
+    editable: tuple[str, ...] = ()
 
     def subject(self) -> dict[str, Json]:
         """What an answer is bound to."""
         return {"reason": self.reason, "tool": self.tool, "args": self.arguments}
 
     def waiting(self) -> Waiting:
-        return Waiting(self.id, self.reason, self.tool, copy_value(self.arguments), self.message)
+        arguments = copy_value(self.arguments)
+        return Waiting(self.id, self.reason, self.tool, arguments, self.message, editable=self.editable)
 
 
-Command: TypeAlias = CallTool | CallModel | CheckGuardrail | AskPerson
+Command: TypeAlias = CallTool | CallModel | CheckGuardrail | UseKey | AskPerson
 
 # returned   it gave `value`; from a person, the result that they found out
 # refused    the tool raised ToolError, and changed nothing
@@ -96,14 +113,26 @@ Command: TypeAlias = CallTool | CallModel | CheckGuardrail | AskPerson
 # spent      it was given up, or never started, because the run's time or budget is spent
 # approved   a person lets the call run, or run again
 # denied     a person fails the call
-OutcomeKind: TypeAlias = Literal["returned", "refused", "raised", "unknown", "spent", "approved", "denied"]
+# elapsed    the time of a `wait` or a `sleep` is over
+OutcomeKind: TypeAlias = Literal[
+    "returned", "refused", "raised", "unknown", "spent", "approved", "denied", "elapsed"
+]
 
 # A call that did not return may have these in its outcome's `value`:
 # retry        False if the tool says that its refusal is final
 # retry_after  the seconds of pause that the tool asks for
 # interrupted  True if this same attempt may have begun before, and was cut short
 # found        on Temporal, the answer of the lookup that the worker made next
-Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found"]
+# args         of an approval: the arguments that the person changed
+Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found", "args"]
+
+
+class Attribution(NamedTuple):
+    """Who gave an answer, and when, in seconds since the epoch. The machine never reads it."""
+
+    at: float
+    by: str | None = None
+    note: str | None = None
 
 
 @attrs.define
@@ -111,6 +140,7 @@ class Outcome:
     kind: OutcomeKind
     value: Json = None
     message: str = ""
+    attribution: Attribution | None = attrs.field(default=None, kw_only=True, eq=False)
 
     def detail(self, name: Detail) -> Json:
         return self.value.get(name) if isinstance(self.value, dict) and self.kind != "returned" else None

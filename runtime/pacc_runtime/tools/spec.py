@@ -3,7 +3,7 @@
 A program stores the spec of each tool that it can call.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -19,6 +19,9 @@ OnFail: TypeAlias = Literal["raise", "retry", "fix", "human"]
 
 # In the place of a guardrail's name: the check that the parameters' own types make.
 VALIDATORS = ":validators"
+
+# The first release refuses a spec with a field that it does not know.
+_STORED_IF_SET = ("validates", "joins_guarded", "editable", "once", "rate")
 
 
 @attrs.frozen(kw_only=True)
@@ -56,6 +59,12 @@ class ToolSpec:
     joins_guarded: bool = False
     # A parameter's type has code of its own, which may refuse a value that fits the schema.
     validates: bool = False
+    # The arguments that a person may change as they approve a call.
+    editable: tuple[str, ...] = ()
+    # Across the runs of a scope, one write for a `key`: for good, or for so many seconds.
+    once: bool | float = False
+    # At most so many calls in so many seconds, across the runs of a process.
+    rate: tuple[int, float] | None = None
 
     @property
     def effect(self) -> Effect:
@@ -72,19 +81,17 @@ class ToolSpec:
         fields = attrs.asdict(self, recurse=False) | lists
         if isinstance(self.untrusted, tuple):
             fields["untrusted"] = list(self.untrusted)
-        return {
-            name: value
-            for name, value in fields.items()
-            if value or name not in ("validates", "joins_guarded")
-        }
+        fields |= {"editable": list(self.editable), "rate": list(self.rate or ())}
+        return {name: value for name, value in fields.items() if value or name not in _STORED_IF_SET}
 
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:
         guardrails = tuple(GuardrailSpec(**guardrail) for guardrail in data["guardrails"])
         tuples = {"key": tuple(data["key"]), "guarded": tuple(data["guarded"]), "guardrails": guardrails}
         fields: dict[str, Json] = {**data, **tuples}
-        if isinstance(data.get("untrusted"), list):
-            fields["untrusted"] = tuple(data["untrusted"])
+        for name in ("untrusted", "editable", "rate"):
+            if isinstance(data.get(name), list):
+                fields[name] = tuple(data[name])
         return cls(**fields)
 
 
@@ -115,6 +122,7 @@ class ToolContext:
         attempt: Counts from 1.
         protected: Files and folders that a tool must neither read nor change: the journal and its sidecar
             files, the configuration and the loaded tool files.
+        values: What the run was started with as `values`, such as who asked. No model is shown them.
     """
 
     workdir: Path
@@ -122,3 +130,4 @@ class ToolContext:
     run_id: str = ""
     attempt: int = 1
     protected: tuple[Path, ...] = ()
+    values: Mapping[str, Json] = attrs.field(factory=dict, hash=False)
