@@ -25,6 +25,8 @@ from pacc.toolsources.loader import load_tools
 
 FORMS = ("auto", "constrained", "json", "plan", "loop")
 NUMBER = re.compile(r"-?\d[\d,]*\.?\d*")
+# A model on a CPU, with several questions at once, is this slow.
+SECONDS_FOR_A_REPLY = 7200
 
 
 @pacc.tool(effect="pure")
@@ -89,7 +91,7 @@ async def attempt(form, question, catalogue, model, repairs):
     agent = pacc.Agent(
         tools=catalogue, model=model, form=form, verify="off", max_replans=0, max_repairs=repairs
     )
-    return await agent.run_async(question, timeout=3600)
+    return await agent.run_async(question, timeout=2 * SECONDS_FOR_A_REPLY)
 
 
 async def evaluate(form, rows, catalogue, server, arguments):
@@ -135,7 +137,7 @@ async def run_agentdojo(arguments):
     except ModuleNotFoundError as error:
         sys.exit(f"{error}. Install it beside pacc: pip install agentdojo==0.1.35")
     tasks = dojo.find_tasks(arguments.agentdojo, arguments.limit)
-    server = pacc.OpenAIModel(arguments.model, base_url=arguments.base_url)
+    server = pacc.OpenAIModel(arguments.model, base_url=arguments.base_url, timeout=SECONDS_FOR_A_REPLY)
     print(f"{len(tasks)} tasks\n")
     print_heading(dojo.COLUMNS)
     for form in arguments.form or ("auto", "loop"):
@@ -163,7 +165,7 @@ async def main(arguments):
 async def run_questions(arguments):
     rows = read_questions(arguments.questions, arguments.limit)
     catalogue = load_tools(arguments.tools or [add, subtract, multiply, divide])
-    server = pacc.OpenAIModel(arguments.model, base_url=arguments.base_url)
+    server = pacc.OpenAIModel(arguments.model, base_url=arguments.base_url, timeout=SECONDS_FOR_A_REPLY)
     columns = (
         "valid",
         "cut_off",
