@@ -19,7 +19,9 @@ FORMAT = 1
 # JSON in which any part may be a Ref, Expr, Template or Literal.
 Value: TypeAlias = Any
 # Every form of step. Each `match` on one ends in `assert_never`, so mypy lists what a new form needs.
-Form: TypeAlias = typing.Literal["operations", "value", "require", "if", "for", "repeat", "do", "task"]
+Form: TypeAlias = typing.Literal[
+    "operations", "value", "require", "if", "for", "repeat", "do", "task", "wait", "sleep"
+]
 
 
 class _Absent(enum.Enum):
@@ -134,7 +136,7 @@ class Step(_Part):
     """A step of any form. Arguments have the names of the JSON keys, with `_` after a Python keyword.
 
     Conditions (`require`, `if_`, `until`) are JavaScript text. An empty `depends_on` frees the step's order,
-    where None leaves it to the compiler.
+    where None leaves it to the compiler. `undo` is the call that takes back the step's one tool call.
     """
 
     id: str | None = None
@@ -158,6 +160,11 @@ class Step(_Part):
     collect: Value = attrs.field(default=None, kw_only=True)
     steps: tuple["Step", ...] | None = attrs.field(default=None, converter=_optional_tuple, kw_only=True)
     tools: tuple[str, ...] | None = attrs.field(default=None, converter=_optional_tuple, kw_only=True)
+    wait: Value = attrs.field(default=None, kw_only=True)
+    as_: Schema | None = attrs.field(default=None, kw_only=True)
+    within: Value = attrs.field(default=None, kw_only=True)
+    sleep: Value = attrs.field(default=None, kw_only=True)
+    undo: Op | None = attrs.field(default=None, kw_only=True)
 
     @property
     def form(self) -> Form | None:
@@ -176,6 +183,10 @@ class Step(_Part):
             return "repeat"
         if self.steps is not None:
             return "do"
+        if self.wait is not None:
+            return "wait"
+        if self.sleep is not None:
+            return "sleep"
         return "task" if self.tools is not None else None
 
     @property
@@ -186,7 +197,7 @@ class Step(_Part):
                 return self.then or (), self.else_ or ()
             case "for" | "repeat" | "do":
                 return (self.steps or (),)
-            case "operations" | "value" | "require" | "task" | None:
+            case "operations" | "value" | "require" | "task" | "wait" | "sleep" | None:
                 return ()
             case _:
                 typing.assert_never(form)
@@ -197,7 +208,8 @@ class Step(_Part):
         if self.value is not ABSENT:
             members["value"] = to_json(self.value)
         members |= _members(self, "operations", "require", "message", "if_", "then", "else_", "for_", "in_")
-        return members | _members(self, "max", "concurrency", "repeat", "until", "collect", "steps", "tools")
+        members |= _members(self, "max", "concurrency", "repeat", "until", "collect", "steps", "tools")
+        return members | _members(self, "wait", "as_", "within", "sleep", "undo")
 
 
 @attrs.frozen

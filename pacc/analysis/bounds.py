@@ -113,9 +113,11 @@ class _Counter:
                 rounds, cost = most_rounds(node), self._block(node.body)
                 # An unbounded count stays unbounded, unless the loop never runs.
                 return {key: rounds and count and count * rounds for key, count in cost.items()}
-            case nodes.Fork() | nodes.Switch():
+            case nodes.Fork() | nodes.Switch() | nodes.Undo():
                 return _either(map(self._block, blocks_of(node)))
-            case nodes.Join() | nodes.Inline() | nodes.Terminate() | nodes.Check() | Approval():
+            case (
+                nodes.Join() | nodes.Inline() | nodes.Terminate() | nodes.Check() | nodes.Wait() | Approval()
+            ):
                 return {}
         assert_never(node)
 
@@ -217,6 +219,8 @@ class _SiteFinder:
                     where = _multiplied(where, Factor(kind, most_rounds(node), where.path))
                 case nodes.Fork() | nodes.Switch() | nodes.Join() | nodes.Terminate() | nodes.Check():
                     pass
+                case nodes.Wait() | nodes.Undo():
+                    pass
                 case _:
                     assert_never(node)
             for inner in blocks_of(node):
@@ -262,6 +266,17 @@ def _loop_kind(loop: ForEach | Repeat, origin: Origin) -> _FactorKind:
             return "replies"
         case "retry":
             return "guardrail"
-        case "call" | "parallel" | "value" | "require" | "if" | "do" | "wrapper" | "arguments":
+        case (
+            "call"
+            | "parallel"
+            | "value"
+            | "require"
+            | "if"
+            | "do"
+            | "wait"
+            | "sleep"
+            | "wrapper"
+            | "arguments"
+        ):
             raise AssertionError(f"`{origin}` does not lower to a loop.")
     assert_never(origin)

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never
 import attrs
 
 from pacc.analysis.bounds import most_rounds
-from pacc.analysis.phrases import counted, spelled
+from pacc.analysis.phrases import counted, spelled, spelled_wait
 from pacc.model import Plan, Step, step_id, walk_steps
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of, walk
@@ -85,21 +85,28 @@ class _PartReader:
         self._ir = ir
 
     def parts(self, block: Block, outer_path: str, written: dict[str, Step]) -> list[Part]:
-        guards = {node.id for node in block.nodes if self._guards(node)}
-        labels = {node.id: node.label for node in block.nodes}
+        undos = {node.of: node for node in block.nodes if isinstance(node, nodes.Undo)}
+        members = [node for node in block.nodes if not isinstance(node, nodes.Undo)]
+        guards = {node.id for node in members if self._guards(node)}
+        labels = {node.id: node.label for node in members}
         return [
-            self._part(node, outer_path, written.get(node.label or ""), guards, labels)
-            for node in block.nodes
+            self._part(node, undos.get(node.id), outer_path, written.get(node.label or ""), guards, labels)
+            for node in members
         ]
 
     def _part(
-        self, node: Node, outer_path: str, step: Step | None, guards: set[str], labels: dict[str, str | None]
+        self,
+        node: Node,
+        undo: nodes.Undo | None,
+        outer_path: str,
+        step: Step | None,
+        guards: set[str],
+        labels: dict[str, str | None],
     ) -> Part:
         label, core = node.label or "", self._core(node)
         path = f"{outer_path}.{label}" if outer_path else label
-        inside = [node, *(inner for block in blocks_of(node) for inner in walk(block))]
-        calls = (self._ir.tools[inner.tool].effect for inner in inside if isinstance(inner, nodes.Call))
-        effect: Effect = max(calls, key=EFFECTS.index, default="pure")
+        inside = list(walk(Block((node, undo) if undo else (node,))))
+        effect: Effect = max(map(self._effect, inside), key=EFFECTS.index)
         form = self._form(core)
         shape = self._shape(core, form, inside, step or Step())
         sources = {read.source for inner in inside for operand in _operands(inner) for read in reads(operand)}
@@ -133,6 +140,11 @@ class _PartReader:
             width=shape.width,
             description=step.description if step else None,
         )
+
+    def _effect(self, node: Node) -> Effect:
+        if isinstance(node, nodes.Call):
+            return self._ir.tools[node.tool].effect
+        return "write" if isinstance(node, nodes.Wait | nodes.Undo) else "pure"
 
     def _core(self, node: Node) -> Node:
         """The step itself, without the `try` or the agent's verdict around it."""
@@ -191,12 +203,17 @@ class _PartReader:
                 return _Shape(summary, 1, [("", core.body, step.steps)])
             case "do":
                 return _Shape("do", 1, [("", blocks_of(core)[0], step.steps)])
+            case "wait" | "sleep":
+                assert isinstance(core, nodes.Wait)
+                return _Shape(spelled_wait(core))
         assert_never(form)
 
     def _callees(self, inside: list[Node]) -> str:
         names = []
         for node in inside:
-            if isinstance(node, nodes.Call) and node.tool != JUDGE:
+            if isinstance(node, nodes.Call) and node.role == "undo":
+                names.append(f"undo {node.tool}()")
+            elif isinstance(node, nodes.Call) and node.tool != JUDGE:
                 names.append(f"{node.tool}()")
             elif self._ir.origins.get(node.id) == "generate":
                 names.append("generate")

@@ -3,7 +3,8 @@
 from typing import assert_never
 
 from pacc.diagnostics import printable
-from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text, path_text
+from pacc_runtime.ir.nodes import Wait
+from pacc_runtime.ir.operands import NULL, Constant, ListOf, ObjectOf, Operand, Read, Script, Text, path_text
 from pacc_runtime.values import dump, preview, shorten
 
 
@@ -44,3 +45,10 @@ def spelled(operand: Operand, width: int = 200) -> str:
 
 def _key(key: str) -> str:
     return key if key.isidentifier() else dump(key)
+
+
+def spelled_wait(wait: Wait) -> str:
+    if wait.event == NULL:
+        return f"sleep {spelled(wait.duration)}"
+    within = "" if wait.duration == NULL else f" within {spelled(wait.duration)}"
+    return f"wait {spelled(wait.event)}{within}"

@@ -86,7 +86,27 @@ class Task(NamedTuple):
     sees: tuple[Read, ...]
 
 
-CheckedForm: TypeAlias = Operations | Compute | Require | Branch | Each | Rounds | Group | Task
+class Wait(NamedTuple):
+    event: Operand
+    schema: Schema | None
+    # Null for no limit.
+    duration: Operand
+
+
+class Sleep(NamedTuple):
+    duration: Operand
+
+
+CheckedForm: TypeAlias = Operations | Compute | Require | Branch | Each | Rounds | Group | Task | Wait | Sleep
+
+
+class Undo(NamedTuple):
+    node_id: str
+    # The node that its operation becomes.
+    call_id: str
+    operation: Operation
+    # What the step's own name reads there. It has a value once the call is made, even if a judge fails the step.
+    own_source: str
 
 
 class CheckedStep(NamedTuple):
@@ -105,6 +125,7 @@ class CheckedStep(NamedTuple):
     # The steps below it wait for it, because of a `require`.
     guards: bool
     at: Place
+    undo: Undo | None = None
 
 
 class CheckedBlock(NamedTuple):

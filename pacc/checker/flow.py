@@ -13,7 +13,7 @@ import attrs
 
 from pacc.checker import checked, marks
 from pacc.checker.checked import CheckedBlock, CheckedPlan, CheckedStep, Operation
-from pacc.checker.plan_marks import OUTPUT, PlanMarks, operations_by_id
+from pacc.checker.plan_marks import EVENT, OUTPUT, PlanMarks, operations_by_id
 from pacc.diagnostics import Report
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, input_source, item_source, previous_source
 from pacc_runtime.ir.operands import Constant, ObjectOf, Operand, reads
@@ -219,6 +219,11 @@ class Flow:
             inside = _inside(step.node_id)
             value = self._add_form(step, inside)
             self._link(value, step.node_id, inside)
+            if undo := step.undo:
+                if undo.own_source != step.node_id:
+                    self._names[undo.own_source] = f"`{step.id}`"
+                    self._link(value, undo.own_source)
+                self._link([self._add_operation(undo.call_id, undo.operation, step.id)], inside)
             self._link([inside], around)
             if step.tolerant:
                 # `try` turns an error's text into data.
@@ -245,6 +250,15 @@ class Flow:
                 return _last(then) + _last(otherwise)
             case checked.Task():
                 return [self._add_task(step.form_id, form)]
+            case checked.Wait(event, _, duration):
+                self._link(_sources(event, duration), inside)
+                sent = f"{step.form_id}:event"
+                self._names[sent] = EVENT
+                self._origins.append(sent)
+                return [sent]
+            case checked.Sleep(duration):
+                self._link(_sources(duration), inside)
+                return []
             case checked.Each():
                 self._names[item_source(step.form_id)] = f"an item of `{step.id}`"
                 self._link(_sources(form.items), item_source(step.form_id), inside)

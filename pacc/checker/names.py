@@ -7,6 +7,7 @@ each step's needs moved ahead of it. A cycle is an error, and so is a move past 
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import assert_never
 
 import attrs
@@ -57,6 +58,12 @@ class DeclaredStep:
     @property
     def form_id(self) -> str:
         return f"{self.binding.source}.try" if self.wrapped else self.binding.source
+
+    @cached_property
+    def undo_scope(self) -> Scope:
+        """There the step's own name is no need of the step, and stands for a call that succeeded."""
+        source = f"{self.binding.source}.undo.tried" if self.step.try_ else self.form_id
+        return Scope(self.block.scope, {self.id: Binding(self.id, source)})
 
     @property
     def guards(self) -> bool:
@@ -120,6 +127,8 @@ class Names:
                 self._report.error("unknown-name", message + suggestion(name, others, "other ids"), at)
         for value in _values(step):
             self.note_uses(value, scope, declared)
+        if step.undo is not None:
+            self.note_uses(step.undo.args, declared.undo_scope, declared)
         self._declare_inner_blocks(declared)
         inner_steps = (inner for block in declared.blocks for inner in block.steps)
         holds = step.form == "require" or any(inner.holds_require for inner in inner_steps)
@@ -128,7 +137,7 @@ class Names:
     def _declare_inner_blocks(self, declared: DeclaredStep) -> None:
         step, node_id, scope = declared.step, declared.binding.source, Scope(declared.block.scope)
         match form := step.form:
-            case "operations" | "value" | "require" | "task" | None:
+            case "operations" | "value" | "require" | "task" | "wait" | "sleep" | None:
                 return
             case "if":
                 for steps, prefix in zip(step.blocks, (f"{node_id}/", f"{node_id}.else/"), strict=True):
@@ -180,7 +189,16 @@ def _values(step: Step) -> Iterator[Value]:
         yield operation.args
         if operation.generate is not None:
             yield from (operation.generate.instructions, operation.generate.context)
-    for value in (step.value, step.require, step.message, step.if_, step.in_):
+    for value in (
+        step.value,
+        step.require,
+        step.message,
+        step.if_,
+        step.in_,
+        step.wait,
+        step.within,
+        step.sleep,
+    ):
         if value is not None and value is not ABSENT:
             yield value
 

@@ -20,6 +20,7 @@ from pacc_runtime.values import Schema
 _Facts: TypeAlias = Sequence[tuple[str, Path, Mark]]
 
 OUTPUT = ".output"
+EVENT = "the untrusted value of an event"
 
 # After this many changes, `previous` is marked whole, so that it settles soon.
 _MAX_CHANGES = 6
@@ -84,6 +85,13 @@ class PlanMarks:
         self._handled, self._is_under_try = TRUSTED, was_under_try or step.tolerant
         form, value = self._form(step)
         inside = marks.worst((self._handled, value))
+        if undo := step.undo:
+            own = marks.container({"value": value}) if step.tolerant else value
+            self.values[undo.own_source] = through(own, f"`{step.id}`")
+            self._types[undo.own_source] = step.value_type
+            self._operation(undo.call_id, undo.operation)
+            # Its errors are not the step's own, but are those of what is around the step.
+            outside = marks.worst((outside, self._handled))
         if step.tolerant:
             value = chosen(marks.container({"value": value, "error": computed(inside)}), inside)
         self._handled, self._is_under_try = marks.worst((outside, inside)), was_under_try
@@ -122,6 +130,12 @@ class PlanMarks:
             case checked.Task():
                 read = next((_result_of(tool) for tool in form.tools if tool.untrusted), TRUSTED)
                 return form, answered(read, *map(self._mark, form.sees))
+            case checked.Wait(event, _, duration):
+                self._handle(event, duration)
+                return form, marks.untrusted(EVENT)
+            case checked.Sleep(duration):
+                self._handle(duration)
+                return form, TRUSTED
         assert_never(form)
 
     def _rounds(self, source: str, form: checked.Rounds) -> tuple[CheckedForm, Mark]:

@@ -9,8 +9,9 @@ from pacc.checker.names import DeclaredBlock, DeclaredStep, Names, order_steps
 from pacc.checker.operations import check_operation, find_tool
 from pacc.checker.types import item_type, list_of, record, tuple_of, union
 from pacc.checker.values import bind_condition, bind_value
+from pacc.checker.waits import check_sleep, check_wait
 from pacc.diagnostics import Report
-from pacc.model import Expr, Value
+from pacc.model import Expr, Op, Value
 from pacc_runtime.ir.operands import NULL, Constant, Operand, Read, quoted
 from pacc_runtime.tools.spec import EFFECTS, Effect, ToolSpec
 from pacc_runtime.values import Schema
@@ -52,13 +53,21 @@ class StepChecker:
             form_id=declared.form_id,
             tolerant=step.try_,
             form=form,
-            effect=effect,
+            effect=effect if step.undo is None else "write",
             value_type=declared.binding.type,
             needs=tuple(sorted(declared.needs)),
             freed=step.depends_on is not None,
             guards=declared.guards,
             at=step.at,
+            undo=step.undo and self._undo(declared, step.undo, value_type),
         )
+
+    def _undo(self, declared: DeclaredStep, call: Op, value_type: Schema) -> checked.Undo:
+        scope, node_id = declared.undo_scope, f"{declared.binding.source}.undo"
+        own = scope.bindings[declared.id]
+        own.type = _succeeded(value_type) if declared.step.try_ else value_type
+        operation, _ = check_operation(call, self._tools, scope, self._report)
+        return checked.Undo(node_id, f"{node_id}.call", operation, own.source)
 
     def _form(self, declared: DeclaredStep, order: tuple[int, ...], rank: int) -> _Checked:
         step = declared.step
@@ -88,6 +97,11 @@ class StepChecker:
                 return checked.Group(body), body.effect, _type_of(declared.blocks[0])
             case "task":
                 return self._task(declared, order[max(rank - _MAX_STEPS_SHOWN, 0) : rank])
+            case "wait":
+                wait = check_wait(step, declared.block.scope, self._report)
+                return wait, "write", wait.schema or {}
+            case "sleep":
+                return check_sleep(step, declared.block.scope, self._report), "write", {"type": "null"}
             case None:
                 # The decoder has said why. Should it not have, the plan must still be rejected.
                 if not self._report.errors:
@@ -193,6 +207,9 @@ def _type_of(block: DeclaredBlock) -> Schema:
     return block.steps[-1].binding.type if block.steps else {"type": "null"}
 
 
+def _succeeded(value_type: Schema) -> Schema:
+    return record({"ok": {"type": "boolean"}, "value": value_type})
+
+
 def _tried(value_type: Schema) -> Schema:
-    succeeded = record({"ok": {"type": "boolean"}, "value": value_type})
-    return union(succeeded, record({"ok": {"type": "boolean"}, "error": {"type": "string"}}))
+    return union(_succeeded(value_type), record({"ok": {"type": "boolean"}, "error": {"type": "string"}}))

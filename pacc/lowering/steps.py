@@ -1,7 +1,7 @@
 """Lowers a checked plan: its steps, then its output and validations, and the two lists of actions.
 
-Each step becomes exactly one node of its block, so a step's state is its node's. Stored runs name their calls by
-these nodes' ids, so the ids may not change.
+Each step becomes one node of its block, so a step's state is its node's. An `undo` is a node of its own, straight after
+the call that it takes back. Stored runs name their calls by these nodes' ids, so the ids may not change.
 
 The rules of order in spec/language.md become `after` edges, in linear size. Waiting for a step is waiting for all that
 it waits for, since a failure blocks whatever follows it. So "every earlier step" is the last step that waited for them
@@ -16,7 +16,7 @@ import attrs
 from pacc.checker import checked
 from pacc.checker.checked import VALIDATION_RESULT, CheckedBlock, CheckedPlan, CheckedStep, Epilogue, Task
 from pacc.lowering.calls import lower_operation
-from pacc.lowering.chain import Chain, failing
+from pacc.lowering.chain import Chain, failing, object_of
 from pacc.lowering.tasks import DEFAULT_TURNS, Exposure, lower_task
 from pacc_runtime.ir.nodes import (
     FAILURE_SOURCE,
@@ -30,6 +30,8 @@ from pacc_runtime.ir.nodes import (
     Node,
     Repeat,
     Switch,
+    Undo,
+    Wait,
     walk,
 )
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand, Read, quoted, reads
@@ -39,6 +41,8 @@ from pacc_runtime.tools.spec import ToolSpec
 
 _ALL_STEPS = ".steps"
 _OUTPUT = ".output"
+# Another plan could not make the value of these any better.
+_NOT_JUDGED = (checked.Compute, checked.Require, checked.Wait, checked.Sleep)
 
 
 @attrs.frozen(kw_only=True)
@@ -135,6 +139,8 @@ class _StepLowering:
             node = self._step(step, top_level)
             nodes.append(attrs.evolve(node, after=ordering.after[position], label=step.id))
             self.locate(step.node_id, step.at)
+            if step.undo and step.form_id == step.node_id:
+                nodes.append(self._undo(step, step.undo))
         return nodes, ordering.ends
 
     def _block(self, block: CheckedBlock) -> Block:
@@ -149,9 +155,19 @@ class _StepLowering:
         self.origins[step.node_id] = "wrapper"
         chain, judge = Chain(step.node_id, self.origins), self._options.judge_step
         value = chain.add(node)
-        if judge and top_level and not isinstance(step.form, checked.Compute | checked.Require):
+        if step.undo:
+            chain.add(self._undo(step, step.undo))
+        if judge and top_level and not isinstance(step.form, _NOT_JUDGED):
             judge(chain, step, value)
         return Fork(id=step.node_id, body=chain.block(value), catch="failure" if step.tolerant else None)
+
+    def _undo(self, step: CheckedStep, undo: checked.Undo) -> Undo:
+        chain, concern = Chain(undo.node_id), self._options.concern(undo.call_id)
+        if step.tolerant:
+            chain.add(Inline(id=undo.own_source, operands=(object_of(ok=True, value=Read(step.form_id)),)))
+        result = chain.add(lower_operation(undo.call_id, undo.operation, self.origins, "undo", concern))
+        self.locate(undo.node_id, undo.operation.at)
+        return Undo(id=undo.node_id, after=(step.form_id,), of=step.form_id, body=chain.block(result))
 
     def _form(self, node_id: str, form: checked.CheckedForm) -> tuple[Form, Node]:
         match form:
@@ -197,6 +213,10 @@ class _StepLowering:
                     options.task_model,
                     exposure,
                 )
+            case checked.Wait(event, schema, duration):
+                return "wait", Wait(id=node_id, event=event, schema=schema, duration=duration)
+            case checked.Sleep(duration):
+                return "sleep", Wait(id=node_id, duration=duration)
         assert_never(form)
 
     def _operation(self, node_id: str, operation: checked.Operation) -> Node:

@@ -12,7 +12,7 @@ TERMINALS = {
     **{word: word.upper() for word in ("step", "input", "output", "plan", "validate", "expect", "after")},
     **{word: word.upper() for word in ("if", "else", "for", "in", "repeat", "until", "do", "try")},
     **{word: word.upper() for word in ("require", "task", "using", "generate", "as")},
-    **{word: word.upper() for word in ("collect", "continue")},
+    **{word: word.upper() for word in ("collect", "continue", "wait", "within", "sleep", "undo")},
     **dict.fromkeys(("on_success", "on_failure"), "ACTION"),
     **dict.fromkeys(("parallel", "sequence"), "OPERATIONS"),
     **dict.fromkeys(("max", "concurrency"), "BOUND"),
@@ -32,6 +32,8 @@ BODY_EXAMPLES = {
     "parallel": "parallel [tool(a: 1), tool(a: 2)]",
     "sequence": "sequence [tool(a: 1), tool(a: 2)]",
     "generate": 'generate "What to write."',
+    "wait": 'wait "event" as {text: string} within "3d"',
+    "sleep": 'sleep "1h"',
 }
 # Those that begin a step. `generate` needs a heading before it.
 STEP_STARTS = ("step", *(word for word in BODY_EXAMPLES if word != "generate"))

@@ -7,6 +7,7 @@ A step whose form is broken keeps its id and place, so that references to it sti
 validation or action that is too broken to check further is left out.
 """
 
+from collections.abc import Collection
 from typing import Any, assert_never
 
 import attrs
@@ -151,6 +152,9 @@ class _StepDecoder:
             if members.has(alias):
                 members = _renamed(members, alias, key)
         clean = members.check_keys("A step", _STEP_KEYS, _ignored_keys(members))
+        if members.report.is_first_language:
+            wire = {key: value for key, value in members.wire.items() if key not in keys.ADDED}
+            members = Members(wire, members.at, members.report)
         identifier = as_name(members.wire.get("id"))
         # As in Conductor, an empty id asks for the default one.
         if identifier is None and members.wire.get("id") not in (None, ""):
@@ -205,6 +209,14 @@ class _StepDecoder:
             case "task":
                 tools = members.names("tools") if members.has("tools") else ()
                 return {"tools": tools if isinstance(members.wire.get("description"), str) else None}
+            case "wait":
+                return {
+                    "wait": members.value("wait"),
+                    "as_": members.schema("as"),
+                    "within": members.value("within"),
+                }
+            case "sleep":
+                return {"sleep": members.value("sleep")}
             case _:
                 assert_never(form)
 
@@ -259,9 +271,10 @@ def _check_form(members: Members, forms: list[str], clean: bool) -> bool:
     strays = [key for key in _dependent_keys(members) if keys.OWNERS[key] not in forms]
     if clean:
         for key in strays:
-            members.error(f"`{key}` belongs in a step with `{keys.OWNERS[key]}`.", members.at.key(key))
+            message = f"`{key}` belongs in a step with `{keys.OWNERS[key]}`."
+            members.error(_misplaced_undo(forms) if key == "undo" else message, members.at.key(key))
         if not forms and not strays:
-            members.error(f"This step does nothing. It needs one of {listed(keys.FORMS)}.")
+            members.error(f"This step does nothing. It needs one of {listed(members.known(keys.FORMS))}.")
     if not forms or (strays and forms == ["steps"]):
         return False
     missing = [key for key in keys.FORMS[forms[0]].needed if not members.has(key)]
@@ -280,7 +293,35 @@ def _operations(members: Members) -> _Fields:
     if members.wire["operations"] == []:
         members.error("`operations` is empty. A step needs at least one.", members.at.child("operations"))
     operations = [op for op in map(_operation, members.objects("operations")) if op is not None]
-    return {"operations": operations or None, "parallel": members.flag("parallel")}
+    return {"operations": operations or None, "parallel": members.flag("parallel"), "undo": _undo(members)}
+
+
+def _undo(step: Members) -> Op | None:
+    members = step.nested("undo", 'a call, such as `{"tool": "unbook", "args": {...}}`')
+    if members is None:
+        return None
+    call = _call(members, "`undo`", keys.ACTION)
+    match step.items("operations"):
+        case [_, _, *_]:
+            # The earlier calls of a step that failed would be left as they are.
+            message = (
+                "`undo` takes back one call, but this step has several. Give each its own step and `undo`."
+            )
+        case [{"generate": _} as operation] if operation.get("tool") is None:
+            message = _misplaced_undo(())
+        case _:
+            return call and Op(*call, at=members.at)
+    step.error(message, step.at.key("undo"))
+    return None
+
+
+def _misplaced_undo(forms: Collection[str]) -> str:
+    advice = "This one calls none, so there is nothing to take back."
+    if "tools" in forms:
+        advice = "A task's calls are not known beforehand. Make the write in a step of its own."
+    elif any(form in forms for form in ("if", "for", "repeat", "steps")):
+        advice = "Put it on each call inside the block."
+    return f"`undo` belongs on a step that calls a tool. {advice}"
 
 
 def _operation(members: Members) -> Op | None:

@@ -17,7 +17,7 @@ PLAN = (
     "continue",
 )
 # The first release lacked these. See `Report.is_first_language`.
-ADDED = frozenset({"collect", "continue"})
+ADDED = frozenset({"collect", "continue", "wait", "as", "within", "sleep", "undo"})
 OPERATION = ("tool", "args", "generate")
 GENERATE = ("instructions", "context", "schema", "output_schema", "model", "temperature", "max_tokens")
 VALIDATION = ("tool", "args", "success_condition")
@@ -36,7 +36,7 @@ class _FormKeys(NamedTuple):
 
 # By the key that announces the form.
 FORMS = {
-    "operations": _FormKeys("operations", optional=("parallel",)),
+    "operations": _FormKeys("operations", optional=("parallel", "undo")),
     "value": _FormKeys("value"),
     "require": _FormKeys("require", optional=("message",)),
     "if": _FormKeys("if", ("then",), ("else",)),
@@ -44,6 +44,8 @@ FORMS = {
     "repeat": _FormKeys("repeat", ("until", "steps"), ("collect",)),
     "steps": _FormKeys("do"),
     "tools": _FormKeys("task", ("description",)),
+    "wait": _FormKeys("wait", optional=("as", "within")),
+    "sleep": _FormKeys("sleep"),
 }
 # A key that is no form by itself, and the form that it belongs to.
 OWNERS = {
@@ -81,6 +83,7 @@ SYNONYMS = {
     **dict.fromkeys(("tasks", "body", "do"), "steps"),
     **dict.fromkeys(("result", "return"), "output"),
     "condition": "success_condition",
+    **dict.fromkeys(("compensate", "compensation", "rollback"), "undo"),
     "prompt": "instructions",
     "step_id": "id",
 }

@@ -35,11 +35,13 @@ class Members:
     def wrong(self, key: str, expected: str) -> None:
         self.error(f"`{key}` must be {expected}, but is {described(self.wire[key])}.", self.at.child(key))
 
+    def known(self, names: Collection[str]) -> Collection[str]:
+        """Those of the keys that the plan's language has."""
+        return [key for key in names if key not in keys.ADDED] if self.report.is_first_language else names
+
     def check_keys(self, owner: str, known: Collection[str], ignored: Collection[str] = ()) -> bool:
         """Reports the unknown keys, and tells whether there were none."""
-        clean = True
-        if self.report.is_first_language:
-            known = [key for key in known if key not in keys.ADDED]
+        clean, known = True, self.known(known)
         for key, value in self.wire.items():
             if key not in known and value is not None and key not in ignored and not keys.is_commentary(key):
                 self.error(f"{owner} has no key `{shorten(key)}`.{_hint(key, known)}", self.at.key(key))

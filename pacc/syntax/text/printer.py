@@ -51,6 +51,7 @@ from pacc_runtime.text.places import Source
 from pacc_runtime.values import Json, Schema
 
 _STARTS_FORM = re.compile(rf"(?:{'|'.join(keywords.RESERVED)})(?![\w$])|(?:{'|'.join(keywords.LISTS)})\[")
+_STARTS_TEXT = re.compile(r"""(?:t|expr)?["']|`(?:[^`\\]|\\.)*?\$\{""", re.DOTALL)
 _NEEDS_BACKQUOTES = BUILT_IN_NAMES | {
     *CONSTANTS,
     *keywords.RESERVED,
@@ -117,7 +118,10 @@ class _Printer:
         heading = _heading(step)
         needs_heading = heading or step.form in ("operations", "value")
         return _words(
-            f"step {heading} =" if needs_heading else "", "try" if step.try_ else "", self._form(step)
+            f"step {heading} =" if needs_heading else "",
+            "try" if step.try_ else "",
+            self._form(step),
+            "" if step.undo is None else f"undo {self._call(step.undo)}",
         )
 
     def _form(self, step: Step) -> str:
@@ -143,6 +147,12 @@ class _Printer:
             case "task":
                 using = f"using {_names(step.tools)}" if step.tools else ""
                 return _words("task", _spell_text(step.description or ""), using)
+            case "wait":
+                schema = "" if step.as_ is None else f"as {_spell_type(step.as_)}"
+                within = "" if step.within is None else f"within {self._values.text(step.within)}"
+                return _words("wait", self._values.text(step.wait), schema, within)
+            case "sleep":
+                return f"sleep {self._values.text(step.sleep)}"
             case None:
                 message = "A step that does nothing cannot be printed."
                 raise PlanError([Diagnostic("invalid-plan", message, step=step.id)])
@@ -251,6 +261,15 @@ class _ValuePrinter:
         """The value of a value step, where a keyword would start another form."""
         text = self.value(value)
         return f"({text})" if _STARTS_FORM.match(text) else text
+
+    def text(self, value: Value) -> str:
+        """A value after a word that is a keyword only before a string or a template."""
+        if isinstance(value, Ref):
+            return "ref" + quote(value.step_id)
+        text = self.value(value)
+        if _STARTS_TEXT.match(text):
+            return text
+        return "expr" + quote(value.text if isinstance(value, Expr) else text)
 
     def arguments(self, args: Value) -> str:
         if isinstance(args, Literal):

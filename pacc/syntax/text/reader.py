@@ -157,15 +157,17 @@ class _PlanReader:
 
     def _step(self, parts: list[Syntax], default_id: str) -> Located:
         step = LocatedObject(parts[0].start)
-        if len(parts) == 2:
+        if parts[0].kind == "heading":
             _read_heading(parts[0], step)
         step_id = step.wire.get("id", default_id)
         self._declared.add(step_id)
-        body = parts[-1]
+        body, *clauses = parts[parts[0].kind == "heading" :]
         if body.kind == "attempt":
             step.put("try", (True, Place(body.start)))
             body = body.children[1]
         self._body(body, step, step_id)
+        for undo in clauses:
+            step.put("undo", self._operations.call(undo.children[1]).located(), undo.start)
         return step.located()
 
     def _body(self, body: Syntax, step: LocatedObject, step_id: str) -> None:
@@ -209,8 +211,18 @@ class _PlanReader:
                 step.put("steps", self._block(parts[1], step_id))
             case "do":
                 step.put("steps", self._block(parts[0], step_id))
+            case "wait":
+                step.put("wait", self._values.value(parts[0]), offset)
+                for word, operand in (clause.children for clause in parts[1:]):
+                    read = self._schema if word == "as" else self._values.value
+                    step.put_once(str(word), read(operand), word.start, self._report)
+            case "sleep":
+                step.put("sleep", self._values.value(parts[0]), offset)
             case _:
                 assert_never(form)
+
+    def _schema(self, syntax: Syntax) -> Located:
+        return self._types.type(syntax), Place(syntax.start)
 
     def _block(self, block: Syntax, parent_id: str) -> Located:
         """`else if` is a block of one step."""
