@@ -174,6 +174,7 @@ def prepare_agent(
         usable_models=models.names(),
         policy=policy,
         on_untrusted=chosen or ("ask" if can_ask(options) else "reject"),
+        can_wait=any(options.get(place) is not None for place in ("journal", "engine")),
     )
     runnable = _runnable(definition, settings)
     checked_inputs = _check_users_plan(runnable, goal, inputs or {})

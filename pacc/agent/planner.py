@@ -135,7 +135,11 @@ class Planner:
             examples = compiler.notes.recall(
                 f"examples:{call_id}", lambda: worked_examples(tools, can_generate=can_generate)
             )
-            shown = describe_catalogue(tools) | {"examples": examples, "on_untrusted": settings.on_untrusted}
+            shown = describe_catalogue(tools) | {
+                "examples": examples,
+                "on_untrusted": settings.on_untrusted,
+                "can_wait": settings.can_wait,
+            }
         briefing = self.compiler.prompt("planner", form=form, instructions=settings.instructions, **shown)
         return f"{briefing}\n\n{self.shortlist.remarks()}".rstrip()
 

@@ -18,7 +18,7 @@ from pacc_runtime.values import Json, dump
 
 # What each template is given.
 _VARIABLES = {
-    "planner": ("form", "tools", "types", "examples", "instructions", "on_untrusted"),
+    "planner": ("form", "tools", "types", "examples", "instructions", "on_untrusted", "can_wait"),
     "catalogue": ("shapes", "hidden", "searches", "can_search"),
     "goal": ("goal", "context", "memory", "progress"),
     "progress": ("plan", "kept", "writes", "findings", "validations"),

@@ -58,3 +58,5 @@ class Settings:
     max_rounds: int = 0
     # None leaves it to the run, which fixes it as it begins. A stored run that lacks it rejected such plans.
     on_untrusted: OnUntrusted | None = "reject"
+    # Whether the run is kept somewhere, so that a plan may `wait`, or `sleep` for long.
+    can_wait: bool = False

@@ -74,6 +74,17 @@ def test_the_standard_packs_fit_a_small_request_that_starts_with_the_language(sh
     assert briefings[0] == briefings[1] and "Jinja" in briefings[0]
 
 
+@pytest.mark.parametrize("form", ["plan", "json"])
+def test_waiting_and_undoing_are_offered_only_where_they_can_serve(shop, tmp_path, form):
+    def offered(tools, **options):
+        made = agent(shop, "step a = 1", tools=tools, form=form)
+        made.run("Count.", **options)
+        return [word for word in ("sleep", "within", "undo") if word in prompt(made.planner)]
+
+    assert offered(["math"]) == ["sleep"]
+    assert offered(shop.tools, journal=tmp_path / "j.db") == ["sleep", "within", "undo"]
+
+
 AWKWARD = [
     spec("by-date", day={"type": "string", "pattern": "^[0-9]+$"}),
     spec("crm.find", record(id={"type": "integer"}), **{"x-mode": {"enum": ["a", "b"]}}),
