@@ -10,7 +10,8 @@ workflow code can all use it, and a driver only carries out what it says. For a 
     any other call                                  it is queued
 
 A queued call starts when the run's limit, and its tool's `concurrency`, leave room. Calls start in the order in which
-they were queued, but one that its tool holds back takes no room from other tools.
+they were queued, but one that its tool holds back takes no room from other tools. The use of a `once` key takes
+no room at all, since a claim may wait for a call that needs it.
 
 Once the time is spent, calls in flight are given up, except clean-up. The machine then fails their steps and reaches
 `on_failure`. A run that is stopped starts nothing more, and its calls in flight get a grace period.
@@ -25,10 +26,18 @@ import attrs
 
 from pacc_runtime.decisions import APPROVABLE
 from pacc_runtime.errors import UsageError
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.commands import (
+    AskPerson,
+    CallModel,
+    CallTool,
+    CheckGuardrail,
+    Command,
+    Outcome,
+    UseKey,
+)
 from pacc_runtime.result import Waiting
 
-CallCommand: TypeAlias = CallTool | CallModel | CheckGuardrail
+CallCommand: TypeAlias = CallTool | CallModel | CheckGuardrail | UseKey
 # True approves, False denies, and None leaves the call waiting.
 Approver: TypeAlias = Callable[[Waiting], bool | Awaitable[bool | None] | None]
 
@@ -74,6 +83,7 @@ class Dispatcher:
         self._free = max_in_flight
         # Held back by the run's limit alone.
         self._queue: deque[CallCommand] = deque()
+        self._keys: deque[UseKey] = deque()
         # By tool: the calls that its own limit holds back, and how many are queued or in flight.
         self._parked: defaultdict[str, deque[CallCommand]] = defaultdict(deque)
         self._claimed: Counter[str] = Counter()
@@ -98,6 +108,9 @@ class Dispatcher:
         return outcome
 
     def enqueue(self, call: CallCommand) -> None:
+        if type(call) is UseKey:
+            self._keys.append(call)
+            return
         if type(call) is CallTool and (limit := call.tool.concurrency) is not None:
             if self._claimed[call.tool.name] == limit:
                 self._parked[call.tool.name].append(call)
@@ -107,13 +120,16 @@ class Dispatcher:
 
     def take(self) -> CallCommand | None:
         """The next call that may start. It counts as in flight until it is released."""
+        if self._keys:
+            return self._keys.popleft()
         if not (self._free and self._queue):
             return None
         self._free -= 1
         return self._queue.popleft()
 
     def release(self, call: CallCommand) -> None:
-        self._free += 1
+        if type(call) is not UseKey:
+            self._free += 1
         if type(call) is CallTool and call.tool.concurrency is not None:
             if parked := self._parked[call.tool.name]:
                 self._queue.append(parked.popleft())
@@ -132,7 +148,7 @@ def is_repeatable(call: CallCommand) -> bool:
     match call:
         case CallTool():
             return call.tool.repeatable
-        case CallModel() | CheckGuardrail():
+        case CallModel() | CheckGuardrail() | UseKey():
             return True
         case _:
             assert_never(call)
@@ -144,6 +160,8 @@ def is_cleanup(call: CallCommand) -> bool:
             return call.cleanup
         case CallModel():
             return False
+        case UseKey():
+            return call.action != "claim"
         case _:
             assert_never(call)
 

@@ -12,7 +12,15 @@ from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.commands import (
+    AskPerson,
+    CallModel,
+    CallTool,
+    CheckGuardrail,
+    Command,
+    Outcome,
+    UseKey,
+)
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.threads import finish_in_thread
 
@@ -92,6 +100,6 @@ class WriteAhead:
 def is_write(command: Command) -> bool:
     if isinstance(command, CallTool):
         return command.tool.effect == "write"
-    if isinstance(command, CallModel | CheckGuardrail | AskPerson):
+    if isinstance(command, CallModel | CheckGuardrail | UseKey | AskPerson):
         return False
     assert_never(command)

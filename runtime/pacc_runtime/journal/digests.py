@@ -15,7 +15,7 @@ from typing import assert_never
 
 import attrs
 
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, UseKey
 from pacc_runtime.values import Json
 
 # In hexadecimal digits. It guards against accidents, and each one is compared with just one other.
@@ -53,6 +53,8 @@ class CallDigests:
                 parts = "guardrail", command.tool, command.guardrail, command.subject
             case AskPerson():
                 parts = "person", command.reason, command.tool, command.arguments
+            case UseKey():
+                parts = "key", command.tool.name, command.action, command.arguments
             case _:
                 assert_never(command)
         return _hash(",".join(map(self._encode, parts)))[:_DIGEST_LENGTH]

@@ -10,26 +10,32 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import attrs
 
-from pacc_runtime.machine.commands import Outcome, OutcomeKind
+from pacc_runtime.decisions import TIMED
+from pacc_runtime.machine.commands import Attribution, Outcome, OutcomeKind
 from pacc_runtime.values import Json
 
 # header     all that is fixed when the run begins, in `value`
 # opened     a process took the run
 # intent     a write is about to start
 # withdrawn  that write never started
-# question   a call waits for a person; `value` has `reason`, `tool` and `args`
+# question   a call waits for a person, an event or a timer; `value` has `reason`, `tool` and `args`
 # expired    time ran out while the machine was computing; `value` is how many advances it had made
 # retry      a failed run is taken on: `value` says which entries are set aside (see `History.from_stored`)
 # note       what the machine found out for itself (see `machine/notes.py`); `message` is its key
+# cancel     the machine was cancelled here; `value` has `undo`
 # closed     the process released the run; `value` is the status, and `at - started` the time that it used
 Mark: TypeAlias = Literal[
-    "header", "opened", "intent", "withdrawn", "question", "expired", "note", "retry", "closed"
+    "header", "opened", "intent", "withdrawn", "question", "expired", "note", "retry", "cancel", "closed"
 ]
 _MARKS = frozenset(get_args(Mark))
 # Those that a history can hold. Its retries have been applied.
 KINDS = (_MARKS - {"retry"}) | frozenset(get_args(OutcomeKind))
+_AFTER_WAITING = ("approved", "denied", "elapsed", "retry", "cancel")
 # The key of a driver's own note: the outcomes between it and `closed` never reached the machine.
 UNDELIVERED = "undelivered"
+# The `value` of `closed` when a cancel request has ended the run. Plain "cancelled" is for one that was only stopped.
+CANCELLED_FOR_GOOD = "cancelled for good"
+_ENDINGS = {"completed": "completed", "failed": "failed", CANCELLED_FOR_GOOD: "cancelled"}
 
 
 class Entry(NamedTuple):
@@ -42,9 +48,13 @@ class Entry(NamedTuple):
     started: float | None = None
     # Of the call, on an intent or an outcome (see `digests`).
     digest: str = ""
+    # Of a decision: who made it, and when. Of an event: when it was delivered.
+    attribution: Attribution | None = None
 
     def outcome(self) -> Outcome | None:
-        return None if self.kind in _MARKS else Outcome(self.kind, self.value, self.message)  # type: ignore[arg-type]
+        if self.kind in _MARKS:
+            return None
+        return Outcome(self.kind, self.value, self.message, attribution=self.attribution)  # type: ignore[arg-type]
 
 
 class Kept(NamedTuple):
@@ -98,11 +108,18 @@ class History:
         return self.from_stored(self.run_id, self.header, [*self.stored, retry, Entry("opened", retry.at)])
 
     def has_failed(self) -> bool:
-        return self.has_finished() and self.entries[-1].value == "failed"
+        return self.ending() == "failed"
 
     def has_finished(self) -> bool:
+        return self.ending() is not None
+
+    def ending(self) -> str | None:
+        """`completed`, `failed` or `cancelled`, or None for a run that can go on."""
         last = self.entries[-1] if self.entries else None
-        return last is not None and last.kind == "closed" and last.value in ("completed", "failed")
+        return _ENDINGS.get(str(last.value)) if last is not None and last.kind == "closed" else None
+
+    def cancellation(self) -> Entry | None:
+        return next((entry for entry in self.entries if entry.kind == "cancel"), None)
 
     def has_come_to_rest(self) -> bool:
         """Whether its last process left the machine with nothing to compute."""
@@ -126,7 +143,9 @@ class History:
         """Those with an intent and no outcome."""
         intents: Counter[str] = Counter()
         for entry in self.entries:
-            if entry.kind in ("intent", "withdrawn"):
+            if entry.kind == "cancel":
+                intents.clear()
+            elif entry.kind in ("intent", "withdrawn"):
                 intents[entry.call] += 1 if entry.kind == "intent" else -1
             else:
                 del intents[entry.call]
@@ -137,14 +156,39 @@ class History:
         for entry in self.entries:
             if entry.kind == "expired":
                 return {}
-            if entry.kind == "question":
+            if entry.kind == "cancel":
+                questions.clear()
+            elif entry.kind == "question":
                 questions[entry.call] = entry.value
             else:
                 questions.pop(entry.call, None)
         return questions
 
+    def asked_times(self) -> dict[str, float]:
+        """When each wait and sleep was first asked. A retry does not start one afresh, unless its terms have changed."""
+        first: dict[str, Entry] = {}
+        for entry in self.stored:
+            if entry.kind == "question" and entry.value["reason"] in TIMED:
+                if entry.call not in first or first[entry.call].value != entry.value:
+                    first[entry.call] = entry
+        return {call: entry.at for call, entry in first.items()}
+
+    def wake_times(self) -> dict[str, float]:
+        """The deadline of each open wait or sleep that has one, in seconds since the epoch."""
+        asked = self.asked_times()
+        return {
+            call: asked[call] + question["args"]["seconds"]
+            for call, question in self.open_questions().items()
+            if call in asked and question["args"].get("seconds") is not None
+        }
+
+    def events_taken(self) -> set[float]:
+        """The delivery times of the events that waits have taken or dropped. A retry gives none back."""
+        waits = self.asked_times()
+        return {entry.attribution.at for entry in self.stored if entry.attribution and entry.call in waits}
+
     def seconds_running(self) -> float:
-        """The time during which some process was executing the run, and not waiting for a person's answer."""
+        """The time during which some process was executing the run, and not waiting for an answer or sleeping."""
         # A process that died could not say what it used, so that is estimated from its entries.
         total = estimate = last = 0.0
         # A resume may make notes before it opens the run.
@@ -153,7 +197,7 @@ class History:
                 total, estimate = total + estimate, 0.0
             elif entry.kind == "closed" and entry.started is not None:
                 estimate = entry.at - entry.started
-            elif entry.kind not in ("approved", "denied", "retry"):
+            elif entry.kind not in _AFTER_WAITING and entry.attribution is None:
                 estimate += max(entry.at - last, 0.0)
             last = entry.at
         return total + estimate
@@ -172,10 +216,14 @@ class StoredPlan:
     plan: Json
     findings: list[str]
     untrusted: bool
+    scope: str | None = None
 
     @property
     def id(self) -> str:
         return f"{self.run_id}/{self.version}"
 
     def to_dict(self) -> dict[str, Json]:
-        return {"id": self.id} | attrs.asdict(self, recurse=False) | {"created": self.created.isoformat()}
+        fields = attrs.asdict(self, recurse=False) | {"created": self.created.isoformat()}
+        if self.scope is None:
+            del fields["scope"]
+        return {"id": self.id} | fields

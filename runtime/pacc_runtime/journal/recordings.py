@@ -6,6 +6,7 @@ from pathlib import Path
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.journal.entries import KINDS, Entry, History
 from pacc_runtime.journal.sqlite import FORMAT
+from pacc_runtime.machine.commands import Attribution
 from pacc_runtime.text.lenient import ReadError
 from pacc_runtime.text.places import decode_bytes
 from pacc_runtime.values import Json, dump
@@ -40,11 +41,17 @@ def read_recording(path: Path) -> History:
 
 
 def _fields(entry: Entry) -> dict[str, Json]:
-    return {name: value for name, value in entry._asdict().items() if name != "digest"}
+    fields = {name: value for name, value in entry._asdict().items() if name not in ("digest", "attribution")}
+    return fields | ({"attribution": entry.attribution._asdict()} if entry.attribution else {})
 
 
 def _entry(fields: Json) -> Entry:
     entry = Entry(**fields, digest="")
+    if entry.attribution is not None:
+        at, by, note = attribution = Attribution(**fields["attribution"])
+        if not (isinstance(at, int | float) and isinstance(by, str | None) and isinstance(note, str | None)):
+            raise ValueError(fields)
+        entry = entry._replace(attribution=attribution)
     has_texts = isinstance(entry.call, str) and isinstance(entry.message, str)
     has_times = isinstance(entry.at, int | float) and isinstance(entry.started, int | float | None)
     if not (entry.kind in KINDS and has_texts and has_times):

@@ -277,7 +277,7 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
     if not connection.execute(grow, (first + len(entries), run, first)).rowcount:
         raise JournalError("Another process has taken over or deleted this run, so this one has stopped.")
     rows = []
-    for seq, (kind, at, call, value, message, started, digest) in enumerate(entries, first):
+    for seq, (kind, at, call, value, message, started, digest, _) in enumerate(entries, first):
         if kind == "header" or kind == "retry":
             _raise_format(connection)
         text = "null" if value is None else dump(value)
