@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from pacc.diagnostics import Diagnostic, PlanError
     from pacc.engine.api import resume, resume_async, run, run_async, worker, worker_async
     from pacc.engine.decisions import approve, deny, resolve
-    from pacc.engine.runs import cancel, delete_runs, export, replay, runs
+    from pacc.engine.runs import delete_runs, export, replay, runs
+    from pacc.engine.signals import cancel, signal
     from pacc.engine.temporal.settings import Temporal
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
@@ -109,6 +110,7 @@ __all__ = [
     "run",
     "run_async",
     "runs",
+    "signal",
     "tool",
     "worker",
     "worker_async",
@@ -123,7 +125,8 @@ _HOMES = {
     "pacc.program": "Program compile",
     "pacc.engine.api": "resume resume_async run run_async worker worker_async",
     "pacc.engine.decisions": "approve deny resolve",
-    "pacc.engine.runs": "cancel delete_runs export replay runs",
+    "pacc.engine.runs": "delete_runs export replay runs",
+    "pacc.engine.signals": "cancel signal",
     "pacc.engine.temporal.settings": "Temporal",
     "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunOwned ToolChanged "
     "UsageError",

@@ -33,7 +33,8 @@ _COMMANDS = {
     "approve": "decide",
     "deny": "decide",
     "resolve": "decide",
-    "cancel": "runs",
+    "signal": "signals",
+    "cancel": "signals",
     "ask": "ask",
     "plans": "ask",
     "explain": "check",
@@ -66,7 +67,7 @@ class _LazyGroup(click.Group):
 def _pacc() -> None:
     """Check plans, compile them and run them.
 
-    Exit status: 0 completed, 1 failed, 2 rejected and nothing ran, 3 waiting for a person, 130 interrupted.
+    Exit status: 0 completed, 1 failed, 2 rejected and nothing ran, 3 waiting, 130 interrupted or cancelled.
     """
 
 

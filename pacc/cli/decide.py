@@ -13,11 +13,9 @@ from pacc.engine.decisions import approve, deny, resolution, resolve, resolve_ea
 from pacc.engine.store import open_store
 from pacc.model import ABSENT
 from pacc_runtime.errors import UsageError
-from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.lenient import ReadError, read_json
-from pacc_runtime.text.places import decode_bytes
 from pacc_runtime.values import Json
 
 _ROW_KEYS = ("call", "result", "retry", "fail")
@@ -27,6 +25,8 @@ _waiting_calls = options.together(
     click.argument("call", required=False),
     click.option("--all", is_flag=True, help="Decide all the waiting calls alike."),
     click.option("--tool", metavar="NAME", help="With --all: only the calls of this tool."),
+    click.option("--by", metavar="NAME", help="Who decides. It is kept with the decision."),
+    click.option("--note", metavar="TEXT", help="Why. It is kept with the decision, and no model reads it."),
     options.journal_option,
     engine_options,
 )
@@ -34,32 +34,23 @@ _waiting_calls = options.together(
 
 @options.command("approve")
 @_waiting_calls
-def approve_command(
-    console: Console, run: str, call: str | None, all: bool, tool: str | None, journal: str, **given: Any
-) -> None:
+@click.option("--args", metavar="JSON", help="An object with new values for `editable` arguments.")
+def approve_command(console: Console, run: str, call: str | None, args: str | None, **given: Any) -> None:
     """Let a waiting call run. CALL may be left out when only one waits."""
     engine = take_engine(given)
-    calls = approve(run, call, all=all, tool=tool, journal=journal, engine=engine)
-    _confirm(console, "approved", run, calls, None if engine else journal)
+    edits = None if args is None else options.json_argument(args, "`--args`")
+    calls = approve(run, call, args=edits, engine=engine, **given)
+    _confirm(console, "approved", run, calls, None if engine else given["journal"])
 
 
 @options.command("deny")
 @_waiting_calls
 @click.option("--reason", default="", metavar="TEXT", help="Becomes part of the step's error.")
-def deny_command(
-    console: Console,
-    run: str,
-    call: str | None,
-    all: bool,
-    tool: str | None,
-    journal: str,
-    reason: str,
-    **given: Any,
-) -> None:
+def deny_command(console: Console, run: str, call: str | None, **given: Any) -> None:
     """Fail a waiting call without running it. CALL may be left out when only one waits."""
     engine = take_engine(given)
-    calls = deny(run, call, reason=reason, all=all, tool=tool, journal=journal, engine=engine)
-    _confirm(console, "denied", run, calls, None if engine else journal)
+    calls = deny(run, call, engine=engine, **given)
+    _confirm(console, "denied", run, calls, None if engine else given["journal"])
 
 
 @options.command("resolve")
@@ -79,6 +70,8 @@ def resolve_command(
     call: str | None,
     all: bool,
     tool: str | None,
+    by: str | None,
+    note: str | None,
     journal: str,
     result: str | None,
     retry: bool,
@@ -91,7 +84,7 @@ def resolve_command(
         raise UsageError("Give exactly one of `--result`, `--retry`, `--fail` and `--from`.")
     engine = take_engine(given)
     if file is None:
-        value = _given_result(result)
+        value = ABSENT if result is None else options.json_argument(result, "`--result`")
         calls = resolve(
             run,
             call,
@@ -100,6 +93,8 @@ def resolve_command(
             fail=fail,
             all=all,
             tool=tool,
+            by=by,
+            note=note,
             journal=journal,
             engine=engine,
         )
@@ -108,32 +103,15 @@ def resolve_command(
     else:
         decisions = _read_decisions(file)
         with open_store(journal, engine) as store:
-            resolve_each(store, run, decisions)
+            resolve_each(store, run, decisions, by, note)
         calls = list(decisions)
     _confirm(console, "resolved", run, calls, None if engine else journal)
 
 
-def _given_result(text: str | None) -> object:
-    try:
-        return ABSENT if text is None else read_json(text)
-    except ReadError as error:
-        raise UsageError(f"`--result` takes JSON, in which text has quotes: '\"done\"'. {error}") from None
-
-
 def _read_decisions(file: str) -> dict[str, Outcome]:
-    try:
-        with click.open_file(file, "rb") as opened:
-            data = opened.read(MAX_SOURCE_BYTES + 1)
-        if len(data) > MAX_SOURCE_BYTES:
-            raise UsageError(f"`{file}` is larger than {MAX_SOURCE_BYTES >> 20} MB. Split it.")
-        text = decode_bytes(data)
-    except OSError as error:
-        raise UsageError(f"Cannot read `{file}`: {error.strerror}.") from None
-    except ReadError as error:
-        raise UsageError(f"Cannot read `{file}`. {error}") from None
     decisions: dict[str, Outcome] = {}
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(io.StringIO(options.read_text(file), newline=None), 1):
         if not line.strip():
             continue
         try:

@@ -33,6 +33,9 @@ from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.options import NOT_A_URL, OnUntrusted, is_url
 from pacc_runtime.suggest import suggestion
+from pacc_runtime.text.lenient import ReadError, read_json
+from pacc_runtime.text.places import decode_bytes
+from pacc_runtime.values import Json, shorten
 
 _PATH, _LOADED = "pacc.config.path", "pacc.config"
 _CONFIGURABLE = {"tools", "journal", "workdir", "model", "engine", "temporal_address"}
@@ -190,6 +193,41 @@ def _checked_journal(context: click.Context, parameter: click.Parameter, journal
     return journal
 
 
+def read_text(file: str) -> str:
+    """`-` is standard input."""
+    try:
+        with click.open_file(file, "rb") as opened:
+            data = opened.read(MAX_SOURCE_BYTES + 1)
+        if len(data) > MAX_SOURCE_BYTES:
+            raise UsageError(f"`{file}` is larger than {MAX_SOURCE_BYTES >> 20} MB. Split it.")
+        return decode_bytes(data)
+    except OSError as error:
+        raise UsageError(f"Cannot read `{file}`: {error.strerror}.") from None
+    except ReadError as error:
+        raise UsageError(f"Cannot read `{file}`. {error}") from None
+
+
+def json_argument(text: str, what: str) -> Json:
+    try:
+        return read_json(text)
+    except ReadError as error:
+        raise UsageError(f"{what} takes JSON, in which text has quotes: '\"done\"'. {error}") from None
+
+
+def _read_values(
+    context: click.Context, parameter: click.Parameter, assignments: tuple[str, ...]
+) -> dict[str, Json]:
+    values = {}
+    for assignment in assignments:
+        left, equals, text = assignment.partition("=")
+        if not (equals and (name := left.removesuffix(":"))):
+            raise UsageError(f"`--value {shorten(assignment)}` needs the form NAME=TEXT or NAME:=JSON.")
+        if name in values:
+            raise UsageError(f"The value `{name}` is given twice.")
+        values[name] = text if name == left else json_argument(text, f"`--value {name}:=`")
+    return values
+
+
 journal_option = click.option(
     "--journal",
     callback=_checked_journal,
@@ -227,6 +265,15 @@ session_options = together(
 )
 new_run_options = together(
     click.option("--run-id", metavar="ID", help="Default: a new one. One that exists is refused."),
+    click.option("--scope", metavar="NAME", help="Whose run it is, such as a tenant."),
+    click.option(
+        "--value",
+        "values",
+        multiple=True,
+        callback=_read_values,
+        metavar="NAME=TEXT",
+        help="For tools, and never shown to a model. NAME:=JSON gives another type. Repeatable.",
+    ),
     click.option("--timeout", type=float, metavar="SECONDS", help="For the whole run."),
     click.option("--max-tool-calls", type=int, metavar="N", help="For the whole run."),
     click.option("--max-model-calls", type=int, metavar="N", help="For the whole run."),

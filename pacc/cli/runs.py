@@ -1,4 +1,4 @@
-"""The commands on stored runs: those that list, show, replay, cancel or delete them."""
+"""The commands on stored runs: those that list, show, replay or delete them."""
 
 import os
 import re
@@ -16,7 +16,6 @@ from pacc.cli.options import engine_options, note_engine, take_engine
 from pacc.cli.output import Console, command_line, describe_waiting, show_faults, show_result, table
 from pacc.engine.runs import (
     CallRecord,
-    cancel,
     delete_runs,
     export,
     load_record,
@@ -172,23 +171,6 @@ def _call_row(call: CallRecord) -> tuple[str, ...]:
 def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     more = f"\n... and {len(rows) - _MAX_ROWS:,} more, which `--json` lists." if len(rows) > _MAX_ROWS else ""
     return table([heading, *rows[:_MAX_ROWS]]) + more if rows else ""
-
-
-@options.command("cancel")
-@click.argument("run")
-@engine_options
-def cancel_command(console: Console, run: str, **given: Any) -> None:
-    """End a run on Temporal for good."""
-    if (engine := take_engine(given)) is None:
-        raise UsageError(
-            "`cancel` is for runs on Temporal, and needs `--engine temporal`. "
-            "A local run stops with Ctrl-C or SIGTERM, and stays stopped until it is resumed."
-        )
-    cancel(run, engine=engine)
-    if console.wants_json:
-        console.answer_json({"run_id": run, "decision": "cancelled"})
-    else:
-        console.note(f"Cancelled {run}. It starts no more calls, and ends once those in flight have.")
 
 
 @options.command("report", offers_json=False)

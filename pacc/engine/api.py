@@ -44,11 +44,13 @@ def run(
         journal: The file that makes the run durable. Without one, the run stays in memory.
         engine: A `Temporal`, whose workers then execute the run. It needs no journal.
         run_id: By default, a new one. One that the journal already has is refused.
+        values: JSON that is stored with the run, and that tools get as `ToolContext.values`. No model is shown it.
+        scope: Whose run it is, such as a tenant. Runs share recalled plans and `once` keys only within a scope.
         workdir: The folder that file tools are confined to. By default, the current one.
         approver: Called with each call that waits for approval. True approves, False denies, None leaves it waiting.
         on_untrusted: As for `compile`. "ask" needs a `journal`, an `approver` or an `engine`.
         on_event: Called with each event of `pacc.events`. An async one is awaited, in order.
-        timeout: Seconds for the whole run, not counting waits for a person.
+        timeout: Seconds for the whole run, not counting waits for a person, an event or a timer.
         max_tool_calls: With `max_model_calls` and `max_tokens`, the run's budget.
         max_in_flight: The most calls at once. By default, 256.
         grace: Seconds that calls in flight get to finish after Ctrl-C or SIGTERM. By default, 10.

@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Unpack
 
 import anyio
 import attrs
 
 from pacc.analysis.phrases import counted
 from pacc.engine.header import Header
-from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, StrPath
+from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, RunFilters, StrPath
 from pacc.engine.prepare import Launch, prepare_resume
 from pacc.program import Tools
 from pacc.toolsources.catalogue import resources_of
@@ -22,7 +23,7 @@ from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.drivers.retry import NotRetried, plan_retry
 from pacc_runtime.drivers.write_ahead import store_notes
-from pacc_runtime.errors import JournalError, UsageError
+from pacc_runtime.errors import JournalError
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary, journal_files
@@ -31,6 +32,7 @@ from pacc_runtime.machine.machine import Machine
 from pacc_runtime.options import check_journal
 from pacc_runtime.result import Result, cut_short
 from pacc_runtime.threads import finish_in_thread
+from pacc_runtime.values import Json
 
 _log = logging.getLogger("pacc")
 
@@ -92,8 +94,8 @@ class LocalStore:
             log.append(Entry("opened", time.time()))
             yield LocalSession(self, launch.header, machine, options, launch, log, history)
 
-    def runs(self) -> list[RunSummary]:
-        return self._open().runs() if os.path.exists(self._path or DEFAULT_JOURNAL) else []
+    def runs(self, **filters: Unpack[RunFilters]) -> list[RunSummary]:
+        return self._open().runs(**filters) if os.path.exists(self._path or DEFAULT_JOURNAL) else []
 
     def summary(self, run_id: str) -> RunSummary:
         return self._open().summary(run_id)
@@ -110,10 +112,11 @@ class LocalStore:
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         return self._open().decisions(run_id)
 
-    def cancel(self, run_id: str) -> None:
-        raise UsageError(
-            "Only a run on Temporal can be cancelled, so `engine` must be a `pacc.Temporal(...)`."
-        )
+    def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
+        return self._open().signal(run_id, name, value, id)
+
+    def cancel(self, run_id: str, undo: bool) -> None:
+        self._open().request_cancel(run_id, undo)
 
     def delete(self, run_id: str) -> None:
         self._open().delete(run_id)
@@ -218,3 +221,7 @@ class LocalSession:
     def stop(self) -> None:
         if self._driver is not None:
             self._driver.stop()
+
+    def poke(self) -> None:
+        if self._driver is not None:
+            self._driver.poke()

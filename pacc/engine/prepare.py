@@ -11,7 +11,7 @@ from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.header import Header
 from pacc.engine.models import Models
-from pacc.engine.options import ResumeOptions, RunOptions, StrPath, can_ask
+from pacc.engine.options import ResumeOptions, RunOptions, StrPath, as_json, can_ask
 from pacc.program import Program, Tools, catalogue_of
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources_of
@@ -84,6 +84,8 @@ def prepare(
         tool_sources=catalogue.sources,
         catalogue=tuple(catalogue.specs.values()),
         models=models.settings(),
+        values=as_json(options.get("values") or {}, "`values`"),
+        scope=options.get("scope"),
     )
     return Launch(header, catalogue, models)
 

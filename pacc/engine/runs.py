@@ -3,14 +3,14 @@
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 import attrs
 
 from pacc.compiler import compile_read
 from pacc.diagnostics import Report
 from pacc.engine.header import Header
-from pacc.engine.options import DEFAULT_JOURNAL, StrPath
+from pacc.engine.options import DEFAULT_JOURNAL, RunFilters, StrPath, check_options
 from pacc.engine.prepare import as_fault, check_inputs
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
@@ -66,10 +66,20 @@ class RunRecord:
     calls: list[CallRecord]
 
 
-def runs(*, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None) -> list[RunSummary]:
-    """The runs of a journal, or of an engine's namespace, newest first."""
+def runs(
+    *, journal: StrPath = DEFAULT_JOURNAL, engine: Temporal | None = None, **filters: Unpack[RunFilters]
+) -> list[RunSummary]:
+    """The runs of a journal, or of an engine's namespace, newest first.
+
+    Args:
+        scope: Only the runs of this scope. None gives those that have none.
+        status: Only the runs that have this status.
+        search: Only the runs that have this text in their id or title.
+        limit: At most so many, after the first `offset`.
+    """
+    check_options(filters, RunFilters.__annotations__)
     with open_store(journal, engine) as store:
-        return store.runs()
+        return store.runs(**filters)
 
 
 def replay(
@@ -115,12 +125,6 @@ def export(
     write_recording(load_history(run_id, journal, engine), Path(path))
 
 
-def cancel(run_id: str, *, engine: Temporal) -> None:
-    """End a run on Temporal for good. Calls in flight get its grace period, and `on_failure` does not run."""
-    with open_store(None, engine) as store:
-        store.cancel(run_id)
-
-
 def delete_runs(
     *run_ids: str, older_than: timedelta | None = None, journal: StrPath = DEFAULT_JOURNAL
 ) -> list[str]:
@@ -135,7 +139,7 @@ def delete_runs(
         deleted = dict.fromkeys(run_ids)
         if older_than is not None:
             now = datetime.now(UTC)
-            finished = (run for run in store.runs() if run.status in ("completed", "failed"))
+            finished = (run for run in store.runs() if run.status in ("completed", "failed", "cancelled"))
             deleted |= dict.fromkeys(run.run_id for run in finished if now - run.created > older_than)
         for run_id in deleted:
             store.delete(run_id)

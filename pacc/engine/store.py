@@ -6,10 +6,10 @@ way. Whatever can be built from that is written once, above the store, in `runs.
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Protocol
+from typing import Protocol, Unpack
 
 from pacc.engine.local import LocalStore
-from pacc.engine.options import ResumeOptions, StrPath
+from pacc.engine.options import ResumeOptions, RunFilters, StrPath
 from pacc.engine.prepare import Launch
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import Tools
@@ -19,6 +19,7 @@ from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import PlanStore, RunSummary
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.result import Result
+from pacc_runtime.values import Json
 
 
 class Session(Protocol):
@@ -31,10 +32,13 @@ class Session(Protocol):
     def options(self) -> ResumeOptions: ...
 
     async def drive(self, observer: EventQueue | None = None, *, owns_loop: bool = False) -> Result:
-        """Returns once the run has ended, waits for a person, or was stopped."""
+        """Returns once the run has ended, has nothing to do but wait, or was stopped."""
 
     def stop(self) -> None:
         """A local run stops and can be resumed. One on Temporal goes on without this process."""
+
+    def poke(self) -> None:
+        """Look now for events, decisions and a request to cancel, and not at the next poll. Call it on the loop."""
 
 
 class RunStore(Protocol):
@@ -46,7 +50,7 @@ class RunStore(Protocol):
         self, run_id: str, tools: Tools, options: ResumeOptions, retry_failed: bool
     ) -> AbstractContextManager[Session]: ...
 
-    def runs(self) -> list[RunSummary]:
+    def runs(self, **filters: Unpack[RunFilters]) -> list[RunSummary]:
         """Newest first."""
 
     def summary(self, run_id: str) -> RunSummary: ...
@@ -62,7 +66,11 @@ class RunStore(Protocol):
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         """The answers that the run's history may not have yet."""
 
-    def cancel(self, run_id: str) -> None: ...
+    def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
+        """False if the run has had that `id`. It refuses a value that its `wait` would, and a run that has ended."""
+
+    def cancel(self, run_id: str, undo: bool) -> None:
+        """It refuses a run that has ended, and does not wait for this one to."""
 
     def delete(self, run_id: str) -> None: ...
 
