@@ -8,7 +8,7 @@ import math
 import sys
 from collections.abc import Callable, Coroutine, Mapping
 from pathlib import Path
-from typing import Any, Protocol, assert_never
+from typing import TYPE_CHECKING, Any, Protocol, assert_never
 
 import anyio
 import anyio.lowlevel
@@ -28,6 +28,9 @@ from pacc_runtime.tools.spec import VALIDATORS
 from pacc_runtime.tools.tool import Tool, ToolContext
 from pacc_runtime.user_folder import logins_folder
 from pacc_runtime.values import Json, copy_value, shorten, well_formed
+
+if TYPE_CHECKING:
+    from pacc_runtime.journal.keys import Keys
 
 _LONGEST_MESSAGE = 4_000
 _MAX_ERRORS_SHOWN = 5
@@ -49,6 +52,10 @@ class Surroundings:
     nonce: str
     workdir: Path
     protected: tuple[Path, ...] = ()
+    values: Mapping[str, Json] = attrs.Factory(dict)
+    scope: str | None = None
+    # None without a journal, where a run with a `once` tool is refused.
+    keys: "Keys | None" = None
 
 
 class Performer:
@@ -143,6 +150,7 @@ class Performer:
             run_id=around.run_id,
             attempt=command.attempt,
             protected=self._protected,
+            values=copy_value(dict(around.values)),
         )
 
 

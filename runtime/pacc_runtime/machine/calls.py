@@ -14,6 +14,7 @@ A refusal may forbid a retry, or set its pause. A driver may answer the question
 In format 1, an idempotent write fails as a read does, and every refusal is retried after the usual pause.
 """
 
+from collections.abc import Callable
 from typing import Protocol, assert_never
 
 import attrs
@@ -67,6 +68,10 @@ class ToolCall:
     format: int = FORMAT
     # How strangers can steer a guarded argument, if they can.
     concern: str | None = None
+    # Each takes the write out of a record of writes. They run once its undo has completed.
+    on_undone: list[Callable[[], Routine[None]]] = attrs.field(factory=list, init=False)
+    # Its result is that of an equal call of a `once` tool, so it has no write of its own to undo.
+    is_borrowed: bool = attrs.field(default=False, init=False)
 
     def question(self, reason: Reason, message: str, about: str | None = None) -> AskPerson:
         suffix = "outcome" if reason == "unknown-outcome" else reason

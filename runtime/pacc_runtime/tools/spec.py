@@ -3,7 +3,8 @@
 A program stores the spec of each tool that it can call.
 """
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -93,6 +94,27 @@ class ToolSpec:
             if isinstance(data.get(name), list):
                 fields[name] = tuple(data[name])
         return cls(**fields)
+
+
+def call_signature(
+    tool: ToolSpec, arguments: Json, *, only: Collection[str] | None = None, without: Collection[str] = ()
+) -> str:
+    """Equal for calls that mean the same to their tool."""
+    properties = tool.input_schema.get("properties", {}).items()
+    defaults = {name: of["default"] for name, of in properties if isinstance(of, dict) and "default" in of}
+    given = defaults | arguments
+    names = (name for name in (given if only is None else only) if name not in without)
+    chosen = {name: _plain(given[name]) for name in names if given.get(name) is not None}
+    return json.dumps([tool.name, chosen], sort_keys=True)
+
+
+def _plain(value: Json) -> Json:
+    """Whole floats as integers, since 20.0 and 20 are the same JSON number."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def signature_text(spec: ToolSpec, describe: Callable[[Schema], str] = describe_type) -> str:
