@@ -14,8 +14,9 @@ from pacc_runtime.ir import codec
 from pacc_runtime.ir.nodes import Ir
 from pacc_runtime.journal.entries import StoredPlan
 from pacc_runtime.machine.calls import ToolCall, approve_call
-from pacc_runtime.machine.commands import Failed, Routine
+from pacc_runtime.machine.commands import UNDO_FAILED, Failed, Routine
 from pacc_runtime.machine.execution import Caller, Embedding, Execution
+from pacc_runtime.machine.frames import Activation, NodeFailure
 from pacc_runtime.machine.machine import Job
 from pacc_runtime.options import OnUntrusted
 from pacc_runtime.result import Result
@@ -116,14 +117,24 @@ def nesting(nested: Mapping[str, Runnable], outer: Caller, model: str | None) ->
         embedding = Embedding(f"{call.id}/", outer, call.site.step_id, call.cleanup, model, site=call.site)
         job = nested[name].job(call.arguments, embedding)
         yield from job.routine()
-        result = job.result()
+        result, site = job.result(), call.site
+        assert isinstance(site, Activation)
+        if undos := site.frame.execution.machine.undos:
+            undos.hand_on(site)
         for warning in result.warnings:
             call.site.warn(warning.code, f"In `{name}`: {warning.message}")
         if not result.errors:
             return result.output
-        codes = {error.code for error in result.errors}
+        errors = [error for error in result.errors if error.code != UNDO_FAILED]
+        # These stay errors of their own, after the call's, since each names a write that someone must see to.
+        site.frame.failures += (
+            NodeFailure(site.fault(error.code, f"In `{name}`: {error.message}"), "failure", (*site.order, 0))
+            for error in result.errors
+            if error.code == UNDO_FAILED
+        )
+        codes = {error.code for error in errors}
         code = "budget" if "budget" in codes else "denied" if "denied" in codes else "tool-failed"
-        reasons = " ".join((f"In `{e.path}`: " if e.path else "") + e.message for e in result.errors[:3])
+        reasons = " ".join((f"In `{e.path}`: " if e.path else "") + e.message for e in errors[:3])
         raise Failed(
             code, f"`{name}` failed: {reasons}", "fatal" if code == "budget" else "failure", job.causes()
         )

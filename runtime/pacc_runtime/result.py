@@ -1,6 +1,7 @@
 """The result of a run."""
 
-from datetime import datetime
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 import attrs
@@ -114,6 +115,17 @@ class Result:
             "waiting": [waiting.to_dict() for waiting in self.waiting],
             "usage": self.usage.to_dict(),
         }
+
+
+def with_wake_times(result: Result, times: Mapping[str, float]) -> Result:
+    """`times` are in seconds since the epoch, by call. The machine has no clock to give them."""
+    waiting = (
+        attrs.evolve(each, wakes_at=datetime.fromtimestamp(times[each.call], UTC))
+        if each.call in times
+        else each
+        for each in result.waiting
+    )
+    return attrs.evolve(result, waiting=tuple(waiting)) if times else result
 
 
 def cut_short(so_far: Result, journal_error: Exception) -> Result:

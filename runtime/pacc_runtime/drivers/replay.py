@@ -15,12 +15,21 @@ from typing import assert_never
 
 import attrs
 
-from pacc_runtime.decisions import is_answer
+from pacc_runtime.decisions import TIMED, is_answer
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.commands import (
+    AskPerson,
+    CallModel,
+    CallTool,
+    CheckGuardrail,
+    Command,
+    Outcome,
+    UseKey,
+)
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.machine.undos import undos_around
 from pacc_runtime.values import Json, preview
 
 _REPLY_FIELDS = {"text": str, "tool_calls": list, "cut_off": bool, "tokens": int}
@@ -40,6 +49,8 @@ class RecordedCall:
     issued: int
     ended: int | None = None
     entry: Entry | None = None
+    # The ids of the undos that it is part of.
+    undos: tuple[str, ...] = ()
 
     @property
     def outcome(self) -> Outcome | None:
@@ -59,7 +70,8 @@ def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
     ended, digests = 0, CallDigests(machine.format)
 
     def note(command: Command) -> None:
-        calls[command.id] = RecordedCall(command, machine.step_of(command.id), ended)
+        undos = undos_around(machine.listener_of(command.id)) if machine.undos else ()
+        calls[command.id] = RecordedCall(command, machine.step_of(command.id), ended, undos=undos)
 
     for entry, is_followed in _with_notes(machine, history, note):
         if entry.outcome() is not None:
@@ -118,6 +130,11 @@ def _replay_entry(
         while machine.busy and machine.advances < entry.value:
             _notify(machine.advance(), on_issue)
         machine.expire(entry.message)
+    if entry.kind == "cancel":
+        drain(machine, on_issue)
+        before = {command.id for command in machine.pending()}
+        machine.notes.is_proven = is_followed
+        _notify([each for each in machine.cancel(entry.value["undo"]) if each.id not in before], on_issue)
     if not entry.call:
         return
     outcome = entry.outcome()
@@ -151,6 +168,8 @@ def _fits(command: Command, entry: Entry) -> bool:
             return is_undecided_lookup or is_answer(entry.kind, command.reason)
         case CallTool():
             fields = {}
+        case UseKey():
+            return entry.outcome() is not None and entry.kind not in ("denied", "elapsed")
         case CallModel():
             fields = _REPLY_FIELDS
         case CheckGuardrail():
@@ -160,7 +179,7 @@ def _fits(command: Command, entry: Entry) -> bool:
     if entry.kind == "returned":
         value = entry.value if isinstance(entry.value, dict) else {}
         return all(isinstance(value.get(key), kind) for key, kind in fields.items())
-    return entry.kind not in ("question", "approved", "denied")
+    return entry.kind not in ("question", "approved", "denied", "elapsed")
 
 
 def _notify(commands: list[Command], on_issue: Callable[[Command], None] | None) -> None:
@@ -264,6 +283,10 @@ def _target(command: Command) -> str:
             return "the model"
         case CheckGuardrail():
             return f"the guardrail `{command.guardrail}` of `{command.tool}`"
+        case UseKey():
+            return f"the `once` key of `{command.tool.name}` ({command.action})"
+        case AskPerson(reason="event" | "timer"):
+            return f"a `{command.tool}`"
         case AskPerson():
             return f"a person ({command.reason} of `{command.tool}`)"
         case _:
@@ -272,7 +295,7 @@ def _target(command: Command) -> str:
 
 def _payload(command: Command) -> Json:
     match command:
-        case CallTool() | AskPerson():
+        case CallTool() | UseKey() | AskPerson():
             return command.arguments
         case CallModel():
             return attrs.asdict(command.request, recurse=False)
@@ -295,4 +318,6 @@ def _shown(command: Command) -> str:
 
 
 def _effect(command: Command) -> str:
+    if isinstance(command, AskPerson) and command.reason in TIMED:
+        return "write"
     return command.tool.effect if isinstance(command, CallTool) else "pure"

@@ -30,6 +30,8 @@ _OPERAND_FIELDS = {
     "carry",
     "collect",
     "concern",
+    "event",
+    "duration",
 }
 _CLASSES: dict[str, Callable[..., Node]] = {node_class.kind: node_class for node_class in get_args(Node)}
 

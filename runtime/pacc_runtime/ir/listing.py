@@ -87,4 +87,11 @@ def _details(node: Node) -> str:
         case nodes.Repeat():
             collect = "" if node.collect is None else f" collect {operand_text(node.collect)}"
             return f"{node.rounds} rounds until {operand_text(node.until)}{collect}"
+        case nodes.Wait():
+            event = "" if node.event == NULL else f"for {operand_text(node.event)}"
+            shape = "" if node.schema is None else f"as {preview(node.schema, 100)}"
+            duration = "" if node.duration == NULL else f"until {operand_text(node.duration)} is over"
+            return " ".join(filter(None, (event, shape, duration)))
+        case nodes.Undo():
+            return f"of %{node.of}"
     assert_never(node)

@@ -313,6 +313,16 @@ class Ir:
         return found
 
     @cached_property
+    def undoable(self) -> dict[str, Undo]:
+        """Each UNDO, by the node that it undoes."""
+        return {node.of: node for node in self.nodes() if type(node) is Undo}
+
+    @cached_property
+    def undoing(self) -> frozenset[str]:
+        """The nodes inside an UNDO."""
+        return frozenset(node.id for undo in self.undoable.values() for node in walk(undo.body))
+
+    @cached_property
     def untrusted_flows(self) -> list[Call]:
         """The calls that can wait for the reason `untrusted-flow`."""
         calls = (node for node in self.nodes() if isinstance(node, Call) and node.concern != NULL)

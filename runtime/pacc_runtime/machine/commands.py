@@ -28,7 +28,7 @@ class CallTool:
     attempt: int = 1
     # Seconds to back off first.
     delay: float = 0.0
-    # Part of `on_failure`, which still runs when a budget is spent.
+    # Part of `on_failure` or of an undo, which still run when a budget is spent.
     cleanup: bool = False
     # It only asks the tool's `reconcile` about this attempt. Drivers make these, and the machine never does.
     is_lookup: bool = False
@@ -168,6 +168,12 @@ class Cause(NamedTuple):
 
 # In place of a code, for an `on_failure` action that a failure has led to.
 CLEANUP = "cleanup"
+# In the same way, for an UNDO that was run.
+UNDO = "undo"
+
+UNDO_FAILED = "undo-failed"
+# What a question fails with once its run is cancelled. No result shows it.
+CANCELLED = "cancelled"
 
 
 class Failed(Exception):

@@ -6,9 +6,10 @@ from typing import assert_never
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.ir.nodes import GRADES, Block, ForEach, Fork, Repeat, Switch, item_source, previous_source
 from pacc_runtime.limits import MAX_VALUE_SIZE
-from pacc_runtime.machine.commands import Failed
+from pacc_runtime.machine.commands import UNDO_FAILED, Failed, Routine
 from pacc_runtime.machine.evaluation import evaluate, evaluate_boolean, is_truthy, too_large
 from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, in_written_order
+from pacc_runtime.machine.undos import Report, Undos
 from pacc_runtime.values import Json, kind_of, preview
 
 _MAX_CAUGHT_MESSAGES = 10
@@ -29,14 +30,35 @@ def begin_fork(activation: Activation, node: Fork) -> None:
 
     def end(frame: Frame) -> None:
         value = _result(activation, frame, lambda value: frame.sizes.bounded({"ok": True, "value": value}))
+        is_caught = all(GRADES.index(failure.grade) <= worst_caught for failure in frame.failures)
+        machine = frame.execution.machine
+        if (undos := machine.undos) is not None:
+            if frame.failures and is_caught and undos.holds_any(activation):
+                machine.step(_undone_and_caught(activation, frame, undos), activation, None)
+                return
+            undos.hand_on(activation)
         if not frame.failures:
             activation.complete(value)
-        elif all(GRADES.index(failure.grade) <= worst_caught for failure in frame.failures):
-            activation.complete({"ok": False, "error": _summary(frame.failures)})
+        elif is_caught:
+            activation.complete(_caught(frame))
         else:
             activation.pass_on(frame.failures)
 
     _start(activation, node.body, end)
+
+
+def _undone_and_caught(activation: Activation, frame: Frame, undos: Undos) -> Routine[Json]:
+    report = Report()
+    yield from undos.run(frame, report)
+    undos.hand_on(activation)
+    frame.execution.warnings += (*report.errors, *report.warnings)
+    return _caught(frame)
+
+
+def _caught(frame: Frame) -> Json:
+    """An undo that failed in a plan that the block called would otherwise go unseen."""
+    frame.execution.warnings += (each for each in frame.failures if each.fault.code == UNDO_FAILED)
+    return {"ok": False, "error": _summary([f for f in frame.failures if f.fault.code != UNDO_FAILED])}
 
 
 def begin_switch(activation: Activation, node: Switch) -> None:

@@ -5,17 +5,19 @@
 | Actions start after the whole main block has ended.      | Only then is it known which of them apply.         |
 | A failed `on_success` action does not run `on_failure`.  | The steps succeeded, and must not be undone.       |
 | Every tool call goes through the embedding's `caller`.   | An agent or an outer plan can record or answer it. |
-| The calls of `on_failure` are marked `cleanup`.          | They still run when the budget is spent.           |
+| Undos run before `on_failure`.                           | It can then report what is left, or what failed.   |
+| The calls of both are marked `cleanup`.                  | They still run when the budget is spent.           |
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, assert_never
 
 import attrs
 
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, Ir, input_source
-from pacc_runtime.machine import calls, control
+from pacc_runtime.machine import calls, control, waits
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import CLEANUP, AskPerson, Cause, CheckGuardrail, Failed, Routine
 from pacc_runtime.machine.conversations import CONVERSATION_FUNCTIONS, Turn
@@ -23,6 +25,7 @@ from pacc_runtime.machine.evaluation import Sizes, evaluate, evaluate_all
 from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, Watcher, in_written_order
 from pacc_runtime.machine.functions import FUNCTIONS, check_arguments
 from pacc_runtime.machine.machine import Activity, Machine
+from pacc_runtime.machine.undos import Report, Undos
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.result import Fault, Result, StepResult
 from pacc_runtime.tools.spec import VALIDATORS
@@ -43,7 +46,7 @@ class Embedding:
     caller: Caller = calls.call_tool
     # The step that calls it as a tool.
     parent_id: str | None = None
-    # An `on_failure` action calls it.
+    # An `on_failure` action or an undo calls it.
     cleanup: bool = False
     # Stands in for the run's default model.
     model: str | None = None
@@ -73,18 +76,30 @@ class Execution:
         self._model = embedding.model
         # The main block's frame, then that of any actions.
         self._frames: list[Frame] = []
-        self._completed_calls: list[tuple[tuple[int, ...], Json]] = []
+        # By call id, with their order.
+        self._completed_calls: dict[str, tuple[tuple[int, ...], Json]] = {}
+        self._undone = Report()
         self._cleaning_up = embedding.cleanup
         self._ran_on_failure = False
 
     def routine(self) -> Routine[None]:
         yield from self.run_steps()
-        yield from self.run_on_failure() if self.failures else self.run_on_success()
+        if self.failures:
+            yield from self.run_undos()
+            yield from self.run_on_failure()
+        else:
+            yield from self.run_on_success()
 
     def run_steps(self) -> Routine[None]:
         yield _RunBlock(
             self, self.ir.main, {input_source(name): value for name, value in self._inputs.items()}
         )
+
+    def run_undos(self) -> Routine[list[Fault]]:
+        """Those of its whole job, which for an agent are those of all its plans. Returns the errors."""
+        if self._frames and self.machine.undos is not None:
+            yield from self.machine.undos.run(self._frames[0], self._undone)
+        return [error.fault for error in self._undone.errors]
 
     def run_on_success(self) -> Routine[None]:
         yield _RunBlock(self, self.ir.on_success, {})
@@ -92,13 +107,14 @@ class Execution:
     def run_on_failure(self, errors: list[Fault] | None = None) -> Routine[None]:
         self._cleaning_up = self._ran_on_failure = True
         errors = [failure.fault for failure in self.failures] if errors is None else errors
-        completed = [call for _, call in sorted(self._completed_calls, key=lambda entry: entry[0])]
+        completed = [call for _, call in sorted(self._completed_calls.values(), key=lambda entry: entry[0])]
         failure = {"errors": [error.to_dict() for error in errors], "calls": completed}
         yield _RunBlock(self, self.ir.on_failure, {FAILURE_SOURCE: failure})
 
     @property
     def failures(self) -> list[NodeFailure]:
-        return [failure for frame in self._frames for failure in in_written_order(frame.failures)]
+        steps, *actions = [in_written_order(frame.failures) for frame in self._frames] or [[]]
+        return [*steps, *self._undone.errors, *(failure for each in actions for failure in each)]
 
     def causes(self, *, only_cleanup: bool = False) -> list[Cause]:
         actions = self.ir.on_failure.nodes if self._ran_on_failure else ()
@@ -106,6 +122,7 @@ class Execution:
         if only_cleanup:
             frames = frames[-1:] if self._ran_on_failure else []
         causes = [cause for frame in frames for failure in frame.failures for cause in failure.causes]
+        causes += (*(cause for error in self._undone.errors for cause in error.causes), *self._undone.causes)
         return causes + [Cause(CLEANUP, self.prefix + action.id) for action in actions]
 
     def result(self) -> Result:
@@ -116,7 +133,9 @@ class Execution:
             output=main.values.get(self.ir.output) if main and not errors else None,
             steps=self._step_results(main),
             errors=errors,
-            warnings=tuple(warning.fault for warning in in_written_order(self.warnings)),
+            warnings=tuple(
+                warning.fault for warning in (*in_written_order(self.warnings), *self._undone.warnings)
+            ),
         )
 
     def start_block(self, block: Block, values: dict[str, Json], on_end: Callable[[Frame], None]) -> None:
@@ -157,7 +176,9 @@ class Execution:
                 activation.complete({"ok": True, "error": ""})
             case nodes.Check():
                 subject = evaluate(node.subject, frame)
-                check = CheckGuardrail(activation.id, node.tool, node.guardrail, subject, self._cleaning_up)
+                check = CheckGuardrail(
+                    activation.id, node.tool, node.guardrail, subject, self._is_cleanup(node)
+                )
                 self.machine.step(calls.check_guardrail(check), activation, None)
             case nodes.Approval():
                 arguments, message = evaluate(node.arguments, frame), evaluate(node.message, frame)
@@ -165,25 +186,44 @@ class Execution:
                     activation.id, "approval", node.tool, arguments, message, activation.order
                 )
                 self.machine.step(_approved(question), activation, None)
+            case nodes.Wait():
+                self.machine.step(waits.wait(activation, node), activation, None)
+            case nodes.Undo():
+                Undos.of(self.machine).note(activation, node)
+                activation.complete(None)
             case _:
                 assert_never(node)
+
+    def _is_cleanup(self, node: nodes.Node) -> bool:
+        return self._cleaning_up or node.id in self.ir.undoing
 
     def _call(self, activation: Activation, node: nodes.Call) -> Routine[Json]:
         tool = self.ir.tools[node.tool]
         arguments = check_arguments(tool.name, tool.input_schema, evaluate(node.arguments, activation.frame))
         concern = evaluate(node.concern, activation.frame)
+        machine = self.machine
         call = ToolCall(
-            activation.id, tool, arguments, node, activation, self._cleaning_up, self.machine.format, concern
+            activation.id, tool, arguments, node, activation, self._is_cleanup(node), machine.format, concern
         )
-        return self._remembered(call) if self.ir.reads_failure else self._caller(call)
+        is_remembered = self.ir.reads_failure and node.role != "undo"
+        making = self._remembered(call) if is_remembered else self._caller(call)
+        if machine.undos is None and not self.ir.undoable:
+            return making
+        return Undos.of(machine).follow(call, making)
 
     def _remembered(self, call: ToolCall) -> Routine[Json]:
         value = yield from self._caller(call)
         # No guardrail has passed the result yet, so one that has a guardrail is withheld.
         withheld = any(guardrail.on == "result" for guardrail in call.tool.guardrails)
         entry = {"step": call.site.path, "tool": call.tool.name, "args": call.arguments}
-        self._completed_calls.append((call.site.order, entry | {"result": None if withheld else value}))
+        self._completed_calls[call.id] = call.site.order, entry | {"result": None if withheld else value}
+        call.on_undone.append(partial(self._forget, call.id))
         return value
+
+    def _forget(self, call_id: str) -> Routine[None]:
+        """`on_failure` would otherwise take the write back a second time."""
+        del self._completed_calls[call_id]
+        yield from ()
 
     def _request(self, frame: Frame, node: nodes.Generate) -> ModelRequest:
         tools = (self.ir.tools[name] for name in node.tools)

@@ -170,7 +170,8 @@ class Frame:
         if self.failures and self.is_blocked(position):
             activation.end("blocked")
             return
-        if (events := self.execution.machine.events) is not None and node.label is not None:
+        machine = self.execution.machine
+        if (events := machine.events) is not None and node.label is not None and not machine.cancellation:
             events.append(StepStarted(activation.id, activation.path or "", activation.parent_id))
         try:
             self.execution.begin(activation)
@@ -204,7 +205,13 @@ class Activation:
 
     def end(self, status: Literal["completed", "failed", "blocked"]) -> None:
         execution = self.frame.execution
-        if (events := execution.machine.events) is not None and self.node.label is not None:
+        events = execution.machine.events
+        # The steps of a cancelled run fail only so that they end.
+        if (
+            events is not None
+            and self.node.label is not None
+            and (status == "completed" or not execution.machine.cancellation)
+        ):
             events.append(StepEnded(self.id, self.path or "", self.parent_id, status))
         self.frame.settle(self.position)
         if execution.watcher is not None:
@@ -258,8 +265,12 @@ class Activation:
 
     def outermost(self) -> "Activation":
         """Itself, or in a plan that serves as a tool, the call in the run's own plan."""
+        return self.calls_down_to_it()[0]
+
+    def calls_down_to_it(self) -> list["Activation"]:
+        """The calls of plans that lead here from the run's own plan, and then itself."""
         site = self.frame.execution.site
-        return site.outermost() if isinstance(site, Activation) else self
+        return [*site.calls_down_to_it(), self] if isinstance(site, Activation) else [self]
 
     def chain(self) -> list["Activation"]:
         """From the top-level node down to this one."""

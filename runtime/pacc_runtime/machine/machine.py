@@ -2,17 +2,21 @@
 
 It is synchronous, and has no clock, randomness or I/O. Its state is a function of its notes and the outcomes so far,
 which is why a live run, a resume, a replay and a Temporal workflow can all drive this one class.
+
+Cancelling lets the job run to its end, and refuses what it asks for. So each routine tidies up as it does when a budget
+is spent, such as by freeing a `once` key. The result stays as it was at the cancel, and the undos run last.
 """
 
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, assert_never
+from typing import TYPE_CHECKING, Any, Literal, Protocol, assert_never
 
 import attrs
 
 from pacc_runtime.events import Event
 from pacc_runtime.machine.commands import (
+    CANCELLED,
     AskPerson,
     CallModel,
     CallTool,
@@ -22,16 +26,21 @@ from pacc_runtime.machine.commands import (
     Failed,
     Outcome,
     Routine,
+    UseKey,
 )
 from pacc_runtime.machine.notes import Notes
-from pacc_runtime.machine.usage import ReplyTally
+from pacc_runtime.machine.usage import Place, ReplyTally
 from pacc_runtime.result import Fault, Result, Usage
+
+if TYPE_CHECKING:
+    from pacc_runtime.machine.undos import Undos
 
 # A stored run keeps the meaning that it had, so the machine decides by the format in which its run began.
 FORMAT = 2
 # A plan can compute for long without making a call. The machine then pauses, so that its driver stays responsive.
 # Journals count advances, so this number cannot change.
 _TASKS_PER_ADVANCE = 512
+_WAS_CANCELLED = "The run was cancelled."
 
 
 @attrs.frozen(kw_only=True)
@@ -102,6 +111,10 @@ class Machine:
         self.events: list[Event] | None = None
         # The count of advances marks a point in a long computation, which a replay can reach again.
         self.advances = 0
+        self.undos: Undos | None = None
+        self.cancellation: Literal["undo", "leave"] | None = None
+        self._result_at_cancel: Result | None = None
+        self._writes_in_doubt: list[tuple[tuple[int, ...], str, Fault]] = []
         self._expiry: Fault | None = None
         self._job = job
         self._budget = budget or Budget()
@@ -139,11 +152,31 @@ class Machine:
                 self._model_calls += 1
                 if outcome.kind == "returned":
                     self._replies.add(command, outcome.value, listener)
-            elif not isinstance(command, CheckGuardrail | AskPerson):
+            elif not isinstance(command, CheckGuardrail | UseKey | AskPerson):
                 assert_never(command)
         if self._expiry is None:
             self.step(routine, listener, outcome)
         return self.advance()
+
+    def cancel(self, undo: bool) -> list[Command]:
+        """End the run as `cancelled`, perhaps after its undos. Returns all the commands that are pending then.
+
+        It must not be busy, and may be left so. A write that began must have an outcome, if only `unknown`.
+        A run that has just finished can still be cancelled, since the request came before its last call ended.
+        """
+        if self._expiry is not None:
+            return []
+        self._result_at_cancel = self._result_at_cancel or self._job.result()
+        self.cancellation = "undo" if undo else "leave"
+        for command, routine, listener in list(self._pending.values()):
+            if not self._outlives_cancel(command, listener):
+                del self._pending[command.id]
+                self.later(self._refuse, command, routine, listener)
+        if self.finished:
+            self.finished = False
+            self.complete(None)
+        self.advance()
+        return self.pending()
 
     def expire(self, message: str) -> None:
         """Fail the run where it stands. A plan that only computes has no call for its time limit to fail."""
@@ -171,6 +204,8 @@ class Machine:
     def result(self) -> Result:
         """A run that has not finished is `waiting` if only people hold it up, and otherwise `cancelled`."""
         replies, result = self._replies, self._job.result()
+        if self._result_at_cancel is not None:
+            result = self._cancelled_result(self._result_at_cancel, result)
         usage = Usage(self._tool_calls, self._model_calls, replies.tokens, models=replies.models())
         result = attrs.evolve(result, usage=usage, warnings=(*result.warnings, *replies.warnings()))
         if self._expiry is not None:
@@ -209,6 +244,8 @@ class Machine:
             return
         if isinstance(request, Activity):
             request.begin(self, partial(self.later, self.step, routine, listener))
+        elif self.cancellation and not self._outlives_cancel(request, listener):
+            self.later(self._refuse, request, routine, listener)
         elif spent := self._charge(request):
             self.later(self.step, routine, listener, Outcome("spent", message=spent))
         else:
@@ -216,7 +253,10 @@ class Machine:
             self._issued.append(request)
 
     def complete(self, value: Any) -> None:
-        self.finished = True
+        if self.cancellation == "undo" and self.undos is not None and self.undos.holds_any(None):
+            self.step(self.undos.run_after_cancel(), self, None)
+        else:
+            self.finished = True
 
     def fail(self, failure: Failed) -> None:
         raise AssertionError("A job reports its failure in its result.") from failure
@@ -236,6 +276,54 @@ class Machine:
             if budget.max_tokens is not None and self._replies.tokens >= budget.max_tokens:
                 return f"The run's budget of {budget.max_tokens} tokens is spent."
             self._model_calls_issued += 1
-        elif not isinstance(command, CheckGuardrail | AskPerson):
+        elif not isinstance(command, CheckGuardrail | UseKey | AskPerson):
             assert_never(command)
         return None
+
+    def _outlives_cancel(self, command: Command, listener: Listener) -> bool:
+        if isinstance(command, UseKey) and command.action not in ("claim", "seize"):
+            return True
+        if self.undos is None or self.cancellation != "undo":
+            return False
+        return self.undos.is_needed_to_undo(command, listener)
+
+    def _refuse(self, command: Command, routine: Routine[Any], listener: Listener) -> None:
+        if not isinstance(command, AskPerson):
+            self.step(routine, listener, Outcome("spent", message=_WAS_CANCELLED))
+            return
+        if command.reason == "unknown-outcome" and isinstance(listener, Place):
+            place = listener.outermost()
+            fault = place.fault("not-undone", f"{command.message} It is not undone.")
+            self._writes_in_doubt.append((place.order, command.id, fault))
+        self.step(_thrown_into(routine, Failed(CANCELLED, _WAS_CANCELLED, "fatal")), listener, None)
+
+    def _cancelled_result(self, before: Result, now: Result) -> Result:
+        """A step whose write had returned may have completed since."""
+        completed = {name: step for name, step in now.steps.items() if step.status == "completed"}
+        errors, warnings = [], [fault for _, _, fault in sorted(self._writes_in_doubt, key=lambda w: w[:2])]
+        if self.undos is not None:
+            errors += (error.fault for error in self.undos.after_cancel.errors)
+            warnings += (warning.fault for warning in self.undos.after_cancel.warnings)
+        return attrs.evolve(
+            before,
+            status="cancelled",
+            output=None,
+            steps=before.steps | completed,
+            errors=(*before.errors, *errors),
+            warnings=(*before.warnings, *warnings),
+        )
+
+
+def _thrown_into(routine: Routine[Any], failure: Failed) -> Routine[Any]:
+    """The rest of a routine, for which what it waits for has failed."""
+    try:
+        request = routine.throw(failure)
+        while True:
+            try:
+                answer = yield request
+            except Failed as later:
+                request = routine.throw(later)
+            else:
+                request = routine.send(answer)
+    except StopIteration as stop:
+        return stop.value
