@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Unpack, cast
 
 import attrs
 
 from pacc.agent.compiler import Compiler
+from pacc.agent.conversation import turns_after
 from pacc.agent.knowledge import Kept, Knowledge
 from pacc.agent.loop import RunnableAgent
 from pacc.agent.memory import recall, recall_shapes
@@ -17,7 +19,7 @@ from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine import api
 from pacc.engine.api import refuse_running_loop, run_blocking, run_on_hosts_loop
 from pacc.engine.models import Models, ModelSource
-from pacc.engine.options import ResumeOptions, RunOptions, can_ask, check_options
+from pacc.engine.options import ResumeOptions, RunOptions, can_ask, check_options, is_stored
 from pacc.engine.prepare import Launch, check_inputs, models_of, prepare, unmet_needs
 from pacc.engine.store import begin, open_store
 from pacc.program import Tools
@@ -69,22 +71,36 @@ class Agent:
         self._definition = Definition.of(name, tools, options)
 
     def run(
-        self, goal: str, *, inputs: Mapping[str, object] | None = None, **options: Unpack[RunOptions]
+        self,
+        goal: str,
+        *,
+        inputs: Mapping[str, object] | None = None,
+        after: str | None = None,
+        **options: Unpack[RunOptions],
     ) -> AgentResult:
-        """Takes the options of `pacc.run`. One budget covers it all, and `timeout` is 600 seconds by default."""
+        """Takes the options of `pacc.run`. One budget covers it all, and `timeout` is 600 seconds by default.
+
+        `after` is the id of an earlier run of the same scope. The planner is shown that conversation's goals and answers.
+        """
         check_options(options, RunOptions.__annotations__)
         refuse_running_loop("Agent.run")
-        return cast(
-            AgentResult, run_blocking(begin(prepare_agent(self._definition, goal, inputs, options), options))
-        )
+        launch = prepare_agent(self._definition, goal, inputs, options, after=after)
+        return cast(AgentResult, run_blocking(begin(launch, options)))
 
     async def run_async(
-        self, goal: str, *, inputs: Mapping[str, object] | None = None, **options: Unpack[RunOptions]
+        self,
+        goal: str,
+        *,
+        inputs: Mapping[str, object] | None = None,
+        after: str | None = None,
+        **options: Unpack[RunOptions],
     ) -> AgentResult:
         """`run`, on asyncio or trio."""
         check_options(options, RunOptions.__annotations__)
         # It may fetch context and search the plan store.
-        launch = await run_in_thread(prepare_agent, self._definition, goal, inputs, options)
+        launch = await run_in_thread(
+            partial(prepare_agent, self._definition, goal, inputs, options, after=after)
+        )
         return cast(AgentResult, await run_on_hosts_loop(begin(launch, options)))
 
     def resume(
@@ -148,13 +164,21 @@ def plan_execute(
     return Agent(name, tools=tools, **cast(AgentOptions, defaults | options))
 
 
+def definition_of(agent: Agent) -> Definition:
+    """For a host that starts and resumes an agent's runs itself."""
+    return agent._definition
+
+
 def prepare_agent(
     definition: Definition,
     goal: str,
     inputs: Mapping[str, object] | None,
     options: RunOptions,
     policy: Json = None,
+    *,
+    after: str | None = None,
 ) -> Launch:
+    """A run that is ready for `begin`, of which nothing is stored yet. It blocks, to read context and the journal."""
     if not (isinstance(goal, str) and goal.strip()):
         raise UsageError("The goal is empty. Say in words what is to be achieved.")
     if len(goal) > _MAX_GOAL_LENGTH:
@@ -174,7 +198,7 @@ def prepare_agent(
         usable_models=models.names(),
         policy=policy,
         on_untrusted=chosen or ("ask" if can_ask(options) else "reject"),
-        can_wait=any(options.get(place) is not None for place in ("journal", "engine")),
+        can_wait=is_stored(options),
     )
     runnable = _runnable(definition, settings)
     checked_inputs = _check_users_plan(runnable, goal, inputs or {})
@@ -186,6 +210,8 @@ def prepare_agent(
     if chosen == "ask" and guards and not (can_ask(options) or settings.dry_run):
         message = '`on_untrusted="ask"` needs `journal=` or an `approver=` callback.'
         raise PlanError([Diagnostic("no-approver", message)])
+    if after is not None:
+        settings = attrs.evolve(settings, conversation=turns_after(after, options))
     context = list(map(read_reference, definition.context))
     if definition.remembers:
         settings = _with_memory(settings, goal, catalogue.specs, options)

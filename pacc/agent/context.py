@@ -45,6 +45,8 @@ class AgentContext:
         self.warnings: list[Fault] = []
         # Of the validations and actions that failed outside their plan.
         self.causes: list[Cause] = []
+        # The earlier goals and answers, as models are shown them.
+        self.conversation = ""
         self._embedding = embedding
         self._searches: list[Json] = []
         self._ledger = WriteLedger(embedding.caller, (compiler.settings.policy or {}).get("max_calls", {}))
@@ -97,6 +99,12 @@ class AgentContext:
         if not (seen := self.knowledge.shown_rounds(self.compiler.printable)):
             return progress
         return f"{progress}\n\n{self.compiler.prompt('rounds', seen=seen, last=last_round)}"
+
+    def read_conversation(self) -> None:
+        if turns := self.compiler.settings.conversation:
+            self.conversation = self.compiler.prompt("conversation", turns=turns)
+            untrusted = any(turn["untrusted"] for turn in turns)
+            self.knowledge.add_context("the conversation so far", self.conversation, untrusted=untrusted)
 
     def prefill(self) -> Routine[None]:
         for index, call in enumerate(self.compiler.settings.prefill):

@@ -69,7 +69,9 @@ class _AgentJob:
         embedding = attrs.evolve(embedding, model=settings.roles["executor"] or embedding.model)
         self._context = AgentContext(Compiler(settings, tools, nested, goal), knowledge, embedding)
         self._attempts = Attempts(self._context, self._guards.get("answer"))
+        self._goal_passed = "goal" not in self._guards
         self._output: Json = None
+        self._is_untrusted = False
         self._errors: list[Fault] = []
         # Of a failure outside any attempt, such as the planner's.
         self._causes: list[Cause] = []
@@ -88,6 +90,7 @@ class _AgentJob:
             yield from self._give_up()
         else:
             self._output = winner.output
+            self._is_untrusted = winner.version.exposed or winner.version.trust.untrusted_output
             self._errors = [] if self._settings.dry_run else (yield from self._run_on_success(winner))
 
     def result(self) -> AgentResult:
@@ -105,6 +108,8 @@ class _AgentJob:
             errors=under_way or tuple(self._errors),
             warnings=(*self._earlier_failures(), *compiled, *running, *context.warnings),
             goal=context.compiler.goal,
+            goal_passed=self._goal_passed,
+            untrusted=self._is_untrusted,
             plans=tuple(map(self._describe, attempts)),
             verdicts=tuple(verdict.to_dict() for verdict in self._attempts.verifier.verdicts),
             final_plan=copy_value(attempts[-1].version.standalone_plan()) if attempts else None,
@@ -131,6 +136,8 @@ class _AgentJob:
         if guard := self._guards.get("goal"):
             goal = yield from context.pass_guardrails("guard", guard, "goal", self._goal)
             context.compiler = attrs.evolve(context.compiler, goal=as_text(goal))
+            self._goal_passed = True
+        context.read_conversation()
         yield from context.prefill()
         for number in count(1):
             is_users = number == 1 and settings.plan is not None
@@ -288,8 +295,14 @@ class RunnableAgent:
         }
         return tuple(dict.fromkeys(settings.roles[role] for role, is_needed in needed.items() if is_needed))
 
-    def begun(self, nested: Mapping[str, Runnable], on_untrusted: OnUntrusted) -> Runnable:
-        settings = attrs.evolve(self.settings, on_untrusted=self.settings.on_untrusted or on_untrusted)
+    def begun(
+        self, nested: Mapping[str, Runnable], on_untrusted: OnUntrusted, can_wait: bool = False
+    ) -> Runnable:
+        settings = attrs.evolve(
+            self.settings,
+            on_untrusted=self.settings.on_untrusted or on_untrusted,
+            can_wait=self.settings.can_wait or can_wait,
+        )
         return RunnableAgent(settings, self.specs, nested)
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:

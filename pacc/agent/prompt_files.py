@@ -24,7 +24,8 @@ _VARIABLES = {
     "progress": ("plan", "kept", "writes", "findings", "validations"),
     "rounds": ("seen", "last"),
     "repair": ("diagnostics",),
-    "verifier": ("subject", "goal", "plan", "steps", "step", "value"),
+    "verifier": ("subject", "goal", "plan", "steps", "step", "value", "conversation"),
+    "conversation": ("turns",),
     "fallback": ("instructions", "context", "progress"),
 }
 

@@ -37,6 +37,10 @@ class AgentResult(Result):
     verdicts: tuple[Json, ...] = ()
     # The last plan, with what it takes from earlier ones as inputs, so that it runs alone.
     final_plan: Json = None
+    # Strangers' text may be in the output, or may have shaped it.
+    untrusted: bool = False
+    # The goal's guardrails, if it has any, have let it through.
+    goal_passed: bool = attrs.field(default=True, repr=False)
     # Each version's IR, for pacc's own views.
     programs: tuple[Ir, ...] = attrs.field(default=(), repr=False, eq=False)
 

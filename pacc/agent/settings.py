@@ -60,3 +60,5 @@ class Settings:
     on_untrusted: OnUntrusted | None = "reject"
     # Whether the run is kept somewhere, so that a plan may `wait`, or `sleep` for long.
     can_wait: bool = False
+    # The runs that this one follows on from, oldest first: `goal`, `status`, `answer` and `untrusted`.
+    conversation: list[Json] = attrs.Factory(list)

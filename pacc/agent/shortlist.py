@@ -112,7 +112,13 @@ class Shortlist:
     def _by_precedence(self) -> list[str]:
         compiler = self._compiler
         recalled = (name for past in compiler.settings.memory for name in past.get("tools", ()))
-        names = [*self._called, *recalled, *self._index().search(compiler.goal), *compiler.tools]
+        # A goal such as "And for Bob" names no tool, but the one before it does.
+        followed = (
+            name
+            for turn in compiler.settings.conversation[-1:]
+            for name in self._index().search(turn["goal"])
+        )
+        names = [*self._called, *recalled, *self._index().search(compiler.goal), *followed, *compiler.tools]
         return [name for name in dict.fromkeys(names) if name in compiler.tools]
 
     def _found(self) -> list[str]:

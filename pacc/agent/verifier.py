@@ -91,6 +91,7 @@ class Verifier:
             "verifier",
             subject=subject,
             goal=self.context.compiler.goal,
+            conversation=self.context.conversation,
             plan=plan and abridged(plan, _VALUE_LENGTH),
             steps=[{"name": name, "shown": abridged(known, _STEP_LENGTH)} for name, known in latest],
             step=step,

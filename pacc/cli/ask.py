@@ -38,6 +38,7 @@ _planning_options = options.together(
         "--input", "assignments", multiple=True, metavar="NAME=VALUE", help="A value that plans can use."
     ),
     click.option("--inputs", "inputs_file", metavar="FILE", help="A JSON object of such values."),
+    click.option("--after", metavar="RUN", help="Show the planner the goals and answers up to that run."),
     click.option("--instructions", metavar="TEXT", help="Added to the planner's prompt."),
     click.option(
         "--context", multiple=True, metavar="TEXT|@FILE|URL", help="Shown to the planner. Repeatable."
@@ -104,6 +105,7 @@ def ask_command(
     tools: tuple[str, ...],
     assignments: tuple[str, ...],
     inputs_file: str | None,
+    after: str | None,
     save_plan: str | None,
     **given: Any,
 ) -> int:
@@ -120,7 +122,8 @@ def ask_command(
     watcher, settings = watched(console, given)
     # A dry run's output is the plan as JSON, and people read the other spelling more easily.
     prints_plan = definition.settings.dry_run and not console.wants_json
-    with begin(prepare_agent(definition, goal, inputs, settings, _policy(definition)), settings) as session:
+    launch = prepare_agent(definition, goal, inputs, settings, _policy(definition), after=after)
+    with begin(launch, settings) as session:
         status, result = finish(Console(io.StringIO()) if prints_plan else console, session, watcher)
     plan = result.final_plan if isinstance(result, AgentResult) else None
     if prints_plan and plan:
