@@ -9,7 +9,7 @@ from pacc.checker.checked import CheckedPlan
 from pacc.checker.plans import check_plan
 from pacc.diagnostics import Diagnostic, Report
 from pacc.lowering.steps import Options, lower_plan
-from pacc.model import Plan
+from pacc.model import Plan, walk_steps
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.ir.nodes import Ir
 from pacc_runtime.options import OnUntrusted
@@ -51,6 +51,10 @@ def compile_read(
     """`kept` are values from an agent's earlier plans, and `untrusted` names those that may hold untrusted text."""
     options = options or Options()
     checked = check_plan(plan, tools, report, kept, judged=options.judge_step is not None)
+    if any(step.wait is not None for _, step in walk_steps(plan.steps)):
+        from pacc.lowering.rival_waits import check_waits
+
+        check_waits(checked.block, report)
     if any(tool.guarded for tool in tools.values()):
         from pacc.checker.flow import Flow
 

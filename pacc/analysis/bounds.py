@@ -152,13 +152,15 @@ class Where:
     path: str = ""
     place: tuple[int, int] | None = None
     factors: tuple[Factor, ...] = ()
+    # It is reached only if the step is undone.
+    is_undo: bool = False
 
 
 @attrs.frozen
 class PlanSite:
-    """A place in a plan that calls a tool, a model or a person."""
+    """A place in a plan that calls a tool, a model or a person, or waits for an event or a timer."""
 
-    node: Call | Generate | Approval
+    node: Call | Generate | Approval | nodes.Wait
     where: Where
     # The plan that holds it, which may serve as a tool of the one that was asked about.
     runnable: RunnablePlan
@@ -204,22 +206,24 @@ class _SiteFinder:
 
     def _block(self, block: Block, outside: Where) -> None:
         origins = self._runnable.ir.origins
+        entered: dict[str, Where] = {}
         for node in block.nodes:
-            where = self._enter(node, outside)
+            around = entered[node.of] if isinstance(node, nodes.Undo) else outside
+            where = entered[node.id] = self._enter(node, around)
             match node:
                 case nodes.Inline():
                     if origins.get(node.id) == "arguments":
                         self._next_arguments = node.operands[-1]
                 case Call():
                     self._call(node, where)
-                case Generate() | Approval():
+                case Generate() | Approval() | nodes.Wait():
                     self._found.append(PlanSite(node, where, self._runnable))
                 case ForEach() | Repeat():
                     kind = _loop_kind(node, origins[node.id])
                     where = _multiplied(where, Factor(kind, most_rounds(node), where.path))
+                case nodes.Undo():
+                    where = attrs.evolve(where, is_undo=True)
                 case nodes.Fork() | nodes.Switch() | nodes.Join() | nodes.Terminate() | nodes.Check():
-                    pass
-                case nodes.Wait() | nodes.Undo():
                     pass
                 case _:
                     assert_never(node)

@@ -1,6 +1,6 @@
 """What a plan can do: as the JSON of `pacc explain --json`, and as plain words made from that JSON.
 
-A person agrees to a plan by these words, so every write and approval is listed. Only the other lists are cut short.
+A person agrees to a plan by these words, so every write, approval and wait is listed. Other lists are cut short.
 """
 
 from collections import defaultdict
@@ -11,7 +11,7 @@ from pacc.analysis.outline import Part, all_parts, depths, outline_of
 from pacc.analysis.phrases import counted, one_line, spelled
 from pacc.model import Plan
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
-from pacc_runtime.ir.nodes import Approval, Call
+from pacc_runtime.ir.nodes import Approval, Call, Wait
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand
 from pacc_runtime.suggest import listed
 from pacc_runtime.values import Json, preview
@@ -58,6 +58,7 @@ def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Js
         "agents": [name for name, inner in nested.items() if not isinstance(inner, RunnablePlan)],
         "writes": [_write(site) for site in sites if _writes(site)],
         "approvals": [approval for site in sites for approval in _approvals(site)],
+        "pauses": [_pause(site, site.node) for site in sites if isinstance(site.node, Wait)],
         "untrusted_flows": flows,
         "max_untrusted_questions": sum(flow["max_calls"] for flow in flows),
         "together": [group for block in blocks for group in _together(block, parts)],
@@ -68,7 +69,9 @@ def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Js
 def _writes(site: PlanSite) -> bool:
     """A plan that serves as a tool is not listed itself, since its own writes are."""
     node = site.node
-    return isinstance(node, Call) and not site.opened and site.runnable.specs[node.tool].effect == "write"
+    if not isinstance(node, Call) or site.opened:
+        return False
+    return node.role == "undo" or site.runnable.specs[node.tool].effect == "write"
 
 
 def _write(site: PlanSite) -> dict[str, Json]:
@@ -119,7 +122,13 @@ def _untrusted_flows(site: PlanSite) -> Iterator[dict[str, Json]]:
 
 def _located(site: PlanSite, tool: str) -> dict[str, Json]:
     line, _ = site.where.place or (None, None)
-    return {"step": site.where.path, "line": line, "tool": tool, "max_calls": site.most}
+    located = {"step": site.where.path, "line": line, "tool": tool, "max_calls": site.most}
+    return located | {"undo": True} if site.where.is_undo else located
+
+
+def _pause(site: PlanSite, wait: Wait) -> dict[str, Json]:
+    event, duration = (None if each == NULL else spelled(each) for each in (wait.event, wait.duration))
+    return _located(site, "sleep" if event is None else "wait") | {"event": event, "duration": duration}
 
 
 def _together(block: list[Part], parts: dict[str, Part]) -> list[list[str]]:
@@ -171,6 +180,7 @@ def plain_words(explanation: dict[str, Json]) -> str:
             _no_writes(steps),
         ),
         _section("Approvals", map(_approval_line, explanation["approvals"]), ""),
+        _section("Events and timers", map(_pause_line, explanation["pauses"]), ""),
         _section("Untrusted arguments", _untrusted_lines(explanation), ""),
         _section("At the same time", _capped(list(_together_lines(explanation))), ""),
         _section("Why steps wait", _capped([_wait_line(step) for step in steps if step["waits"]]), ""),
@@ -234,7 +244,16 @@ def _fixed(value: Json) -> str:
 
 def _caller(entry: dict[str, Json]) -> str:
     line = f" (line {entry['line']})" if entry["line"] else ""
-    return f"`{one_line(entry['tool'])}` in `{one_line(entry['step'])}`{line}"
+    where = "to undo" if entry.get("undo") else "in"
+    return f"`{one_line(entry['tool'])}` {where} `{one_line(entry['step'])}`{line}"
+
+
+def _pause_line(pause: dict[str, Json]) -> str:
+    event, duration = (one_line(pause[key] or "") for key in ("event", "duration"))
+    length = f"for at most {duration}" if duration else "with no time limit"
+    what = f"the event {event}, {length}" if event else duration
+    times = "" if pause["max_calls"] == 1 else f", up to {pause['max_calls']:,} times"
+    return f"{_caller(pause)}: {what}{times}."
 
 
 def _approval_line(approval: dict[str, Json]) -> str:
@@ -262,9 +281,9 @@ def _wait_line(step: dict[str, Json]) -> str:
     awaited: dict[str, list[str | None]] = defaultdict(list)
     for wait in step["waits"]:
         awaited[wait["reason"]].append(wait["step"])
-    reasons = _REASONS | (
-        {"earlier-step": "it is a task, so it follows {}"} if step["form"] == "task" else {}
-    )
+    reasons = dict(_REASONS)
+    if step["form"] in ("task", "wait", "sleep"):
+        reasons["earlier-step"] = f"it is a {step['form']}, so it follows {{}}"
     clauses = (
         reasons[reason].format(listed(filter(None, names)) + (", among others" if None in names else ""))
         for reason, names in awaited.items()

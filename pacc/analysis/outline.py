@@ -209,15 +209,15 @@ class _PartReader:
         assert_never(form)
 
     def _callees(self, inside: list[Node]) -> str:
-        names = []
+        names, undo = [], ""
         for node in inside:
             if isinstance(node, nodes.Call) and node.role == "undo":
-                names.append(f"undo {node.tool}()")
+                undo = f" undo {node.tool}()"
             elif isinstance(node, nodes.Call) and node.tool != JUDGE:
                 names.append(f"{node.tool}()")
             elif self._ir.origins.get(node.id) == "generate":
                 names.append("generate")
-        return ", ".join(dict.fromkeys(names))
+        return ", ".join(dict.fromkeys(names)) + undo
 
 
 def _by_id(steps: Sequence[Step] | None, parent: str | None) -> dict[str, Step]:

@@ -2,10 +2,6 @@
 
 Each step becomes one node of its block, so a step's state is its node's. An `undo` is a node of its own, straight after
 the call that it takes back. Stored runs name their calls by these nodes' ids, so the ids may not change.
-
-The rules of order in spec/language.md become `after` edges, in linear size. Waiting for a step is waiting for all that
-it waits for, since a failure blocks whatever follows it. So "every earlier step" is the last step that waited for them
-all, plus the steps since; and the last guard stands for the guards above it.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,9 +10,10 @@ from typing import assert_never
 import attrs
 
 from pacc.checker import checked
-from pacc.checker.checked import VALIDATION_RESULT, CheckedBlock, CheckedPlan, CheckedStep, Epilogue, Task
+from pacc.checker.checked import VALIDATION_RESULT, CheckedBlock, CheckedPlan, CheckedStep, Epilogue
 from pacc.lowering.calls import lower_operation
 from pacc.lowering.chain import Chain, failing, object_of
+from pacc.lowering.order import order_block
 from pacc.lowering.tasks import DEFAULT_TURNS, Exposure, lower_task
 from pacc_runtime.ir.nodes import (
     FAILURE_SOURCE,
@@ -131,7 +128,7 @@ class _StepLowering:
         self, block: CheckedBlock, *, top_level: bool = False
     ) -> tuple[list[Node], tuple[str, ...]]:
         """The nodes, and the ids to wait for in order to wait for them all."""
-        ordering = _order_block(block)
+        ordering = order_block(block)
         nodes: list[Node] = []
         for position, step in enumerate(block.steps):
             if position in ordering.joins:
@@ -239,52 +236,6 @@ class _StepLowering:
 def _record(origins: Origins, node: Node, form: Form) -> None:
     if not isinstance(node, (Call, Inline)):
         origins[node.id] = form
-
-
-@attrs.frozen
-class _Ordering:
-    # By position: what each step waits for, and the JOIN that is first needed by it.
-    after: dict[int, tuple[str, ...]]
-    joins: dict[int, Join]
-    # Waiting for these is waiting for the whole block.
-    ends: tuple[str, ...]
-
-
-def _order_block(block: CheckedBlock) -> _Ordering:
-    steps, guard_above = block.steps, _guards_above(block)
-    after: dict[int, tuple[str, ...]] = {}
-    joins: dict[int, Join] = {}
-    earlier: list[str] = []
-    earlier_writes: list[str] = []
-    for position in block.order:
-        step = steps[position]
-        awaited = [*(steps[need].node_id for need in step.needs), *guard_above[position]]
-        if not step.freed and (step.effect == "write" or isinstance(step.form, Task)):
-            awaited += earlier
-            earlier = []
-            if step.effect == "write":
-                earlier_writes = []
-        elif not step.freed and step.effect == "read":
-            if len(earlier_writes) > 1:
-                # Many reads after many writes would otherwise need an edge for each pair.
-                joins[position] = Join(id=f"{step.node_id}.writes", after=tuple(earlier_writes))
-                earlier_writes = [joins[position].id]
-            awaited += earlier_writes
-        after[position] = tuple(dict.fromkeys(awaited))
-        earlier.append(step.node_id)
-        if step.effect == "write":
-            earlier_writes.append(step.node_id)
-    return _Ordering(after, joins, tuple(earlier))
-
-
-def _guards_above(block: CheckedBlock) -> list[tuple[str, ...]]:
-    nearest = []
-    guard: tuple[str, ...] = ()
-    for step in block.steps:
-        nearest.append(guard)
-        if step.guards:
-            guard = (step.node_id,)
-    return nearest
 
 
 def _validation(validation: Epilogue, origins: Origins, options: Options) -> Node:

@@ -6,6 +6,7 @@ fit, and the parser's state before it says which keywords do. The editor filters
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import assert_never
 
 import attrs
@@ -132,9 +133,9 @@ def _tool(tool: ToolSpec) -> Item:
 
 
 def _names(names: Iterable[Symbol], trail: Trail) -> Iterator[Item]:
-    """The nearest first, and those written below last. A step cannot read itself, or one that holds it."""
+    """The nearest first, and those written below last. No step reads one that holds it; only `undo` reads its own."""
     here = trail[-1].start
-    headings = (node.children[0] for node in trail if node.kind == "step")
+    headings = (n.children[0] for n, inner in pairwise(trail) if n.kind == "step" and inner.kind != "undo")
     own = {heading.children[1].start for heading in headings if heading.kind == "heading"}
     places = [(here if name.token is None else name.token.start, name) for name in names]
     for place, name in sorted(places, key=lambda pair: (pair[0] > here, abs(here - pair[0]))):

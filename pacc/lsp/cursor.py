@@ -13,7 +13,8 @@ from pacc_runtime.schemas import parameters
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Schema
 
-_OPERATION_HOLDERS = frozenset({"step", "attempt", "generation", "operations", "validation", "action"})
+_CALL_HOLDERS = frozenset({"generation", "operations", "validation", "action", "undo"})
+_OPERATION_HOLDERS = _CALL_HOLDERS | {"step", "attempt"}
 _EQUALITIES = frozenset({"==", "!=", "===", "!=="})
 # Only the end of a template is searched, so that the search stays quick.
 _TEMPLATE_WINDOW = 500
@@ -109,10 +110,8 @@ def _member(scopes: Scopes, trail: Trail) -> Role:
 
 def _operand(scopes: Scopes, trail: Trail) -> Role:
     token, parent = trail[-1], trail[-2]
-    if token.kind == "NAME":
-        needs_call = parent.kind in ("generation", "operations", "validation", "action")
-        if needs_call or _is_tool_call(scopes, trail[:-1]):
-            return ToolRole()
+    if token.kind == "NAME" and (parent.kind in _CALL_HOLDERS or _is_tool_call(scopes, trail[:-1])):
+        return ToolRole()
     names = scopes.visible(trail)
     earlier = before(parent, token)
     if parent.kind == "binary" and earlier and earlier[-1] in _EQUALITIES:

@@ -156,7 +156,7 @@ class Scopes:
                 last_round = union(record({step.name: step.type for step in steps}), {"type": "null"})
                 yield Symbol("previous", "built-in", last_round, None, "The last round's steps, or `null`.")
                 yield from steps if inner in ("until", "collect") else ()
-            case "operations" | "value" | "require" | "if" | "do" | "task":
+            case "operations" | "value" | "require" | "if" | "do" | "task" | "wait" | "sleep":
                 pass
             case _:
                 assert_never(form)

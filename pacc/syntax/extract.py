@@ -31,7 +31,7 @@ _OPENING = re.compile(rf"(?:\s|\#[^\r\n]*+)*+(?:{'|'.join(_OPENINGS)})")
 # Prose can start like this too, so these count only where the whole text then parses.
 _LOOSE_OPENING = re.compile(
     r"(?:\s|\#[^\r\n]*+)*+"
-    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|output|try(?!\s*+[\[{]))\b"
+    r"(?:plan|input|step|require|if|for|do|parallel|sequence|generate|wait|sleep|output|try(?!\s*+[\[{]))\b"
 )
 # A planner that has seen a value may write no step, but only the plan's end.
 _ENDING = re.compile(r"(?:\s|\#[^\r\n]*+)*+(?:output|continue)\b")

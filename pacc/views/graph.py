@@ -10,12 +10,12 @@ from typing import Literal, assert_never
 import attrs
 
 from pacc.analysis.outline import Part, followers_of, outline_of, without_redundancy
-from pacc.analysis.phrases import one_line
+from pacc.analysis.phrases import one_line, spelled_wait
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.listing import operand_text
 from pacc_runtime.ir.nodes import Block, Ir, Node
 
-Look = Literal["plain", "write", "decision", "join"]
+Look = Literal["plain", "write", "decision", "join", "wait"]
 
 _MOST_ARROWS_TO_ACTIONS = 4
 
@@ -27,12 +27,14 @@ _MERMAID_SHAPES = {
     "write": '["{}"]:::write',
     "decision": '{{{{"{}"}}}}',
     "join": '(("{}"))',
+    "wait": '(["{}"])',
 }
 _DOT_SHAPES = {
     "plain": "",
     "write": ', style="filled,bold", fillcolor="#fff4e0", color="#b45309"',
     "decision": ", shape=hexagon, style=filled",
     "join": ", shape=point, width=0.1",
+    "wait": ", shape=ellipse, style=filled",
 }
 _DOT_SETTINGS = """\
   graph [compound=true, ranksep=0.35, style=rounded, color="#94a3b8", labeljust=l, fontname=Helvetica, fontsize=11]
@@ -99,6 +101,8 @@ def _step(part: Part, after: list[str]) -> Box:
     look: Look = "write" if part.effect == "write" and not inside else "plain"
     if part.form in ("join", "require"):
         look = "join" if part.form == "join" else "decision"
+    elif part.form in ("wait", "sleep"):
+        look = "wait"
     return Box(id=part.id, title=part.label, detail=part.summary, look=look, after=after, inside=inside)
 
 
@@ -149,6 +153,10 @@ def _detail(node: Node) -> str:
             return f"catch {node.catch}" if node.catch else ""
         case nodes.Join():
             return "" if node.mode == "wait" else node.mode
+        case nodes.Wait():
+            return spelled_wait(node)
+        case nodes.Undo():
+            return f"of {node.of}"
     assert_never(node)
 
 

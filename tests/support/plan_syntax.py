@@ -35,6 +35,9 @@ do {
   step sums = Object.entries(rule).map(([key, value]) => ({key, ...value}))
 }
 step answer = task "Answer it." using lookup, `shop.find`
+step reply = try wait t"reply-{{ rule.kind }}" as {text: string} within "3d"
+sleep "1h"
+step booked = save(path: "b.md") undo note(text: booked)
 
 validate echo(value: {$ref: "data"}) expect $.passed
 on_success note(text: "done")

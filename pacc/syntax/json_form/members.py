@@ -44,7 +44,10 @@ class Members:
         clean, known = True, self.known(known)
         for key, value in self.wire.items():
             if key not in known and value is not None and key not in ignored and not keys.is_commentary(key):
-                self.error(f"{owner} has no key `{shorten(key)}`.{_hint(key, known)}", self.at.key(key))
+                hint = _hint(key, known)
+                if key == "undo" and "generate" in known and not self.report.is_first_language:
+                    hint = " Put it on the step, beside `operations`."
+                self.error(f"{owner} has no key `{shorten(key)}`.{hint}", self.at.key(key))
                 clean = False
         return clean
 

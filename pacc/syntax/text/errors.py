@@ -215,6 +215,11 @@ def _foreign_habit(parse: Parse) -> ExpressionError | None:
             "`collect` follows the condition of a `repeat`: `repeat 9 { ... } until done collect value`."
         )
         return ExpressionError(f"{message} A `for` gives its list without it.", offset)
+    if word in ("within", "timeout") and parse.accepts("WITHIN"):
+        message = (
+            'A time limit is `within`, and a string or a template: `within "3d"` or `within t"{{ n }}d"`.'
+        )
+        return ExpressionError(message, offset)
     if not parse.tokens:
         return None
     last = parse.tokens[-1]

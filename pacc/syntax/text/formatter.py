@@ -26,8 +26,8 @@ from pacc_runtime.text.places import Source
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _BRACKETED = frozenset({"parentheses", "brackets", "braces", "object_type", "parameters"})
 # Where a long statement may continue on the next line.
-_CLAUSES = frozenset({"generate", "option", "as", "message", "expect", "using"})
-_WITH_CLAUSES = frozenset({"generation", "require", "validation", "task"})
+_CLAUSES = frozenset({"generate", "option", "as", "message", "expect", "using", "within", "undo"})
+_WITH_CLAUSES = frozenset({"generation", "require", "validation", "task", "wait"})
 _TIGHT = frozenset({"spread", "list_type", "index", "member", "update", "hole"})
 _COMMENT_OR_BREAK = re.compile(r"(?:#|//)[^\n]*|/\*.*?\*/|\n", re.DOTALL)
 
@@ -103,7 +103,7 @@ class _Formatter:
             self._chain(parts)
         elif kind in ("binary", "conditional", "type"):
             self._operators(parts)
-        elif kind in _WITH_CLAUSES:
+        elif kind in _WITH_CLAUSES or parts[-1].kind == "undo":
             self._clauses(parts)
         elif kind == "unary":
             self._unary(parts[0], parts[1])
