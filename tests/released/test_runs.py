@@ -1,6 +1,7 @@
 """The first release's runs open whole and keep their meaning. If these fail, mend the code, and not the fixtures."""
 
 import json
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -107,13 +108,17 @@ def test_the_file_is_of_format_1_until_a_new_run_joins_it(journal, resume):
     pacc.approve("waiting", resume("waiting").waiting[0].call, journal=journal)
     old = resume("waiting")
     assert query(journal, "PRAGMA user_version") == [(1,)]
+    assert query(journal, "SELECT sql FROM sqlite_master") == tables
+    assert query(journal, "SELECT * FROM events WHERE value LIKE '&%'") == []
     assert query(journal, "SELECT * FROM events WHERE value LIKE '@%'") == []
 
     new = pacc.run("step a = one()", tools=[pacc.tool(lambda: 1, name="one")], journal=journal, run_id="new")
     assert query(journal, "PRAGMA user_version") == [(2,)]
     assert query(journal, "SELECT kind FROM events WHERE value LIKE '@%'") == [("intent",), ("returned",)]
-    # A process of the first release that has the file open goes on writing to these.
-    assert query(journal, "SELECT sql FROM sqlite_master") == tables
+    # A process of the first release that has the file open goes on adding to these, and names no columns.
+    whole = [(sql,) for (sql,) in tables if re.match(r"CREATE TABLE (events|blobs|decisions)", sql or "")]
+    assert len(whole) == 3
+    assert set(whole) <= set(query(journal, "SELECT sql FROM sqlite_master"))
     assert [pacc.replay(run_id, journal=journal) for run_id in ("waiting", "new")] == [old, new]
     assert resume("interrupted").status == "waiting"
     # It looks for a run's program under this key, so it cannot take a new run for one of its own.
@@ -123,7 +128,6 @@ def test_the_file_is_of_format_1_until_a_new_run_joins_it(journal, resume):
 def test_a_retry_shuts_the_first_release_out_of_the_file(journal):
     with closing(Journal(journal)) as opened:
         log, _ = opened.take("waiting")
-        log.append(Entry("retry", 0.0, value={"from": 1, "kept": {}, "unknown": []}))
-        log.commit()
+        log.begin_retry(Entry("retry", 0.0, value={"from": 1, "kept": {}, "unknown": []}), [])
         log.release(finished=False)
     assert query(journal, "PRAGMA user_version") == [(2,)]

@@ -60,6 +60,7 @@ class LiveOptions:
     timeout: float | None = None
     max_in_flight: int = policy.DEFAULT_MAX_IN_FLIGHT
     grace: float = policy.DEFAULT_GRACE
+    longest_sleep: float = 60.0
     approver: Approver | None = None
     observer: EventQueue | None = None
     # Nothing else runs on the event loop, so a commit may block it.

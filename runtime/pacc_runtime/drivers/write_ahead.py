@@ -1,7 +1,8 @@
 """Holds a call back until the journal has what must outlive a crash during it.
 
-A write waits for its own intent, and any call for the outcomes of earlier writes. Entries are stored in order, so
-all that a call depends on is stored with them. Whatever is waiting shares one commit.
+A write waits for its own intent, and any call for the outcomes of earlier writes. The use of a `once` key tells other
+runs of this one, so it waits for every entry. Entries are stored in order, so all that a call depends on is stored with
+them. Whatever is waiting shares one commit.
 """
 
 import time
@@ -12,6 +13,7 @@ from pacc_runtime.drivers.policy import CallCommand
 from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
+from pacc_runtime.journal.sqlite import is_signed
 from pacc_runtime.machine.commands import (
     AskPerson,
     CallModel,
@@ -40,7 +42,7 @@ class WriteAhead:
         self.log = log
         self._digests = CallDigests(format)
         # A run of the first format stores only what that format has.
-        self._takes_samples = format >= 2
+        self._is_second_format = format >= 2
         # Each with the number of entries that have to be durable first.
         self._held: deque[tuple[int, CallCommand]] = deque()
         self._needed = 0
@@ -51,6 +53,8 @@ class WriteAhead:
         if log is not None and is_write(call):
             log.append(Entry("intent", time.time(), call.id, digest=self._digests.of(call)))
             self._needed = log.appended
+        elif log is not None and type(call) is UseKey:
+            self._needed = log.appended
         if log is None or log.stored >= self._needed:
             self.ready.append(call)
         else:
@@ -59,9 +63,13 @@ class WriteAhead:
     def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
         if (log := self.log) is not None:
             at, digest = time.time(), self._digests.of(command)
-            if self._takes_samples and type(command) is CallTool and outcome.kind == "returned":
+            if self._is_second_format and type(command) is CallTool and outcome.kind == "returned":
                 log.sample(command.tool)
-            log.append(Entry(outcome.kind, at, command.id, outcome.value, outcome.message, started, digest))
+            attribution = outcome.attribution
+            if not (self._is_second_format or is_signed(attribution)):
+                attribution = None
+            kind, value, message = outcome.kind, outcome.value, outcome.message
+            log.append(Entry(kind, at, command.id, value, message, started, digest, attribution))
             if is_write(command) or type(command) is AskPerson:
                 self._needed = log.appended
 

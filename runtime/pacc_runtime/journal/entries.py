@@ -35,7 +35,7 @@ _AFTER_WAITING = ("approved", "denied", "elapsed", "retry", "cancel")
 UNDELIVERED = "undelivered"
 # The `value` of `closed` when a cancel request has ended the run. Plain "cancelled" is for one that was only stopped.
 CANCELLED_FOR_GOOD = "cancelled for good"
-_ENDINGS = {"completed": "completed", "failed": "failed", CANCELLED_FOR_GOOD: "cancelled"}
+ENDINGS = {"completed": "completed", "failed": "failed", CANCELLED_FOR_GOOD: "cancelled"}
 
 
 class Entry(NamedTuple):
@@ -116,7 +116,7 @@ class History:
     def ending(self) -> str | None:
         """`completed`, `failed` or `cancelled`, or None for a run that can go on."""
         last = self.entries[-1] if self.entries else None
-        return _ENDINGS.get(str(last.value)) if last is not None and last.kind == "closed" else None
+        return ENDINGS.get(str(last.value)) if last is not None and last.kind == "closed" else None
 
     def cancellation(self) -> Entry | None:
         return next((entry for entry in self.entries if entry.kind == "cancel"), None)
@@ -165,13 +165,8 @@ class History:
         return questions
 
     def asked_times(self) -> dict[str, float]:
-        """When each wait and sleep was first asked. A retry does not start one afresh, unless its terms have changed."""
-        first: dict[str, Entry] = {}
-        for entry in self.stored:
-            if entry.kind == "question" and entry.value["reason"] in TIMED:
-                if entry.call not in first or first[entry.call].value != entry.value:
-                    first[entry.call] = entry
-        return {call: entry.at for call, entry in first.items()}
+        """When each wait and sleep was first asked. One that has dropped an event is asked again."""
+        return {entry.call: entry.at for entry in reversed(self.entries) if _is_timed(entry)}
 
     def wake_times(self) -> dict[str, float]:
         """The deadline of each open wait or sleep that has one, in seconds since the epoch."""
@@ -184,7 +179,7 @@ class History:
 
     def events_taken(self) -> set[float]:
         """The delivery times of the events that waits have taken or dropped. A retry gives none back."""
-        waits = self.asked_times()
+        waits = {entry.call for entry in self.stored if _is_timed(entry)}
         return {entry.attribution.at for entry in self.stored if entry.attribution and entry.call in waits}
 
     def seconds_running(self) -> float:
@@ -201,6 +196,10 @@ class History:
                 estimate += max(entry.at - last, 0.0)
             last = entry.at
         return total + estimate
+
+
+def _is_timed(entry: Entry) -> bool:
+    return entry.kind == "question" and entry.value["reason"] in TIMED
 
 
 @attrs.frozen

@@ -1,24 +1,26 @@
 """A journal of runs, which any number of processes may share.
 
 - Only a run's owner appends its entries, through a `RunLog`. An entry is durable once `commit` has returned.
-- Anyone may read a run, or decide one of its waiting calls. The first decision stands.
-- A run's status is not stored. It follows from its last entry, and from whether a process holds its lock.
+- Anyone may read a run, decide one of its waiting calls, send it an event, or ask to cancel it (see `mail.py`).
 """
 
 import json
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
-from typing import Literal, TypeAlias
-
-import attrs
 
 from pacc_runtime.decisions import check_decidable
-from pacc_runtime.errors import PaccError, RunExists, RunOwned, UsageError
-from pacc_runtime.journal.entries import Entry, History, StoredPlan
+from pacc_runtime.drivers.mailbox import has_ended
+from pacc_runtime.errors import RunExists, RunOwned, UsageError
+from pacc_runtime.journal import mail
+from pacc_runtime.journal.entries import ENDINGS, Entry, History, StoredPlan
+from pacc_runtime.journal.listing import ANY, AnyScope, Listing, RunStatus, RunSummary
+from pacc_runtime.journal.mail import Mail
 from pacc_runtime.journal.samples import (
     Sample,
     Sampler,
@@ -40,10 +42,8 @@ from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, dump, well_formed
 
-RunStatus: TypeAlias = Literal["completed", "failed", "waiting", "running", "interrupted"]
+__all__ = ["ANY", "AnyScope", "Journal", "PlanStore", "RunLog", "RunStatus", "RunSummary", "journal_files"]
 
-_CLOSED_AS: dict[str, RunStatus] = {'"completed"': "completed", '"failed"': "failed", '"waiting"': "waiting"}
-_LATEST_TIMESTAMP = 1e11
 _PLAN_COLUMNS = "run_id, version, parent, created, goal, status, plan, findings, untrusted"
 
 
@@ -58,6 +58,10 @@ class RunLog:
         self._lock = lock
         # Counts of entries: those that are durable, and all of them.
         self.stored = self.appended = stored
+        # Whether to undo, once someone has asked to cancel the run. Each commit and each look reads it anew.
+        self.cancel_request: bool | None = None
+        # The list of runs may still have it as waiting or ended.
+        self._may_be_at_rest = resumed
         self._buffer: list[Entry] = []
         self._sampler = Sampler(resumed=resumed)
         self._samples: list[SampleRow] = []
@@ -78,9 +82,20 @@ class RunLog:
         with self._connection_lock:
             if entries := self._buffer[:]:
                 samples = [row for row in self._samples[:] if row.seq < self.stored + len(entries)]
+                closed_as = entries[-1].value if entries[-1].kind == "closed" else None
+                # Before the write lock, so that a long history does not hold up other runs.
+                waiting = self._history_with(entries) if closed_as == "waiting" else None
                 with self._database.transaction() as connection:
                     insert_entries(connection, self._run, self.stored, entries)
                     insert_samples(connection, self._run, samples)
+                    if waiting is not None:
+                        mail.note_waiting(self._database, self._run, waiting)
+                    elif closed_as in ENDINGS:
+                        mail.note_end(self._database, self._run)
+                    elif self._may_be_at_rest:
+                        mail.note_progress(self._database, self._run)
+                    self.cancel_request = mail.select_cancel_request(self._database, self._run)
+                self._may_be_at_rest = closed_as is not None
                 del self._samples[: len(samples)]
                 del self._buffer[: len(entries)]
                 self.stored += len(entries)
@@ -90,13 +105,26 @@ class RunLog:
         with self._connection_lock, self._database.explained():
             return select_decisions(self._database, self._run)
 
+    def look(self, *, decisions: bool, events_after: float | None, taken: set[float], settle: bool) -> Mail:
+        """Reads the cancel request, and the rest as far as it is asked for.
+
+        With `settle` it waits for the write lock, so any event that it does not find is delivered later than now.
+        """
+        database, run = self._database, self._run
+        with self._connection_lock, database.transaction(write=settle):
+            self.cancel_request = mail.select_cancel_request(database, run)
+            return Mail(
+                select_decisions(database, run) if decisions else {},
+                [] if events_after is None else mail.select_events(database, run, events_after, taken),
+            )
+
     def decide(self, call: str, decision: Outcome) -> Outcome:
         """Answer a question here. Returns the answer that stands, which another process may have given first."""
         with self._connection_lock:
             # An answer must never outlive its question, or it could meet a call with other arguments.
             self.commit()
-            with self._database.transaction() as connection:
-                insert_decision(connection, self._run, call, decision)
+            with self._database.transaction():
+                insert_decision(self._database, self._run, call, decision)
                 return select_decisions(self._database, self._run, call)[call]
 
     def begin_retry(self, entry: Entry, questions: list[str]) -> None:
@@ -104,46 +132,47 @@ class RunLog:
         with self._connection_lock:
             self.commit()
             with self._database.transaction() as connection:
+                self._database.upgrade()
                 insert_entries(connection, self._run, self.stored, [entry])
                 delete = "DELETE FROM decisions WHERE run = ? AND call = ?"
                 connection.executemany(delete, ((self._run, call) for call in questions))
+                # A request that came as the run failed is not one to cancel its retry.
+                connection.execute("UPDATE runs SET cancel_undo = NULL WHERE run = ?", (self._run,))
+                mail.note_progress(self._database, self._run)
             self.stored = self.appended = self.stored + 1
+            self.cancel_request = None
+
+    def _history_with(self, entries: list[Entry]) -> History:
+        with self._database.transaction(write=False):
+            _, *stored = select_entries(self._database, self._run, results=False)
+        return History.from_stored("", {}, stored + entries)
 
     def release(self, *, finished: bool) -> None:
         self._lock.release(for_good=finished and self.stored == self.appended)
-
-
-@attrs.frozen
-class RunSummary:
-    """A run is `interrupted` when its process died, or was stopped, before its end.
-
-    It is `ready` when a resume would make progress: it was interrupted, or a call that it waits for has been decided.
-    """
-
-    run_id: str
-    status: RunStatus
-    created: datetime
-    title: str | None
-    ready: bool = False
 
 
 class Journal:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.database = Database(path, create=create)
         self.plans = PlanStore(self.database)
+        self._listing = Listing(self.database)
+        self._version: tuple[int, int] | None = None
 
     def close(self) -> None:
         self.database.connection.close()
 
-    def begin(self, run_id: str, title: str | None, header: dict[str, Json]) -> RunLog:
+    def begin(
+        self, run_id: str, title: str | None, header: dict[str, Json], scope: str | None = None
+    ) -> RunLog:
         """Store a new run, and own it."""
         now, lock = time.time(), None
         try:
             with self.database.transaction() as connection:
                 if connection.execute("SELECT 1 FROM runs WHERE id = ?", (run_id,)).fetchone():
                     raise RunExists(f"There is already a run `{run_id}`. Resume it, or choose another id.")
-                insert = "INSERT INTO runs (id, created, title) VALUES (?, ?, ?)"
-                run = connection.execute(insert, (run_id, now, title)).lastrowid
+                self.database.upgrade()
+                insert = "INSERT INTO runs (id, created, title, scope) VALUES (?, ?, ?, ?)"
+                run = connection.execute(insert, (run_id, now, title, scope)).lastrowid
                 assert run is not None
                 # Before the commit, so that nobody can find the run without an owner.
                 lock = self._lock(run, run_id)
@@ -161,50 +190,118 @@ class Journal:
             lock = self._lock(run, run_id)
         try:
             history = self.history(run_id)
+            log = RunLog(self.database, run, lock, stored=1 + len(history.stored), resumed=True)
+            log.cancel_request = self.cancel_request(run_id)
         except BaseException:
             lock.release()
             raise
-        return RunLog(self.database, run, lock, stored=1 + len(history.stored), resumed=True), history
+        return log, history
 
     def history(self, run_id: str) -> History:
         with self.database.transaction(write=False):
             header, *entries = select_entries(self.database, self._find(run_id))
         return History.from_stored(run_id, header.value, entries)
 
+    def entries_from(self, run_id: str, seq: int) -> list[Entry]:
+        """As they are stored, with no retry applied. The header is entry 0."""
+        with self.database.transaction(write=False):
+            return select_entries(self.database, self._find(run_id), seq)
+
+    def lengths(self, run_ids: Iterable[str]) -> dict[str, int]:
+        """How many entries each of these runs has, with its header. An unknown id is left out."""
+        select = "SELECT id, length FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+        with self.database.transaction(write=False) as connection:
+            return dict(connection.execute(select, (dump(list(map(well_formed, run_ids))),)))
+
     def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
         """Record answers to calls that wait for one of `reasons`: all of them, or none."""
-        # Read first, so that a long history does not hold up other runs. Only a decision can end a question.
-        with self.database.explained():
-            run = self._find(run_id)
-        questions = self.history(run_id).open_questions()
-        with self.database.transaction() as connection:
-            # The run may have been deleted meanwhile, and its id taken by another.
-            waiting = (
-                {each: q["reason"] for each, q in questions.items()} if self._find(run_id) == run else {}
-            )
+        with self._writing_to(run_id) as (run, history):
+            waiting = {call: question["reason"] for call, question in history.open_questions().items()}
             decided = select_decisions(self.database, run)
             for call, decision in decisions.items():
                 check_decidable(run_id, call, reasons, waiting, decided)
-                insert_decision(connection, run, call, decision)
+                insert_decision(self.database, run, call, decision)
+            if decisions:
+                mail.make_due(self.database, run)
+
+    def signal(self, run_id: str, name: str, value: Json, id: str | None = None) -> bool:
+        """Deliver an event. Returns False if the run has had one with this `id`, even if it has since ended."""
+        with self._writing_to(run_id) as (run, history):
+            if id is not None and mail.has_event(self.database, run, id):
+                return False
+            if ending := history.ending():
+                raise has_ended(run_id, ending)
+            self.database.upgrade()
+            mail.deliver(self.database, run, history, name, value, id)
+        return True
+
+    def request_cancel(self, run_id: str, undo: bool) -> None:
+        """The run's owner, or its next one, does the rest. It undoes if any request has asked for that by then."""
+        with self._writing_to(run_id) as (run, history):
+            if (cancellation := history.cancellation()) is not None:
+                if undo and not cancellation.value["undo"]:
+                    raise UsageError(
+                        f"The run `{run_id}` has been cancelled without `undo`, and that stands."
+                    )
+                return
+            if ending := history.ending():
+                raise has_ended(run_id, ending, "it cannot be cancelled")
+            self.database.upgrade()
+            update = "UPDATE runs SET cancel_undo = max(coalesce(cancel_undo, 0), ?) WHERE run = ?"
+            self.database.connection.execute(update, (undo, run))
+            mail.make_due(self.database, run)
+
+    def cancel_request(self, run_id: str) -> bool | None:
+        """Whether to undo, or None if nobody has asked to cancel the run."""
+        with self.database.transaction(write=False):
+            return mail.select_cancel_request(self.database, self._find(run_id))
 
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         with self.database.transaction(write=False):
             return select_decisions(self.database, self._find(run_id))
 
-    def runs(self) -> list[RunSummary]:
-        """Newest first."""
+    def runs(
+        self,
+        *,
+        scope: str | AnyScope | None = ANY,
+        status: RunStatus | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[RunSummary]:
+        """Newest first. `search` is a part of the id or the title, in either case."""
         with self.database.explained():
-            select = "SELECT run, id, created, title FROM runs ORDER BY run DESC"
-            return [self._summary(*row) for row in self.database.connection.execute(select).fetchall()]
+            found = self._listing.newest(scope, status, search, time.time())
+            return list(islice(found, offset, None if limit is None else offset + limit))
 
     def summary(self, run_id: str) -> RunSummary:
-        with self.database.transaction(write=False) as connection:
-            select = "SELECT run, id, created, title FROM runs WHERE run = ?"
-            row = connection.execute(select, (self._find(run_id),)).fetchone()
-        if row is None:
-            raise self.database.damaged(f"the run `{run_id}` is missing")
         with self.database.explained():
-            return self._summary(*row)
+            summary = self._listing.summary(self._find(run_id), time.time())
+            if summary is None:
+                # If it has just been deleted, this says so.
+                self._find(run_id)
+                raise self.database.damaged(f"the run `{run_id}` is missing")
+        return summary
+
+    def due(self, now: float, skip: Container[str] = ()) -> list[str]:
+        """The runs that are ready and have no owner, but for those to `skip`.
+
+        An owner that dies, or lets go, changes nothing in the file. So ask now and then even if nothing has changed.
+        """
+        with self.database.explained():
+            return self._listing.due(now, skip)
+
+    def next_wake(self, after: float | None = None) -> float | None:
+        """The next deadline of a waiting run. Pass the time that `due` was given, and none falls between the two."""
+        with self.database.explained():
+            return self._listing.next_wake(time.time() if after is None else after)
+
+    def has_changed(self) -> bool:
+        """Whether any connection has written to the file since this was last asked. The first answer is True."""
+        with self.database.explained():
+            connection, before = self.database.connection, self._version
+            self._version = connection.execute("PRAGMA data_version").fetchone()[0], connection.total_changes
+        return self._version != before
 
     def delete(self, run_id: str) -> None:
         with self.database.explained():
@@ -215,7 +312,8 @@ class Journal:
         deleted = False
         try:
             with self.database.transaction() as connection:
-                for table in ("events", "blobs", "decisions", "runs"):
+                added = ("signals",) if self.database.is_current() else ()
+                for table in ("events", "blobs", "decisions", *added, "runs"):
                     connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
                 connection.execute("DELETE FROM plans WHERE run_id = ?", (run_id,))
             deleted = True
@@ -237,29 +335,18 @@ class Journal:
             raise RunOwned(f"The run `{run_id}` is still running, in a process that owns it until it ends.")
         return lock
 
-    def _summary(self, run: int, run_id: str, created: float, title: str | None) -> RunSummary:
-        """Outside a transaction: the owner may end between the look at the events and the look at the lock."""
-        is_time = isinstance(created, float) and 0 <= created < _LATEST_TIMESTAMP
-        if not (is_time and isinstance(run_id, str) and isinstance(title, str | None)):
-            raise self.database.damaged("its list of runs is altered")
-        status = self._recorded_status(run)
-        if status not in ("completed", "failed"):
-            status = "running" if RunLock(self.database.path, run).is_held() else self._recorded_status(run)
-        ready = status == "interrupted" or (status == "waiting" and self._has_new_decision(run, run_id))
-        return RunSummary(run_id, status, datetime.fromtimestamp(created, UTC), title, ready)
-
-    def _has_new_decision(self, run: int, run_id: str) -> bool:
-        # One run that is damaged, or was deleted meanwhile, must not keep the others from being listed.
-        try:
-            decided = select_decisions(self.database, run).keys()
-            return bool(decided) and not decided.isdisjoint(self.history(run_id).open_questions())
-        except PaccError:
-            return False
-
-    def _recorded_status(self, run: int) -> RunStatus:
-        last = "SELECT kind, value FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
-        kind, value = self.database.connection.execute(last, (run,)).fetchone() or ("", "")
-        return _CLOSED_AS.get(value, "interrupted") if kind == "closed" else "interrupted"
+    @contextmanager
+    def _writing_to(self, run_id: str) -> Iterator[tuple[int, History]]:
+        """Holds the write lock, and gives the run's history, without its header and results."""
+        # Most of it is read first, so that a long history does not hold up other runs.
+        with self.database.transaction(write=False):
+            run = self._find(run_id)
+            entries = select_entries(self.database, run, results=False)
+        with self.database.transaction():
+            if self._find(run_id) != run:
+                raise UsageError(f"The run `{run_id}` has just been deleted, and another begun under its id.")
+            entries += select_entries(self.database, run, len(entries), results=False)
+            yield run, History.from_stored(run_id, {}, entries[1:])
 
 
 class PlanStore:
@@ -270,24 +357,27 @@ class PlanStore:
 
     def save(self, plans: list[StoredPlan]) -> None:
         insert = f"INSERT OR REPLACE INTO plans ({_PLAN_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        scoped = [(plan.scope, plan.run_id, plan.version) for plan in plans if plan.scope is not None]
         with self._database.transaction() as connection:
             connection.executemany(insert, map(_plan_row, plans))
+            if scoped:
+                self._database.upgrade()
+                connection.executemany("UPDATE plans SET scope = ? WHERE run_id = ? AND version = ?", scoped)
 
     def plans(self, run_id: str | None = None) -> list[StoredPlan]:
         """Newest first."""
         return self._select("WHERE ?1 IS NULL OR run_id = ?1 ORDER BY rowid DESC", run_id)
 
-    def trusted_goals(self, status: str, limit: int) -> list[tuple[int, str]]:
+    def trusted_goals(self, status: str, limit: int, scope: str | None = None) -> list[tuple[int, str]]:
         """The row and goal of the latest such plans, so that a search need not read the plans themselves."""
-        select = (
-            "SELECT rowid, goal FROM plans WHERE status = ? AND NOT untrusted ORDER BY rowid DESC LIMIT ?"
-        )
         with self._database.transaction(write=False) as connection:
-            return connection.execute(select, (status, limit)).fetchall()
+            condition = f"{self._database.scope_column()} IS ? AND status = ? AND NOT untrusted"
+            select = f"SELECT rowid, goal FROM plans WHERE {condition} ORDER BY rowid DESC LIMIT ?"
+            return connection.execute(select, (scope, status, limit)).fetchall()
 
-    def samples(self, is_wanted: Callable[[str], bool]) -> dict[str, list[Sample]]:
-        with self._database.transaction(write=False) as connection:
-            return select_samples(connection, is_wanted)
+    def samples(self, is_wanted: Callable[[str], bool], scope: str | None = None) -> dict[str, list[Sample]]:
+        with self._database.transaction(write=False):
+            return select_samples(self._database, is_wanted, scope)
 
     def at_row(self, row: int) -> list[StoredPlan]:
         """Empty if the plan has been deleted meanwhile."""
@@ -300,9 +390,8 @@ class PlanStore:
 
     def _select(self, condition: str, parameter: object) -> list[StoredPlan]:
         with self._database.transaction(write=False) as connection:
-            rows = connection.execute(
-                f"SELECT {_PLAN_COLUMNS} FROM plans {condition}", (parameter,)
-            ).fetchall()
+            select = f"SELECT {_PLAN_COLUMNS}, {self._database.scope_column()} FROM plans {condition}"
+            rows = connection.execute(select, (parameter,)).fetchall()
         try:
             return list(map(_stored_plan, rows))
         except (ValueError, TypeError, OverflowError):
@@ -315,9 +404,9 @@ def _plan_row(plan: StoredPlan) -> tuple[object, ...]:
 
 
 def _stored_plan(row: tuple[Json, ...]) -> StoredPlan:
-    run_id, version, parent, at, goal, status, plan, findings, untrusted = row
+    run_id, version, parent, at, goal, status, plan, findings, untrusted, scope = row
     origin = run_id, version, parent, datetime.fromtimestamp(at, UTC), goal
-    return StoredPlan(*origin, status, json.loads(plan), json.loads(findings), bool(untrusted))
+    return StoredPlan(*origin, status, json.loads(plan), json.loads(findings), bool(untrusted), scope)
 
 
 def journal_files(journal: Path) -> tuple[Path, ...]:

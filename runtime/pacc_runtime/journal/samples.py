@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from pacc_runtime.journal.sqlite import Database
 from pacc_runtime.schemas import describe_type
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, dump
@@ -22,7 +23,8 @@ _MAX_RUNS = 1_000
 _MAX_LENGTH = 1 << 20
 _MAX_TOTAL_LENGTH = 8 << 20
 _LATEST = """SELECT run, json FROM blobs
-    WHERE run IN (SELECT run FROM runs ORDER BY run DESC LIMIT ?) AND digest BETWEEN 'sample:' AND 'sample;'
+    WHERE run IN (SELECT run FROM runs WHERE {scope} IS ? ORDER BY run DESC LIMIT ?)
+        AND digest BETWEEN 'sample:' AND 'sample;'
     ORDER BY run DESC, digest"""
 # A value may follow its call's digest and a space, and may be the digest of a blob (see `sqlite.py`).
 _VALUE = """SELECT CASE WHEN length(coalesce(json, text)) <= ?3 THEN coalesce(json, text) END
@@ -75,13 +77,14 @@ def insert_samples(connection: sqlite3.Connection, run: int, rows: list[SampleRo
 
 
 def select_samples(
-    connection: sqlite3.Connection, is_wanted: Callable[[str], bool]
+    database: Database, is_wanted: Callable[[str], bool], scope: str | None
 ) -> dict[str, list[Sample]]:
-    """By tool, from the newest runs. One that is too long or cannot be read is left out."""
+    """By tool, from the newest runs of the scope. One that is too long or cannot be read is left out."""
     samples: dict[str, list[Sample]] = {}
     tried: Counter[str] = Counter()
     room = _MAX_TOTAL_LENGTH
-    for run, row in connection.execute(_LATEST, (_MAX_RUNS,)).fetchall():
+    connection, latest = database.connection, _LATEST.format(scope=database.scope_column())
+    for run, row in connection.execute(latest, (scope, _MAX_RUNS)).fetchall():
         with suppress(ValueError, TypeError):
             seq, tool, untrusted = json.loads(row)
             tried[tool] += 1

@@ -4,8 +4,8 @@
 - Each entry and decision has a checksum, and each run a count of its entries. Damage is an error and is never
   skipped, since an entry that went missing could let a write repeat.
 - A long value is stored once per run, however many entries hold it.
-- Formats 1 and 2 have the same tables, so an older process that has the file open can finish its runs. The file
-  becomes format 2 when a run is begun or retried in it, and older versions then no longer open it.
+- Format 2 only adds to the tables of format 1, so an older process that has the file open can finish its runs. The file
+  becomes format 2 when it first stores what an older version would misread, and those then no longer open it.
 - A checkpoint never overlaps a write (see `Database._checkpoint`).
 - A run has one owning process. Ownership is an operating-system lock, so it ends the moment its process does, with no
   lease to wait out. SQLite takes the lock, on an empty file: it does so on every platform, also between threads, and
@@ -28,7 +28,7 @@ from pathlib import Path
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import Entry
-from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.machine.commands import Attribution, Outcome
 from pacc_runtime.values import Json, dump, preview
 
 FORMAT = 2
@@ -46,7 +46,7 @@ _TABLES = (
         run INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, created REAL NOT NULL, title TEXT,
         length INTEGER NOT NULL DEFAULT 0
     )""",
-    # `value` is JSON, or the digest of a row of `blobs`. The call's digest, if any, comes before either.
+    # `value` is JSON, or the digest of a row of `blobs`. The call's digest and an attribution may come before either.
     # SQLite keeps no checksum of its own.
     """CREATE TABLE events (
         run INTEGER NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL, at REAL NOT NULL, call TEXT NOT NULL,
@@ -65,10 +65,34 @@ _TABLES = (
         UNIQUE (run_id, version)
     )""",
 )
+# What format 2 adds. The first release names no columns as it adds to `events` and `decisions`, so those cannot grow.
+_ADDITIONS = (
+    "ALTER TABLE runs ADD COLUMN scope TEXT",
+    # Null until someone asks to cancel the run.
+    "ALTER TABLE runs ADD COLUMN cancel_undo INTEGER",
+    # These two follow from the other tables, and are kept so that a list need not read histories (see `mail.py`).
+    "ALTER TABLE runs ADD COLUMN wakes_at REAL",
+    "ALTER TABLE runs ADD COLUMN due_at REAL DEFAULT 0",
+    """UPDATE runs SET due_at = NULL WHERE (
+        SELECT kind = 'closed' AND (
+            value IN ('"completed"', '"failed"')
+            OR value = '"waiting"' AND NOT EXISTS (SELECT 1 FROM decisions WHERE decisions.run = runs.run)
+        ) FROM events WHERE events.run = runs.run ORDER BY seq DESC LIMIT 1
+    )""",
+    "CREATE INDEX runs_by_scope ON runs (scope)",
+    "CREATE INDEX runs_by_due_time ON runs (due_at) WHERE due_at IS NOT NULL",
+    "ALTER TABLE plans ADD COLUMN scope TEXT",
+    "CREATE INDEX plans_by_scope ON plans (scope, status)",
+    # The events that `wait` takes. Anyone may add one, and none is ever changed.
+    """CREATE TABLE signals (
+        run INTEGER NOT NULL, at REAL NOT NULL, name TEXT NOT NULL, id TEXT, value TEXT NOT NULL,
+        checksum INTEGER NOT NULL, UNIQUE (run, at), UNIQUE (run, id)
+    )""",
+)
 
 _LONGEST_INLINE = 900
 # No JSON text starts with these.
-_BLOB, _CALL_DIGEST = "#", "@"
+_BLOB, _CALL_DIGEST, _ATTRIBUTION = "#", "@", "&"
 # A process that only checks for an owner holds the lock for an instant, and must not be taken for one.
 _LOCK_WAIT_SECONDS = 0.1
 
@@ -78,6 +102,7 @@ class Database:
         # Through links, so that every name of one journal leads to the same locks.
         self.path = Path(os.path.realpath(path))
         self._log_path = f"{self.path}-wal"
+        self._is_current = False
         with self.explained():
             if not self.path.exists():
                 if not create:
@@ -124,6 +149,22 @@ class Database:
                     connection.execute("ROLLBACK")
         except _EXPLAINED as error:
             raise self._explanation(error) from error
+
+    def is_current(self) -> bool:
+        """Whether the file has what format 2 adds. Another process may add that at any time."""
+        select = "SELECT 1 FROM sqlite_master WHERE name = 'signals'"
+        return self._is_current or bool(self.connection.execute(select).fetchone())
+
+    def upgrade(self) -> None:
+        """In the transaction that first stores what an older version would misread."""
+        if not self.is_current():
+            for statement in _ADDITIONS:
+                self.connection.execute(statement)
+            self.connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def scope_column(self) -> str:
+        """For a query of `runs` or `plans`. Those of format 1 have no scope."""
+        return "scope" if self.is_current() else "NULL"
 
     def damaged(self, detail: str) -> JournalError:
         return JournalError(_damaged(self.path, detail))
@@ -177,7 +218,8 @@ class Database:
                     for table in _TABLES:
                         connection.execute(table)
                     connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                    connection.execute(f"PRAGMA user_version = {FORMAT}")
+                    self.upgrade()
+        self._is_current = self.is_current()
 
     def _has_tables(self) -> bool:
         (owner,) = self.connection.execute("PRAGMA application_id").fetchone()
@@ -277,60 +319,82 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
     if not connection.execute(grow, (first + len(entries), run, first)).rowcount:
         raise JournalError("Another process has taken over or deleted this run, so this one has stopped.")
     rows = []
-    for seq, (kind, at, call, value, message, started, digest, _) in enumerate(entries, first):
-        if kind == "header" or kind == "retry":
-            _raise_format(connection)
+    for seq, (kind, at, call, value, message, started, digest, attribution) in enumerate(entries, first):
         text = "null" if value is None else dump(value)
         if len(text) > _LONGEST_INLINE:
             data = text.encode()
             text = _digest(data)
             connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (run, text, data))
+        if attribution is not None:
+            text = _attributed(attribution, text)
         if digest:
             text = f"{_CALL_DIGEST}{digest} {text}"
-        checksum = _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started)
-        rows.append((run, seq, kind, at, call, text, message, started, checksum))
+        crc = checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started)
+        rows.append((run, seq, kind, at, call, text, message, started, crc))
     connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def _raise_format(connection: sqlite3.Connection) -> None:
-    """In the transaction that first stores what an older version would misread."""
-    if connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
-        connection.execute(f"PRAGMA user_version = {FORMAT}")
+def _attributed(attribution: Attribution, text: str) -> str:
+    # Compact JSON has no line break.
+    return f"{_ATTRIBUTION}{dump(list(attribution))}\n{text}"
+
+
+def _split_attribution(text: str) -> tuple[Attribution | None, str]:
+    if not text.startswith(_ATTRIBUTION):
+        return None, text
+    attribution, _, text = text[1:].partition("\n")
+    return Attribution(*json.loads(attribution)), text
 
 
 @collector_paused()
-def select_entries(database: Database, run: int) -> list[Entry]:
-    """All of a run's entries, or an error: one that went missing could let a write repeat."""
+def select_entries(database: Database, run: int, first: int = 0, *, results: bool = True) -> list[Entry]:
+    """All of a run's entries from the `first`, or an error: one that went missing could let a write repeat.
+
+    Without `results`, the entries whose values can be large have none. What the run waits for can still be told.
+    """
     entries: list[Entry] = []
     blobs: dict[str, Json] = {}
-    rows = database.connection.execute(
-        "SELECT kind, at, call, value, message, started, checksum FROM events WHERE run = ? ORDER BY seq",
-        (run,),
-    )
-    for seq, (kind, at, call, text, message, started, checksum) in enumerate(rows):
-        if checksum != _checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started):
+    columns = "kind, at, call, value, message, started, checksum"
+    select = f"SELECT {columns} FROM events WHERE run = ? AND seq >= ? ORDER BY seq"
+    rows = database.connection.execute(select, (run, first))
+    for seq, (kind, at, call, text, message, started, crc) in enumerate(rows, first):
+        if crc != checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started):
             raise database.damaged(f"event {seq} of this run is missing or altered")
         digest = ""
         if text.startswith(_CALL_DIGEST):
             digest, _, text = text[1:].partition(" ")
-        if text.startswith(_BLOB):
+        attribution, text = _split_attribution(text)
+        if text == "null" or (not results and kind in ("header", "returned", "note")):
+            value = None
+        elif text.startswith(_BLOB):
             if text not in blobs:
                 blobs[text] = _select_blob(database, run, text)
             value = blobs[text]
         else:
-            value = None if text == "null" else json.loads(text)
-        entries.append(Entry(kind, at, call, value, message, started, digest))
-    length = database.connection.execute("SELECT length FROM runs WHERE run = ?", (run,)).fetchone()
-    if not entries or length != (len(entries),):
-        raise database.damaged(f"event {len(entries)} of this run is missing or altered")
+            value = json.loads(text)
+        entries.append(Entry(kind, at, call, value, message, started, digest, attribution))
+    (length,) = database.connection.execute("SELECT length FROM runs WHERE run = ?", (run,)).fetchone() or (
+        0,
+    )
+    if not (isinstance(length, int) and length > 0 and max(length - first, 0) == len(entries)):
+        raise database.damaged(f"event {first + len(entries)} of this run is missing or altered")
     return entries
 
 
-def insert_decision(connection: sqlite3.Connection, run: int, call: str, decision: Outcome) -> None:
+def insert_decision(database: Database, run: int, call: str, decision: Outcome) -> None:
     """The first answer to a question stands."""
-    kind, at, text, message = decision.kind, time.time(), dump(decision.value), decision.message
-    row = run, call, kind, at, text, message, _checksum(f"{call}\n{kind}\n{text}\n{message}", at)
-    connection.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    attribution = decision.attribution or Attribution(time.time())
+    kind, at, text, message = decision.kind, attribution.at, dump(decision.value), decision.message
+    if is_signed(attribution) or decision.detail("args") is not None:
+        database.upgrade()
+        text = _attributed(attribution, text)
+    row = run, call, kind, at, text, message, checksum(f"{call}\n{kind}\n{text}\n{message}", at)
+    database.connection.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+
+def is_signed(attribution: Attribution | None) -> bool:
+    """Whether it says more than a time, which is all that format 1 can keep."""
+    return attribution is not None and (attribution.by is not None or attribution.note is not None)
 
 
 def select_decisions(database: Database, run: int, call: str | None = None) -> dict[str, Outcome]:
@@ -340,10 +404,13 @@ def select_decisions(database: Database, run: int, call: str | None = None) -> d
     else:
         rows = database.connection.execute(f"{select} AND call = ?", (run, call))
     decisions = {}
-    for decided, kind, at, text, message, checksum in rows:
-        if checksum != _checksum(f"{decided}\n{kind}\n{text}\n{message}", at):
+    for decided, kind, at, text, message, crc in rows:
+        if crc != checksum(f"{decided}\n{kind}\n{text}\n{message}", at):
             raise database.damaged("a person's decision is altered")
-        decisions[decided] = Outcome(kind, json.loads(text), message)
+        attribution, text = _split_attribution(text)
+        decisions[decided] = Outcome(
+            kind, json.loads(text), message, attribution=attribution or Attribution(at)
+        )
     return decisions
 
 
@@ -360,7 +427,7 @@ def _digest(data: bytes) -> str:
     return _BLOB + hashlib.sha256(data).hexdigest()
 
 
-def _checksum(text: str, at: float, started: float | None = None) -> int:
+def checksum(text: str, at: float, started: float | None = None) -> int:
     try:
         return zlib.crc32(text.encode(), zlib.crc32(struct.pack("<dd", at, started or 0.0)))
     except struct.error:
