@@ -90,6 +90,12 @@ def faults(steps):
         'require b.memo !== "" && rows.some(r => r.iban === b.iban)\n' + PAY,
         'step all = b.memo.split(",")\nrequire all.every(t => known.includes(t))\nstep p = pay(to: all)',
         "step a = if known.includes(b.iban) { " + PAY + " }",
+        'step e = wait "e"\nrequire known.includes(e)\nstep p = pay(to: e)',
+        "step s = sleep `${b.memo}`\nstep p = pay(to: s)",
+        "step a = look(one: 1) undo pay(to: a, note: b.memo)",
+        "step a = try statements() undo pay(to: a.value[0].iban)",
+        CHECK + "step a = look(one: 1) undo pay(to: b.iban)",
+        "step a = look(one: 1) undo look(one: b)\nstep p = pay(to: a)",
     ],
 )
 def test_trusted_fields_and_whole_choices_pass(steps):
@@ -137,12 +143,31 @@ def test_trusted_fields_and_whole_choices_pass(steps):
         "step a = try do { " + CHECK + PAY + " }",
         "step a = [c, d]\n" + PAY + "\nstep c = " + CHECK + "step d = look(one: p)",
         CHECK + "on_failure pay(to: b.iban)",
+        'step e = wait "e" as {to: string}\nstep p = pay(to: e.to)',
+        'step e = try wait "e"\nstep p = pay(to: e.value)',
+        "step s = try sleep `${b.memo}`\nstep p = pay(to: s.error)",
+        "step a = scanned() undo pay(to: a.iban)",
+        "step a = try scanned() undo pay(to: a.value.iban)",
+        "step a = look(one: 1) undo pay(to: b.iban)\n" + CHECK,
         "step a = if known.includes(b.iban) { step x = 1 } else { " + PAY + " }",
         'step p = pay(to: "A") generate "?" context b as {cc: string}',
     ],
 )
 def test_what_a_stranger_supplies_or_spells_is_rejected(steps):
     assert faults(steps) == ["untrusted-flow"]
+
+
+@pytest.mark.parametrize("step", ['wait "e"', "look(one: 1) undo scanned()", "try look(one: 1) undo scanned()"])
+def test_a_failure_may_quote_an_event_or_an_undo(step):
+    with pytest.raises(pacc.PlanError, match="untrusted-flow"):
+        pacc.compile(f"step a = {step}\non_failure pay(to: failure.errors[0].message)", tools=TOOLS)
+
+
+def test_an_undo_that_a_stranger_steers_can_wait_for_a_person(tmp_path):
+    plan = "step a = try scanned() undo pay(to: a.value.iban)\nrequire false"
+    (asked,) = pacc.run(plan, tools=TOOLS, on_untrusted="ask", journal=tmp_path / "j.db").waiting
+    assert (asked.reason, asked.args) == ("untrusted-flow", {"to": "BB2"})
+    assert "the untrusted result of `scanned` -> `a` -> `to`" in asked.message
 
 
 def test_a_generated_call_leaves_out_an_optional_guarded_argument():

@@ -16,6 +16,9 @@ FORMS = {
     "g": 'generate "Write."',
     "t": 'task "Look." using lookup',
     "q": "require true",
+    "e": 'wait "go"',
+    "s": 'sleep "1h"',
+    "u": 'add(a: 1) undo store(key: "k")',
 }
 
 
@@ -58,6 +61,9 @@ def waits(steps):
         ("p1 t1 r1", {"t1": "p1"}),
         ("w1 t1 r1 w2", {"t1": "w1", "r1": "w1", "w2": "r1 t1 w1"}),
         ("p1 t1:", {}),
+        ("p1 e1 r1 p2", {"e1": "p1", "r1": "e1 p1"}),
+        ("r1 s1 r2", {"s1": "r1", "r2": "r1 s1"}),
+        ("r1 u1 r2", {"u1": "r1", "r2": "r1 u1"}),
         ("w1 q1 p1 w2:", {"p1": "q1", "w2": "q1"}),
         ("q1 q2: p1:", {"q2": "q1", "p1": "q1 q2"}),
         # A step that is pulled ahead counts as earlier.

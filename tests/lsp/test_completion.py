@@ -32,6 +32,11 @@ def labels_at(marked, toolbox):
         ("step a = parallel [search(query: 1), `desk.close`(¦", ["id"]),
         ("on_failure `desk.close`(¦", ["id"]),
         ("step a = unknown(¦", []),
+        ('step a = search(query: "x") undo ¦', ["search", "`desk.close`"]),
+        ('step a = search(query: "x") undo `desk.close`(¦', ["id"]),
+        ('step a = search(query: "x") undo `desk.close`(id: a.¦', ["tickets", "total"]),
+        ('step a = wait "e" as {yes: boolean}\nstep b = a.¦', ["yes"]),
+        ("step a = wait `e-${page.¦}`", ["tickets", "total"]),
         ("step a = search(where: [{¦", ["state", "owner"]),
         ('step a = search(where: [{state: "¦"}])', ['"open"', '"closed"']),
         ('step a = search(order: "¦', ['"new"', '"old"']),
@@ -180,3 +185,12 @@ def test_a_body_offers_its_locals_and_their_methods(toolbox):
     assert labels_at(body + "¦ })()", toolbox)[:2] == ["when", "seen"]
     assert {"size", "has", "add"} <= set(labels_at(body + "seen.¦ })()", toolbox))
     assert "toISOString" in labels_at(body + "when.¦ })()", toolbox)
+
+
+def test_a_step_is_offered_in_its_own_undo_alone(toolbox):
+    assert "a" in labels_at('step a = search(query: "x") undo search(query: ¦)', toolbox)
+    assert "a" not in labels_at('step a = search(query: ¦) undo search(query: "x")', toolbox)
+
+
+def test_a_wait_offers_its_clauses(toolbox):
+    assert {"as", "within"} <= set(labels_at('step a = wait "e" ¦', toolbox))

@@ -43,21 +43,20 @@ def saved(folder, spelling, text):
     return path
 
 
-def observe(plan, inputs, replies):
+def observe(plan, inputs, replies, events):
     """All that a case can expect."""
     notes, codes = [], {"rejected": [], "errors": [], "warnings": []}
     model = AnsweringModel(lambda prompt: replies.pop(0))
+    # A journal is slow to make, so only a plan that needs one gets it.
+    journal = plan.with_suffix(".db") if re.search(r"\b(wait|sleep)\b", plan.read_text("utf-8")) else None
+    options = {"tools": tools(notes), "model": model, "journal": journal, "approver": lambda call: None}
     try:
-        result = pacc.run(
-            plan,
-            tools=tools(notes),
-            inputs=inputs,
-            model=model,
-            workdir=plan.parent,
-            approver=lambda call: None,
-        )
+        result = pacc.run(plan, inputs=inputs, workdir=plan.parent, **options)
     except pacc.PlanError as error:
         return codes | {"rejected": [diagnostic.code for diagnostic in error.diagnostics]}
+    for name, value in events:
+        pacc.signal(result.run_id, name, value, journal=journal)
+        result = pacc.resume(result.run_id, **options)
     assert replies == []
     return codes | {
         "output": result.output,
@@ -72,7 +71,8 @@ def observe(plan, inputs, replies):
 @pytest.mark.parametrize(("spelling", "plan", "case"), list(examples("case")))
 def test_case(spelling, plan, case, tmp_path):
     stated = {key: json.loads(value) for key, value in (line.split(": ", 1) for line in case.splitlines())}
-    seen = observe(saved(tmp_path, spelling, plan), stated.pop("inputs", {}), stated.pop("replies", []))
+    given = stated.pop("inputs", {}), stated.pop("replies", []), stated.pop("events", [])
+    seen = observe(saved(tmp_path, spelling, plan), *given)
     expected = {"rejected": [], "errors": [], "warnings": []} | stated
     assert {key: seen.get(key) for key in expected} == expected
 

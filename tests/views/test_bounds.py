@@ -22,6 +22,8 @@ LOOP = "input xs: [integer]\nstep l = for x in xs"
     [
         ("step a = read()\nstep b = parallel [read(), write()]", {"read": 2, "write": 1}, 0),
         ("step a = flaky()", {"flaky": 3}, 0),
+        (LOOP + " max 2 { step a = try write() undo flaky() }", {"write": 2, "flaky": 6}, 0),
+        ('step a = write() undo judged()\nwait "e"\nsleep "1h"', {"write": 1, "judged": 3}, 6),
         (LOOP + " { step a = read() }", {"read": 1000}, 0),
         (LOOP + " max 7 { step r = repeat 5 { step a = flaky() } until true }", {"flaky": 105}, 0),
         ("step l = for x in [1, 2, 3] { step a = read() }", {"read": 3}, 0),
@@ -148,3 +150,9 @@ def test_no_run_exceeds_its_bounds(plan):
     assert trace.result.usage.tool_calls <= bounds.max_tool_calls
     assert trace.result.usage.model_calls <= bounds.max_model_calls
     assert explain_text(work, program.plan)
+
+
+def test_a_policy_counts_undos():
+    (fault,) = policy_faults(work_of("step a = write()\n  undo pay(amount: 1)"), {"pay": 0}, None)
+    assert (fault.step, fault.line) == ("a", 2)
+    assert "Do without the call in `a`" in fault.message

@@ -110,3 +110,38 @@ def test_every_write_of_a_long_plan_is_listed():
 
 def test_a_faulty_plan_is_rejected(cli):
     assert cli("explain", cli.write("p.plan", "step a = nothing()"), *TOOLS).status == 2
+
+
+def test_it_lists_undos_events_and_timers():
+    plan = """input ids: [integer]
+step rows = for id in ids max 3 {
+  step paid = try write(value: id) undo pay(amount: id)
+  step reply = wait `reply-${id}` within "3d"
+}
+step pause = sleep "1h"
+step go = wait "go"
+step last = write() undo read(value: last)
+"""
+    work = work_of(plan)
+    assert explain_text(work).partition("Writes")[2] == """
+  `write` in `rows.paid` (line 3), at most 3 calls
+      value from id
+  `pay` to undo `rows.paid` (line 3), at most 3 calls
+      amount from id
+  `write` in `last` (line 8), at most 1 call
+  `read` to undo `last` (line 8), at most 1 call
+      value from last
+
+Approvals
+  `pay` to undo `rows.paid` (line 3): every call waits for a person.
+
+Events and timers
+  `wait` in `rows.reply` (line 4): the event `reply-${id}`, for at most "3d", up to 3 times.
+  `sleep` in `pause` (line 6): "1h".
+  `wait` in `go` (line 7): the event "go", with no time limit.
+
+Why steps wait
+  `rows.reply`: the plan orders it after `rows.paid`.
+  `pause`: the plan orders it after `rows`.
+  `go`: the plan orders it after `pause`.
+  `last`: the plan orders it after `go`."""
