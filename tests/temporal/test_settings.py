@@ -11,7 +11,7 @@ import pacc
 from pacc import Temporal
 from pacc.engine.prepare import prepare_plan
 from pacc.engine.temporal.client import connection_config, needs_of
-from pacc.engine.temporal.worker import WorkerHost
+from pacc.engine.temporal.worker import Owner, WorkerHost
 from pacc.toolsources.loader import load_tools
 from pacc_runtime.machine.commands import CallModel, CallTool
 from support.model_server import ModelServer, says
@@ -57,7 +57,6 @@ def test_bad_settings_are_refused(settings, complaint):
     ("arguments", "complaint"),
     [
         (["show", "a", "--temporal-namespace", "ours"], "Add `--engine temporal`"),
-        (["cancel", "a"], "A local run stops with Ctrl-C"),
         (["run", "p.plan", "--engine", "temporal", "--temporal-route", "gpu"], "takes TOOL=QUEUE"),
     ],
 )
@@ -89,7 +88,7 @@ def perform(plan, command, run_options, worker_options):
 
     async def call():
         try:
-            return await host.performer(needs_of(header, header.to_dict())).perform(command)
+            return await host.performer(needs_of(header, header.to_dict()), Owner({}, None)).perform(command)
         finally:
             await host.aclose()
 

@@ -35,7 +35,7 @@ class Run:
         self.machines = MachineCache(
             lambda run_id, header: Header.from_dict(run_id, header).machine(), Codec()
         )
-        self.moves = moves
+        self.moves, self.now = moves, 0
         self.log, self.in_flight, self.ticket = [], [], None
 
     def turn(self, *entries, due=(), spent=None, may_start=True):
@@ -44,6 +44,7 @@ class Run:
             call for call in self.in_flight if call not in {e.call for e in entries if not e.is_decision}
         ]
         request = {"run_id": "r", "ticket": self.ticket, "due": due, "may_start": may_start, "spent": spent}
+        request["now"] = self.now
         if self.moves or self.ticket is None:
             turn = self.machines.take_turn(
                 request | {"entries": self.log, "past": self.past | {"in_flight": self.in_flight}}
@@ -93,6 +94,7 @@ def test_a_cache_key_works_once():
         "due": [],
         "may_start": True,
         "spent": None,
+        "now": 0,
     }
 
     assert run.machines.take_turn(request)["calls"][0].id == "b"

@@ -9,7 +9,7 @@ import os
 from collections.abc import Coroutine, Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 import attrs
 from temporalio.client import Client
@@ -19,12 +19,13 @@ from temporalio.service import TLSConfig
 
 from pacc.engine.header import Header
 from pacc.engine.local import LocalStore
-from pacc.engine.options import ResumeOptions, StrPath
+from pacc.engine.options import ResumeOptions, RunFilters, StrPath
 from pacc.engine.prepare import Launch
 from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.program import Tools
 from pacc.runnable import all_runnables, real_tools
 from pacc_runtime.decisions import already_decided, check_decidable
+from pacc_runtime.drivers.mailbox import has_ended
 from pacc_runtime.drivers.policy import DEFAULT_GRACE
 from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.drivers.temporal.codec import (
@@ -155,12 +156,16 @@ class TemporalSession:
         if isinstance(run, Header):
             self.header = run
 
+    async def start(self) -> None:
+        """Start the new run, and do not follow it. Raises RunExists if its id is taken."""
+        need_asyncio()
+        await self._start(RemoteRun(await connect(self._engine), self.run_id), codec_of(self._engine))
+
     async def drive(self, observer: EventQueue | None = None, *, owns_loop: bool = False) -> Result:
         need_asyncio()
         remote, codec = RemoteRun(await connect(self._engine), self.run_id), codec_of(self._engine)
         if self._is_new:
-            run = await in_thread(self._definition, codec)
-            await remote.start(run, task_queue_of(self._engine), self.header.title)
+            run = await self._start(remote, codec)
         else:
             run = await remote.definition()
             self.header = Header.from_dict(self.run_id, await in_thread(codec.unpack, run["header"]))
@@ -192,6 +197,14 @@ class TemporalSession:
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def poke(self) -> None:
+        """Temporal wakes the run itself."""
+
+    async def _start(self, remote: RemoteRun, codec: Codec) -> Run:
+        run = await in_thread(self._definition, codec)
+        await remote.start(run, task_queue_of(self._engine), self.header.title, self.header.scope)
+        return run
 
     def _definition(self, codec: Codec) -> Run:
         header, grace = self.header, self.options.get("grace")
@@ -257,11 +270,13 @@ class TemporalStore:
             )
         return nullcontext(TemporalSession(self._engine, self._local, run_id, options))
 
-    def runs(self) -> list[RunSummary]:
+    def runs(self, **filters: Unpack[RunFilters]) -> list[RunSummary]:
         async def listed() -> list[RunSummary]:
             return await list_runs(await connect(self._engine))
 
-        return _blocking(listed())
+        # A memo cannot be searched, and a search attribute would have to be set up in every namespace.
+        found = [run for run in _blocking(listed()) if _passes(run, filters)]
+        return found[filters.get("offset") or 0 :][: filters.get("limit")]
 
     def summary(self, run_id: str) -> RunSummary:
         return self.snapshot(run_id)[0]
@@ -279,8 +294,11 @@ class TemporalStore:
         # A decision is a signal, which is in the history from the moment that it arrives.
         return {}
 
-    def cancel(self, run_id: str) -> None:
-        _blocking(_cancel(self._engine, run_id))
+    def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
+        return _blocking(_signal(self._engine, run_id, name, value, id))
+
+    def cancel(self, run_id: str, undo: bool) -> None:
+        _blocking(_cancel(self._engine, run_id, undo))
 
     def delete(self, run_id: str) -> None:
         raise UsageError("Temporal deletes a run itself, at the end of its namespace's retention period.")
@@ -289,15 +307,28 @@ class TemporalStore:
         return self._local.plan_store()
 
 
+def _passes(run: RunSummary, filters: RunFilters) -> bool:
+    search = (filters.get("search") or "").casefold()
+    return (
+        filters.get("scope", run.scope) == run.scope
+        and filters.get("status") in (None, run.status)
+        and any(search in text.casefold() for text in (run.run_id, run.title or ""))
+    )
+
+
 async def _snapshot(engine: Temporal, run_id: str) -> tuple[RunSummary, History, Result]:
     found = await _find(engine, run_id)
     follower, result = found.follower, found.follower.result()
-    stopped: RunStatus = "running" if follower.ending is None else "interrupted"
+    stopped: RunStatus = "running" if follower.ending is None else "cancelled"
     status = stopped if result.status == "cancelled" or result.status == "rejected" else result.status
     if follower.trouble:
         result = attrs.evolve(result, warnings=(*result.warnings, Fault("held", follower.trouble)))
     created, _ = await follower.remote.describe()
-    return RunSummary(run_id, status, created, found.header.title), found.history(), result
+    wakes_at = min((each.wakes_at for each in result.waiting if each.wakes_at), default=None)
+    summary = RunSummary(
+        run_id, status, created, found.header.title, scope=found.header.scope, wakes_at=wakes_at
+    )
+    return summary, found.history(), result
 
 
 async def _decide(
@@ -314,25 +345,42 @@ async def _decide(
     for call, decision in decisions.items():
         if call not in mirror.decisions:
             raise UsageError(f"The run `{run_id}` ended before the decision on `{call}` reached it.")
-        if mirror.decisions[call] != decision:
+        if (first := mirror.decisions[call]) != decision or _who(first) != _who(decision):
             raise already_decided(run_id, call)
 
 
-async def _cancel(engine: Temporal, run_id: str) -> None:
+def _who(decision: Outcome) -> str | None:
+    return None if decision.attribution is None else decision.attribution.by
+
+
+async def _signal(engine: Temporal, run_id: str, name: str, value: Json, event_id: str | None) -> bool:
+    found = await _load(engine, run_id)
+    if found.header.format < 2:
+        raise UsageError(f"The run `{run_id}` was begun by the first release, so it has no `wait`.")
+    return await found.follower.send_event(name, value, event_id)
+
+
+async def _cancel(engine: Temporal, run_id: str, undo: bool) -> None:
     remote = RemoteRun(await connect(engine), run_id)
     await remote.definition()
-    if (await remote.describe())[1]:
-        raise UsageError(f"The run `{run_id}` has ended already.")
-    await remote.cancel()
+    if not (await remote.describe())[1]:
+        await remote.cancel(undo)
+    elif (status := (await remote.ending())["status"]) != "cancelled":
+        raise has_ended(run_id, status, "it cannot be cancelled")
 
 
 async def _find(engine: Temporal, run_id: str) -> _LoadedRun:
+    found = await _load(engine, run_id)
+    await found.follower.catch_up()
+    return found
+
+
+async def _load(engine: Temporal, run_id: str) -> _LoadedRun:
+    """Without its log."""
     remote, codec = RemoteRun(await connect(engine), run_id), codec_of(engine)
     stored = await in_thread(codec.unpack, (await remote.definition())["header"])
     header = Header.from_dict(run_id, stored)
-    follower = Follower(remote, Mirror(header.machine(), codec))
-    await follower.catch_up()
-    return _LoadedRun(header, stored, follower)
+    return _LoadedRun(header, stored, Follower(remote, Mirror(header.machine(), codec)))
 
 
 def _blocking(request: Coroutine[Any, Any, _T]) -> _T:

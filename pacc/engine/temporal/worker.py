@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 from temporalio.client import Client
@@ -96,11 +97,19 @@ def run_worker_blocking(
     asyncio.run(run_until_signal())
 
 
+class Owner(NamedTuple):
+    """Whom a run is for. It comes from the header, so that the history does not repeat it with each call."""
+
+    values: dict[str, Json]
+    scope: str | None
+
+
 @attrs.define
 class _Verdict:
     lock: asyncio.Lock = attrs.Factory(asyncio.Lock)
     # The run's own, once they are known.
     routes: dict[str, str] | None = None
+    owner: Owner = attrs.Factory(lambda: Owner({}, None))
     # By task queue. None is the run's own queue.
     admitted: set[str | None] = attrs.Factory(set)
     refused: dict[str | None, tuple[float, PaccError]] = attrs.Factory(dict)
@@ -119,7 +128,7 @@ class Admissions:
         # By nonce.
         self._verdicts: dict[str, _Verdict] = {}
 
-    async def admit(self, needs: Needs, *, is_new: bool) -> None:
+    async def admit(self, needs: Needs, *, is_new: bool) -> Owner:
         context, tool = needs["context"], next(iter(needs["tools"]), "")
         verdict = self._verdicts.setdefault(context["nonce"], _Verdict())
         if len(self._verdicts) > _MAX_KEPT_RUNS:
@@ -131,18 +140,19 @@ class Admissions:
                 run = await remote.definition()
                 verdict.routes = run["routes"]
             if (queue := verdict.routes.get(tool)) in verdict.admitted:
-                return
+                return verdict.owner
             if (refused := verdict.refused.get(queue)) and time.monotonic() < refused[0]:
                 raise refused[1].with_traceback(None)
             remote = remote or RemoteRun(self._client, context["run_id"])
             try:
-                await self._judge(remote, run or await remote.definition(), queue, is_new)
+                verdict.owner = await self._judge(remote, run or await remote.definition(), queue, is_new)
             except PaccError as error:
                 verdict.refused[queue] = time.monotonic() + _SECONDS_A_REFUSAL_STANDS, error
                 raise
             verdict.admitted.add(queue)
+            return verdict.owner
 
-    async def _judge(self, remote: RemoteRun, run: Run, queue: str | None, is_new: bool) -> None:
+    async def _judge(self, remote: RemoteRun, run: Run, queue: str | None, is_new: bool) -> Owner:
         header = await in_thread(lambda: Header.from_dict(run["id"], self._codec.unpack(run["header"])))
         among = {name for name in run["needs"]["tools"] if run["routes"].get(name) == queue}
         found = await asyncio.to_thread(
@@ -162,6 +172,7 @@ class Admissions:
                 found,
                 "The run needs a worker whose `--tools` fit.",
             )
+        return Owner(header.values, header.scope)
 
 
 def _remaining_in(header: Header, mirror: Mirror) -> Remaining:
@@ -191,10 +202,10 @@ class WorkerHost:
     def machine(self, run_id: str, header: Json) -> Machine:
         return Header.from_dict(run_id, header).machine()
 
-    async def admit(self, needs: Needs, *, is_new: bool) -> None:
-        await self.admissions.admit(needs, is_new=is_new)
+    async def admit(self, needs: Needs, *, is_new: bool) -> Performer:
+        return self.performer(needs, await self.admissions.admit(needs, is_new=is_new))
 
-    def performer(self, needs: Needs) -> Performer:
+    def performer(self, needs: Needs, owner: Owner) -> Performer:
         context = needs["context"]
         workdir = self._workdir or Path(context["workdir"])
         for name in needs["tools"]:
@@ -204,7 +215,7 @@ class WorkerHost:
                     "Start it with a `--workdir` of its own."
                 )
         if (kept := self._runs.get(context["nonce"])) is None:
-            kept = self._runs[context["nonce"]] = self._set_up(context, workdir)
+            kept = self._runs[context["nonce"]] = self._set_up(context, workdir, owner)
             if len(self._runs) > _MAX_KEPT_RUNS:
                 del self._runs[next(iter(self._runs))]
         performer, models = kept
@@ -218,13 +229,15 @@ class WorkerHost:
         for model in self._adopted.values():
             await model.aclose()
 
-    def _set_up(self, context: Json, workdir: Path) -> tuple[Performer, Models]:
+    def _set_up(self, context: Json, workdir: Path, owner: Owner) -> tuple[Performer, Models]:
         around = Surroundings(
             run_id=context["run_id"],
             nonce=context["nonce"],
             workdir=workdir,
             # With the journals of local runs.
             protected=(*self._protected, workdir / ".pacc"),
+            values=owner.values,
+            scope=owner.scope,
         )
         models = self._own_models if context["models"] is None else self._models_for(context["models"])
         return Performer(self._tools, models, around), models

@@ -32,10 +32,11 @@ def environment():
 class Cluster:
     """With `durable`, the server keeps its database in a file, so that it can be restarted."""
 
-    def __init__(self, folder, *, durable=False):
+    def __init__(self, folder, *, durable=False, settings=None):
         assert TEMPORAL.exists(), "Run tests/integration/setup/temporal.sh first."
         self.folder = folder
         self._durable = durable
+        self._settings = SETTINGS | (settings or {})
         with socket.create_server(("127.0.0.1", 0)) as reserved:
             self._port = reserved.getsockname()[1]
         self.address = f"127.0.0.1:{self._port}"
@@ -67,7 +68,9 @@ class Cluster:
             "--headless",
         ]
         command += [
-            word for key, value in SETTINGS.items() for word in ("--dynamic-config-value", f"{key}={value}")
+            word
+            for key, value in self._settings.items()
+            for word in ("--dynamic-config-value", f"{key}={value}")
         ]
         if self._durable:
             command += ["--db-filename", self.folder / "temporal.db"]

@@ -21,8 +21,9 @@ from temporalio.converter import DefaultPayloadConverter, PayloadCodec
 
 from pacc_runtime.drivers.temporal.messages import Encoded
 from pacc_runtime.errors import JournalError, UsageError
-from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.machine.commands import Attribution, Outcome
 from pacc_runtime.threads import DaemonExecutor
+from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.values import Json, dump, shorten
 
 # Half of Temporal's limit for a payload, since a call's arguments are in its message twice.
@@ -206,7 +207,28 @@ def is_stored(encoded: Encoded) -> bool:
 
 
 def outcome_to_json(outcome: Outcome) -> list[Json]:
-    return [outcome.kind, outcome.value, outcome.message]
+    attribution = [] if outcome.attribution is None else [list(outcome.attribution)]
+    return [outcome.kind, outcome.value, outcome.message, *attribution]
+
+
+def outcome_from_json(data: list[Json]) -> Outcome:
+    return Outcome(*data[:3], attribution=Attribution(*data[3]) if data[3:] else None)
+
+
+def pack_signal(value: Json, what: str) -> Encoded:
+    """A signal never uses the store, so that it means the same everywhere."""
+    try:
+        return Codec().pack(value)
+    except TooLarge:
+        raise UsageError(f"That is too large for {what}, which may take 1 MiB when compressed.") from None
+
+
+def unpack_signal(encoded: Encoded) -> Json:
+    """None if it cannot be read, since a signal can hold anything."""
+    try:
+        return to_result(Codec().unpack(encoded))
+    except (ValueError, TypeError, AttributeError, RecursionError, zlib.error, JournalError, ResultError):
+        return None
 
 
 def without_value(kind: str, message: str, *, interrupted: bool = False) -> Encoded:

@@ -1,4 +1,4 @@
-"""Follows a run from a client, until it ends or waits for people. The run does not depend on being followed.
+"""Follows a run from a client, until it ends or only waits. The run does not depend on being followed.
 
 The client polls the workflow for its log, and feeds that to a machine of its own: the mirror.
 """
@@ -6,31 +6,45 @@ The client polls the workflow for its log, and feeds that to a machine of its ow
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from datetime import UTC, datetime
 from typing import TypeVar
 
 import attrs
 
+from pacc_runtime.drivers.mailbox import Mailbox, has_ended
 from pacc_runtime.drivers.performer import ask_approver
 from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
-from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, in_thread, outcome_to_json
+from pacc_runtime.drivers.temporal.codec import Codec, in_thread, outcome_to_json, pack_signal
 from pacc_runtime.drivers.temporal.machines import LogReader
-from pacc_runtime.drivers.temporal.messages import LogEntry, Page, RunEnd, split_digest, with_digest
+from pacc_runtime.drivers.temporal.messages import (
+    ASKED,
+    UNDOING,
+    LogEntry,
+    Page,
+    RunEnd,
+    split_digest,
+    with_digest,
+)
 from pacc_runtime.drivers.temporal.remote import RemoteRun, Unanswered, no_worker
+from pacc_runtime.drivers.temporal.waits import is_timed
 from pacc_runtime.errors import UsageError
 from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.machine.commands import AskPerson, Command, Outcome
 from pacc_runtime.machine.machine import Machine
-from pacc_runtime.result import Fault, Result
+from pacc_runtime.result import Fault, Result, with_wake_times
+from pacc_runtime.values import Json
 
 # Between queries, each of which costs about as much as a step.
 _FIRST_PAUSE, _PAUSE_WHILE_WATCHED, _LONGEST_PAUSE = 0.1, 0.5, 2.0
 _SECONDS_PER_SLICE = 0.1
 _SECONDS_FOR_A_BROKEN_LOG = 10.0
 _SECONDS_FOR_A_TURN = 10.0
+_SECONDS_TO_CHECK_AN_EVENT = 10.0
 
 _T = TypeVar("_T")
 _log = logging.getLogger("pacc")
@@ -42,7 +56,7 @@ class Mirror:
     def __init__(self, machine: Machine, codec: Codec) -> None:
         self.machine = machine
         self._codec = codec
-        self.reader = LogReader(machine, codec, self._on_issue, self._on_outcome)
+        self.reader = LogReader(machine, codec, self._on_issue, self._on_outcome, self._on_mark)
         self.reader.stays_behind = machine.notes.enabled
         # How many entries of the log it has been given.
         self.length = 0
@@ -60,7 +74,8 @@ class Mirror:
         """From now on. A call counts as started once it is issued, since only its worker knows more."""
         self._reporter = Reporter(observer, self.machine)
         for command in self.machine.pending():
-            self._on_issue(command)
+            if not is_timed(command) or command.id in self.reader.waits.asked:
+                self._report(command)
 
     async def let_observer_answer(self) -> None:
         if self._reporter is not None:
@@ -74,7 +89,7 @@ class Mirror:
         return {**page, "first": self.length, "segments": [], "entries": entries}
 
     def _fetched(self, entry: LogEntry) -> LogEntry:
-        if entry.is_decision:
+        if entry.is_decision or entry.call == ASKED:
             return entry
         digest, encoded = split_digest(entry.outcome)
         return entry._replace(outcome=with_digest(digest, self._codec.fetch(encoded)))
@@ -99,9 +114,33 @@ class Mirror:
     def questions(self) -> dict[str, AskPerson]:
         return {command.id: command for command in self.machine.pending() if isinstance(command, AskPerson)}
 
+    def mailbox(self) -> Mailbox:
+        return self.reader.waits.mailbox(self.questions().values(), time.time())
+
+    def is_parked(self) -> bool:
+        """Whether the run has nothing to do but wait, and that for longer than a local run would stay."""
+        reader, now = self.reader, time.time()
+        if not reader.only_waits() or self.machine.busy or reader.backlog:
+            return False
+        if any(is_timed(each) and each.id not in reader.waits.asked for each in self.machine.pending()):
+            return False
+        mailbox = self.mailbox()
+        return not (mailbox.answers(now) or mailbox.sits_out(now))
+
+    def cancel(self) -> None:
+        """For a run that was cancelled without its undos. That takes no turn, so its log does not say so."""
+        machine = self.machine
+        if machine.format >= 2 and not (machine.busy or machine.cancellation):
+            self._entries.append(Entry("cancel", self._latest_time(), value={"undo": False}))
+            self.reader.cancel(undo=False)
+
+    def result(self) -> Result:
+        times = {call: self.reader.waits.wake_time(question) for call, question in self.questions().items()}
+        return with_wake_times(self.machine.result(), {call: at for call, at in times.items() if at})
+
     def journal_entries(self) -> list[Entry]:
         """What a journal would hold of the run."""
-        at = self._entries[-1].at if self._entries else 0.0
+        at = self._latest_time()
         notes = [
             Entry("note", at, value=value, message=key) for key, value in self.machine.notes.known.items()
         ]
@@ -113,28 +152,53 @@ class Mirror:
                 expired,
                 *self._entries[self._before_expiry :],
             ]
-        questions = self.questions().values()
+        questions = [each for each in self.questions().values() if not is_timed(each)]
         return [
             *self._entries,
             *notes,
             *(Entry("question", at, q.id, q.subject(), q.message) for q in questions),
         ]
 
+    def _latest_time(self) -> float:
+        return self._entries[-1].at if self._entries else 0.0
+
+    def _record(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._before_expiry += not self.machine.finished
+
     def _on_issue(self, command: Command) -> None:
+        if is_timed(command):
+            # A new one is made known once the log says when its time began.
+            if command.id in self.reader.waits.asked:
+                self._on_wait(command, self._latest_time())
+        else:
+            self._report(command)
+
+    def _on_wait(self, wait: AskPerson, at: float) -> None:
+        self._record(Entry("question", at, wait.id, wait.subject(), wait.message))
+        self._report(wait)
+
+    def _report(self, command: Command) -> None:
         if (reporter := self._reporter) is not None:
             reporter.pass_on_machine_events()
             if isinstance(command, AskPerson):
-                reporter.emit(CallWaiting(command.waiting()))
+                at = self.reader.waits.wake_time(command)
+                wakes_at = None if at is None else datetime.fromtimestamp(at, UTC)
+                reporter.emit(CallWaiting(attrs.evolve(command.waiting(), wakes_at=wakes_at)))
             else:
                 reporter.call_started(command)
 
+    def _on_mark(self, logged: LogEntry) -> None:
+        if logged.call == UNDOING:
+            self._record(Entry("cancel", logged.at, value={"undo": True}))
+        elif is_timed(wait := self.machine.command(logged.outcome)):
+            self._on_wait(wait, logged.at)
+
     def _on_outcome(self, command: Command, outcome: Outcome, logged: LogEntry) -> None:
-        self._before_expiry += not self.machine.finished
-        self._entries.append(
-            Entry(outcome.kind, logged.at, command.id, outcome.value, outcome.message, logged.started)
-        )
+        entry = Entry(outcome.kind, logged.at, command.id, outcome.value, outcome.message, logged.started)
+        self._record(entry._replace(attribution=outcome.attribution))
         if isinstance(command, AskPerson):
-            if outcome.kind != "unknown":
+            if outcome.kind != "unknown" and not is_timed(command):
                 self.decisions[command.id] = outcome
         elif self._reporter is not None:
             self._reporter.pass_on_machine_events()
@@ -189,19 +253,74 @@ class Follower:
         if not ending.cancelled():
             await self.patiently(lambda: self._end(ending.result()))
 
-    async def decide(self, call: str, decision: Outcome) -> None:
+    async def follow_to_the_end(self) -> None:
+        """However long the run waits. It asks a worker only when the run has moved."""
+        has_moved = asyncio.Event()
+
+        async def watch() -> None:
+            try:
+                while True:
+                    await self.patiently(lambda: self.remote.watch(has_moved.set))
+                    has_moved.set()
+                    await asyncio.sleep(_FIRST_PAUSE)
+            finally:
+                has_moved.set()
+
+        watching = asyncio.create_task(watch())
         try:
-            encoded = Codec().pack(outcome_to_json(decision))
-        except TooLarge:
-            raise UsageError(
-                "That is too large for a decision, which may take 1 MiB when compressed."
-            ) from None
+            await self.patiently(self.catch_up)
+            while self.ending is None:
+                await has_moved.wait()
+                await asyncio.sleep(_FIRST_PAUSE)
+                if watching.done():
+                    watching.result()
+                has_moved.clear()
+                await self.patiently(self.catch_up)
+        finally:
+            watching.cancel()
+            await asyncio.gather(watching, return_exceptions=True)
+
+    async def send_event(self, name: str, value: Json, event_id: str | None) -> bool:
+        """False if the run has had that id. Only a worker can say so, but an event is not lost for want of one."""
+        waits, token = self.mirror.reader.waits, os.urandom(8).hex()
+        encoded = pack_signal([name, value, event_id, token], "an event")
+        is_checked = await self._in_time(self.catch_up)
+        if event_id in waits.senders:
+            return False
+        if self.ending is None:
+            if is_checked:
+                self.mirror.mailbox().would_answer(waits.next_event(name, value, time.time()))
+            if await self.remote.send_event(encoded):
+                # Of two senders at once, the log says who was first.
+                if not is_checked or (event_id is not None and not await self._in_time(self._read)):
+                    _log.warning(
+                        "No worker has answered for the run `%s`. The event is kept.", self.remote.id
+                    )
+                return event_id is None or waits.senders.get(event_id, token) == token
+            await self.catch_up()
+            if event_id in waits.senders:
+                return False
+        raise has_ended(self.remote.id, (self.ending or await self.remote.ending())["status"])
+
+    async def _in_time(self, request: Callable[[], Awaitable[None]]) -> bool:
+        try:
+            async with asyncio.timeout(_SECONDS_TO_CHECK_AN_EVENT):
+                await request()
+        except (Unanswered, TimeoutError):
+            return False
+        return True
+
+    async def decide(self, call: str, decision: Outcome) -> None:
+        if decision.attribution is not None and not (decision.attribution.by or decision.attribution.note):
+            # The log has the time, and a worker of the first release ignores a decision that says more.
+            decision = attrs.evolve(decision, attribution=None)
+        encoded = pack_signal(outcome_to_json(decision), "a decision")
         if (question := self.mirror.machine.command(call)) is not None:
             encoded = with_digest(self.mirror.reader.digests.of(question), encoded)
         await self.remote.decide(call, encoded)
 
     def result(self) -> Result:
-        result = self.mirror.machine.result()
+        result = self.mirror.result()
         if self.ending is None or self.ending["status"] == result.status:
             return result
         faults = [Fault(*fault)] if (fault := self.ending["fault"]) else []
@@ -209,7 +328,7 @@ class Follower:
         return attrs.evolve(result, status=self.ending["status"], output=None, errors=errors, waiting=())
 
     async def _watch(self, approver: Approver | None, routes: list[str]) -> None:
-        """Returns once the run waits for people who have not answered."""
+        """Returns once the run only waits, and nobody here has an answer."""
         mirror, pause = self.mirror, _FIRST_PAUSE
         asked: set[str] = set()
         # How many of those the observer has had time to answer.
@@ -226,11 +345,7 @@ class Follower:
                     if decision := await ask_approver(approver, question):
                         await self.patiently(lambda: self.decide(question.id, decision))  # noqa: B023
                         has_answered = True
-            if (
-                not has_answered
-                and mirror.reader.waits_for_people()
-                and not (mirror.machine.busy or mirror.reader.backlog)
-            ):
+            if not has_answered and mirror.is_parked():
                 if heard == len(asked) or not mirror.is_watched:
                     return
                 await mirror.let_observer_answer()
@@ -267,6 +382,9 @@ class Follower:
                 if ending["fault"] is None:
                     raise
         await self._feed(to_the_end=ending["fault"] is None and ending["status"] != "cancelled")
+        if ending["status"] == "cancelled":
+            self.mirror.cancel()
+            await self._feed(to_the_end=self.mirror.machine.cancellation is not None)
 
     async def _read(self) -> None:
         while True:

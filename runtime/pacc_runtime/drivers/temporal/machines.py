@@ -10,17 +10,29 @@ A worker caches a run's machine between turns. Any other worker builds it again 
 import os
 import threading
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import assert_never
 
+import attrs
+
 from pacc_runtime.decisions import is_answer
 from pacc_runtime.drivers import policy
+from pacc_runtime.drivers.mailbox import Delivery, Mailbox
 from pacc_runtime.drivers.policy import Answer, Ask, CallCommand, Dispatcher, Wait
 from pacc_runtime.drivers.replay import other_call_error
-from pacc_runtime.drivers.temporal.codec import Codec, TooLarge, without_value
+from pacc_runtime.drivers.temporal.codec import (
+    Codec,
+    TooLarge,
+    outcome_from_json,
+    outcome_to_json,
+    unpack_signal,
+    without_value,
+)
 from pacc_runtime.drivers.temporal.messages import (
+    ASKED,
+    EVENT,
+    UNDOING,
     CallStart,
     Encoded,
     LogEntry,
@@ -32,11 +44,20 @@ from pacc_runtime.drivers.temporal.messages import (
     split_digest,
     with_digest,
 )
+from pacc_runtime.drivers.temporal.waits import Waits, is_timed
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.digests import CallDigests
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Command, Outcome
+from pacc_runtime.machine.commands import (
+    AskPerson,
+    Attribution,
+    CallModel,
+    CallTool,
+    CheckGuardrail,
+    Command,
+    Outcome,
+    UseKey,
+)
 from pacc_runtime.machine.machine import Machine
-from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.values import Json
 
 # Temporal allows a workflow 2,000 pending activities.
@@ -57,10 +78,12 @@ class LogReader:
         codec: Codec,
         on_issue: Callable[[Command], None],
         on_outcome: Callable[[Command, Outcome, LogEntry], None] | None = None,
+        on_mark: Callable[[LogEntry], None] = lambda entry: None,
     ) -> None:
         self.machine = machine
         self.digests = CallDigests(machine.format)
         self.backlog: deque[LogEntry] = deque()
+        self.waits = Waits()
         # After how many advances the machine expires, and why.
         self.expiry: tuple[int, str] | None = None
         # What a worker's lookup said of the write whose outcome was delivered last.
@@ -72,17 +95,25 @@ class LogReader:
         self._codec = codec
         self._on_issue = on_issue
         self._on_outcome = on_outcome
+        self._on_mark = on_mark
 
     def unseal(self, segments: Iterable[Encoded]) -> list[LogEntry]:
         return [LogEntry(*entry) for segment in segments for entry in self._codec.unpack(segment)]
 
-    def add(self, entries: Iterable[LogEntry]) -> None:
-        """A note follows the outcome that led to it, so it skips the backlog."""
+    def add(self, entries: Iterable[LogEntry]) -> list[Delivery]:
+        """Returns the new events, which the machine never sees.
+
+        A note follows the outcome that led to it, so it skips the backlog too.
+        """
+        events = []
         for entry in entries:
             if entry.is_note:
                 self.machine.notes.load(*self._codec.unpack(entry.outcome))
-            else:
+            elif entry.call != EVENT:
                 self.backlog.append(entry)
+            elif event := self.waits.receive(entry):
+                events.append(event)
+        return events
 
     @property
     def is_held(self) -> bool:
@@ -94,9 +125,28 @@ class LogReader:
 
     def _is_ignored(self, entry: LogEntry) -> bool:
         if not entry.is_decision:
-            return False
-        command = self.machine.command(entry.call)
-        return not isinstance(command, AskPerson) or _decision(entry.outcome, command) is None
+            return entry.call == ASKED
+        return self._decision(entry) is None
+
+    def _decision(self, entry: LogEntry) -> Outcome | None:
+        """None unless it answers an open question. An answer about other arguments leaves the question open."""
+        question = self.machine.command(entry.call) if isinstance(entry.call, str) else None
+        digest, encoded = split_digest(entry.outcome)
+        if (
+            not isinstance(question, AskPerson)
+            or is_timed(question)
+            or not self.digests.matches(question, digest)
+        ):
+            return None
+        match unpack_signal(encoded):
+            case [kind, value, str(message)]:
+                attribution = Attribution(entry.at)
+            case [kind, value, str(message), [_, str() | None as by, str() | None as note]]:
+                attribution = Attribution(entry.at, by, note)
+            case _:
+                return None
+        outcome = Outcome(kind, value, message, attribution=attribution)
+        return outcome if is_answer(kind, question.reason) else None
 
     def feed(self, seconds: float) -> bool:
         """Returns whether the machine has had the whole backlog, and is at rest."""
@@ -125,24 +175,35 @@ class LogReader:
             return self.machine.advance()
         return self._deliver_found(*self._found) if self._found else self._deliver(self.backlog.popleft())
 
-    def waits_for_people(self) -> bool:
+    def only_waits(self) -> bool:
         pending = self.machine.pending()
         return bool(pending) and all(type(command) is AskPerson for command in pending)
 
+    def cancel(self, *, undo: bool) -> list[Command]:
+        """Returns the commands that this issues."""
+        before = {command.id for command in self.machine.pending()}
+        return [command for command in self.machine.cancel(undo) if command.id not in before]
+
     def _deliver(self, entry: LogEntry) -> list[Command]:
+        decision = self._decision(entry) if entry.is_decision else None
+        if entry.is_decision and decision is None:
+            return []
+        if entry.call == ASKED:
+            self.waits.asked[entry.outcome] = entry.at
+            self._on_mark(entry)
+            return []
+        if entry.call == UNDOING:
+            self._on_mark(entry)
+            return self.cancel(undo=True)
         command = self.machine.command(entry.call)
         digest, encoded = split_digest(entry.outcome)
-        if entry.is_decision:
-            outcome = _decision(encoded, command) if isinstance(command, AskPerson) else None
-            # An answer about other arguments leaves the question open.
-            if command is None or outcome is None or not self.digests.matches(command, digest):
-                return []
-        elif command is None:
+        if command is None:
             raise _misfit(entry.call)
-        elif not self.digests.matches(command, digest):
+        if not self.digests.matches(command, digest):
             raise other_call_error(command)
-        else:
-            outcome = Outcome(*self._codec.unpack(encoded))
+        outcome = decision or outcome_from_json(self._codec.unpack(encoded))
+        if is_timed(command):
+            outcome = self.waits.settle(entry.call, outcome)
         if found := outcome.detail("found"):
             outcome = Outcome(outcome.kind, None, outcome.message)
             self._found = Outcome(*found), entry
@@ -156,16 +217,6 @@ def _misfit(call_id: str) -> JournalError:
         f"The record of the run does not fit its program at the call `{call_id}`, so it cannot safely "
         "go on. Use the version of pacc that the run began with."
     )
-
-
-def _decision(encoded: Encoded, question: AskPerson) -> Outcome | None:
-    """A signal can hold anything. It is never read from the store, so that it means the same everywhere."""
-    try:
-        kind, value, message = to_result(Codec().unpack(encoded))
-    except (ValueError, TypeError, RecursionError, zlib.error, JournalError, ResultError):
-        return None
-    fits = is_answer(kind, question.reason) and isinstance(message, str)
-    return Outcome(kind, value, message) if fits else None
 
 
 class MachineCache:
@@ -192,7 +243,7 @@ class MachineCache:
         elif cached is None or cache_key != request["ticket"]:
             return None
         turn = cached.turn(request)
-        if turn["state"] not in ("completed", "failed"):
+        if turn["state"] not in ("completed", "failed", "cancelled"):
             with self._lock:
                 self._cached[run_id] = turn["ticket"], cached
                 if len(self._cached) > _MAX_CACHED_MACHINES:
@@ -225,12 +276,17 @@ class _CachedRun:
         self._dispatcher = Dispatcher(self._limit, None)
         self._issued: deque[Command] = deque()
         self._backing_off: dict[str, CallCommand] = {}
+        self._mailbox = Mailbox()
+        # The waits that the last turn asked the workflow to log, and the answers that it had no room for.
+        self._just_asked: list[AskPerson] = []
+        self._answers: deque[tuple[str, Outcome]] = deque()
         # Whether the fields above are to be derived afresh from what the machine waits for.
         self._is_stale = True
 
     def turn(self, request: TurnRequest) -> Turn:
         for entry in map(LogEntry._make, request["entries"]):
-            self._reader.add([entry])
+            for event in self._reader.add([entry]):
+                self._mailbox.add(event)
             if not entry.is_decision and (call := self._in_flight.pop(entry.call, None)):
                 self._dispatcher.release(call)
         for call_id in request["due"]:
@@ -241,8 +297,10 @@ class _CachedRun:
         turn = Turn(ticket=os.urandom(6).hex(), state="more", calls=[], back_offs={}, outcomes={})
         if not self._reader.feed(_SECONDS_PER_TURN):
             turn["state"] = "more" if self._reader.backlog else "computing"
-        elif self._dispatch(turn, request["may_start"]) and not turn["outcomes"]:
+        elif self._dispatch(turn, request) and not turn["outcomes"] and "asked" not in turn:
             turn["state"] = self._state()
+        if (deadline := self._mailbox.next_deadline()) is not None:
+            turn["wakes_at"] = deadline
         turn["advances"] = self._reader.machine.advances
         if self._notes:
             turn["notes"], self._notes = self._notes, []
@@ -258,13 +316,17 @@ class _CachedRun:
         if not self._is_stale:
             self._issued.append(command)
 
-    def _dispatch(self, turn: Turn, may_start: bool) -> bool:
+    def _dispatch(self, turn: Turn, request: TurnRequest) -> bool:
         """Returns whether the turn had room for everything."""
         if self._is_stale:
             self._refresh()
+        self._issued += self._just_asked
+        self._just_asked.clear()
         room = _BYTES_PER_TURN
         while self._issued and room > 0:
             match action := self._dispatcher.dispatch(self._issued.popleft()):
+                case Ask(question) if is_timed(question):
+                    self._open(question, turn)
                 case None | Ask():
                     # A client finds the questions with a machine of its own, and answers by a signal.
                     continue
@@ -276,9 +338,29 @@ class _CachedRun:
                 case _:
                     assert_never(action)
             room -= _BYTES_PER_ITEM
-        while may_start and room > 0 and (admitted := self._dispatcher.take()) is not None:
+        # Written order decides among waits, so all of them have to be open first.
+        if room > 0 and not (self._just_asked or self._answers):
+            self._answers += self._mailbox.answers(request["now"])
+        while self._answers and room > 0:
+            room -= _BYTES_PER_ITEM + self._answer_wait(*self._answers.popleft(), turn)
+        while request["may_start"] and room > 0 and (admitted := self._dispatcher.take()) is not None:
             room -= _BYTES_PER_ITEM + self._start(admitted, turn)
         return room > 0
+
+    def _open(self, wait: AskPerson, turn: Turn) -> None:
+        if (asked := self._reader.waits.asked.get(wait.id)) is not None:
+            self._mailbox.open(wait.id, wait.arguments, asked, wait.order)
+        else:
+            self._just_asked.append(wait)
+            turn.setdefault("asked", []).append(wait.id)
+
+    def _answer_wait(self, call_id: str, answer: Outcome, turn: Turn) -> int:
+        """Returns the bytes that it takes."""
+        wait = self._reader.machine.command(call_id)
+        assert wait is not None
+        encoded = self._codec.pack(outcome_to_json(attrs.evolve(answer, value=None)))
+        self._answer(wait, encoded, turn)
+        return len(encoded)
 
     def _answer(self, call: Command, outcome: Encoded, turn: Turn) -> None:
         turn["outcomes"][call.id] = with_digest(self._reader.digests.of(call), outcome)
@@ -296,6 +378,8 @@ class _CachedRun:
         )
         if digest := self._reader.digests.of(call):
             turn.setdefault("digests", {})[call.id] = digest
+        if isinstance(call, CallTool) and call.tool.rate and not call.tool.repeatable:
+            turn.setdefault("rates", {})[call.id] = call.tool.rate
         return len(command)
 
     def _check_calls_in_flight(self) -> None:
@@ -313,6 +397,9 @@ class _CachedRun:
         self._dispatcher, self._is_stale = Dispatcher(self._limit, self._dispatcher.spent), False
         self._issued.clear()
         self._backing_off.clear()
+        self._mailbox = self._reader.waits.mailbox()
+        self._just_asked.clear()
+        self._answers.clear()
         for command in self._reader.machine.pending():
             if command.id in self._in_flight and not isinstance(command, AskPerson):
                 self._dispatcher.enqueue(command)
@@ -323,13 +410,14 @@ class _CachedRun:
     def _state(self) -> State:
         machine = self._reader.machine
         if machine.finished:
-            return "completed" if machine.result().status == "completed" else "failed"
-        return "waiting" if not self._in_flight and self._reader.waits_for_people() else "running"
+            status = machine.result().status
+            return status if status == "completed" or status == "cancelled" else "failed"
+        return "waiting" if not self._in_flight and self._reader.only_waits() else "running"
 
 
 def _tool_of(call: CallCommand) -> str | None:
     match call:
-        case CallTool():
+        case CallTool() | UseKey():
             return call.tool.name
         case CheckGuardrail():
             return call.tool

@@ -9,27 +9,33 @@ from typing import Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, asser
 import attrs
 
 from pacc_runtime.drivers.policy import CallCommand
-from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail
+from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, UseKey
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
 # The workflow's type for runs of each format. A worker knows only the types of the formats that it can execute.
 WORKFLOWS = {1: "pacc.run", 2: "pacc.run.2"}
-AWAIT_FIT = "pacc.await_fit"
+AWAIT_FIT, PACE = "pacc.await_fit", "pacc.pace"
 CHECK, TURN, SEAL, CALL = "pacc.check", "pacc.turn", "pacc.seal", "pacc.call"
-DECIDE, READ_LOG = "pacc.decide", "pacc.read_log"
+DECIDE, SEND_EVENT, UNDO, READ_LOG = "pacc.decide", "pacc.event", "pacc.undo", "pacc.read_log"
 # The type of the failure by which a worker says that it cannot make a call, and has not begun to.
 UNFIT = "pacc.Unfit"
+
+# In the place of a call's id, for the log's entries that are no outcomes. Their `outcome` holds:
+# EVENT    the name, the value, the event's id and a token of the sender's, encoded
+# ASKED    the id of a wait or a sleep, whose time runs from the entry's
+# UNDOING  nothing: the run was cancelled here, and its undos follow
+EVENT, ASKED, UNDOING = ":event", ":asked", ":undoing"
 
 Encoded: TypeAlias = str
 
 
 # running    it waits for calls
-# waiting    it waits for people alone
+# waiting    it waits only for people, events and timers
 # more       it has more to do without any news
 # computing  the same, and it has had every outcome
-State: TypeAlias = Literal["running", "waiting", "more", "computing", "completed", "failed"]
+State: TypeAlias = Literal["running", "waiting", "more", "computing", "completed", "failed", "cancelled"]
 
 
 class LogEntry(NamedTuple):
@@ -40,7 +46,7 @@ class LogEntry(NamedTuple):
     outcome: Encoded
     at: float
     started: float | None = None
-    # Anybody can send a decision at any time, so one counts only if its question is open.
+    # It came by a signal, which anybody can send at any time. So a decision counts only if its question is open.
     is_decision: bool = False
 
     @property
@@ -85,6 +91,7 @@ class Carried(TypedDict):
     seconds_used: float
     ticket: str | None
     advances: NotRequired[int]
+    undo: NotRequired[Literal["asked", "begun"] | None]
 
 
 class Start(TypedDict):
@@ -125,6 +132,7 @@ class TurnRequest(TypedDict):
     may_start: bool
     # Why no more calls are made, once the run's time is up.
     spent: str | None
+    now: float
 
 
 class Turn(TypedDict):
@@ -137,11 +145,17 @@ class Turn(TypedDict):
     digests: NotRequired[dict[str, str]]
     # Seconds, by call.
     back_offs: dict[str, float]
-    # Of calls that are not made.
+    # Of calls that are not made, and of waits.
     outcomes: dict[str, Encoded]
     # How far the machine has got. The first release says so only while it is computing.
     advances: NotRequired[int]
     notes: NotRequired[list[Encoded]]
+    # The waits and sleeps whose time begins now.
+    asked: NotRequired[list[str]]
+    # The earliest deadline of those that are open.
+    wakes_at: NotRequired[float]
+    # By call: the rates of the writes that cannot be repeated.
+    rates: NotRequired[dict[str, tuple[int, float]]]
 
 
 class Page(TypedDict):
@@ -155,6 +169,13 @@ class Page(TypedDict):
     trouble: str | None
     # As in `Rebuild`.
     advances: NotRequired[int]
+
+
+class Listed(TypedDict):
+    """In the workflow's memo: what a list of runs shows, and Temporal's own status does not say."""
+
+    status: Literal["running", "waiting", "cancelled"]
+    wakes_at: float | None
 
 
 class RunEnd(TypedDict):
@@ -188,6 +209,7 @@ def command_to_json(call: CallCommand) -> dict[str, Json]:
                 "call": call.identity,
                 "attempt": attempt,
                 "timeout": call.tool.timeout,
+                **({"rate": list(call.tool.rate)} if call.tool.rate else {}),
                 # Whether an unknown outcome would become a question, and not a retry.
                 "is_last": call.tool.effect == "write"
                 and (not call.tool.idempotent or attempt > call.tool.retries),
@@ -196,6 +218,8 @@ def command_to_json(call: CallCommand) -> dict[str, Json]:
             return {"request": attrs.asdict(call.request, recurse=False)}
         case CheckGuardrail():
             return {"guardrail": call.guardrail, "subject": call.subject}
+        case UseKey():
+            raise AssertionError("A run with a `once` tool is refused before it reaches Temporal.")
         case _:
             assert_never(call)
 
@@ -206,5 +230,5 @@ def command_from_json(call_id: str, tool: str | None, data: dict[str, Json]) -> 
     if "guardrail" in data:
         return CheckGuardrail(call_id, tool, data["guardrail"], data["subject"])
     # Retries, approvals and the rest of a tool's spec are applied by the machine.
-    spec = ToolSpec(name=tool, timeout=data["timeout"])
+    spec = ToolSpec(name=tool, timeout=data["timeout"], rate=tuple(data.get("rate", ())) or None)
     return CallTool(call_id, data["call"], spec, data["arguments"], data["attempt"])

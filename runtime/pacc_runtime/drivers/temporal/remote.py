@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import cast
 
@@ -16,7 +16,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from pacc_runtime.drivers.temporal import messages
-from pacc_runtime.drivers.temporal.messages import Encoded, Page, Run, RunEnd, Start
+from pacc_runtime.drivers.temporal.messages import Encoded, Listed, Page, Run, RunEnd, Start
 from pacc_runtime.errors import RunExists, UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.machine.machine import FORMAT
@@ -33,6 +33,7 @@ _STATUSES: dict[WorkflowExecutionStatus | None, RunStatus] = {
     WorkflowExecutionStatus.COMPLETED: "completed",
     WorkflowExecutionStatus.FAILED: "failed",
     WorkflowExecutionStatus.TERMINATED: "failed",
+    WorkflowExecutionStatus.CANCELED: "cancelled",
 }
 
 
@@ -46,16 +47,22 @@ class RemoteRun:
         self._client = client
         self._handle = client.get_workflow_handle(_WORKFLOW_ID_PREFIX + well_formed(run_id))
 
-    async def start(self, run: Run, task_queue: str, title: str | None) -> None:
+    async def start(self, run: Run, task_queue: str, title: str | None, scope: str | None) -> None:
         for queue in dict.fromkeys((task_queue, *run["routes"].values())):
             await self._need_workers(queue)
         reuse = WorkflowIDReusePolicy
-        if await self._try_to_start(run, task_queue, title, reuse.REJECT_DUPLICATE):
+        # It outlives continue-as-new, as a workflow's start time does not.
+        memo = {
+            "title": title and shorten(title, 200),
+            "began": datetime.now(UTC).isoformat(),
+            "scope": scope,
+        }
+        if await self._try_to_start(run, task_queue, memo, reuse.REJECT_DUPLICATE):
             return
         # A run that its workers turned away never began, so its id is still free.
         is_free = (await self.describe())[1] and (await self.ending())["status"] == "rejected"
         if not (
-            is_free and await self._try_to_start(run, task_queue, title, reuse.ALLOW_DUPLICATE_FAILED_ONLY)
+            is_free and await self._try_to_start(run, task_queue, memo, reuse.ALLOW_DUPLICATE_FAILED_ONLY)
         ):
             raise RunExists(f"There is already a run `{self.id}`. Resume it, or choose another id.")
 
@@ -122,8 +129,26 @@ class RemoteRun:
         with _explained(self._client), self._while_open():
             await self._handle.signal(messages.DECIDE, args=[call, outcome], rpc_timeout=_RPC_TIMEOUT)
 
-    async def cancel(self) -> None:
+    async def send_event(self, event: Encoded) -> bool:
+        """False if the run has ended."""
         with _explained(self._client), self._while_open():
+            await self._handle.signal(
+                messages.SEND_EVENT, args=[event, time.time()], rpc_timeout=_RPC_TIMEOUT
+            )
+            return True
+        return False
+
+    async def watch(self, on_change: Callable[[], object]) -> None:
+        """Until the present execution closes. It needs no worker, and costs none anything."""
+        with _explained(self._client, self.id):
+            async for event in self._handle.fetch_history_events(wait_new_event=True):
+                if event.HasField("workflow_task_completed_event_attributes"):
+                    on_change()
+
+    async def cancel(self, undo: bool) -> None:
+        with _explained(self._client), self._while_open():
+            if undo:
+                await self._handle.signal(messages.UNDO, rpc_timeout=_RPC_TIMEOUT)
             await self._handle.cancel(rpc_timeout=_RPC_TIMEOUT)
 
     async def _need_workers(self, task_queue: str) -> None:
@@ -134,7 +159,7 @@ class RemoteRun:
             await asyncio.sleep(0.1)
 
     async def _try_to_start(
-        self, run: Run, task_queue: str, title: str | None, reuse: WorkflowIDReusePolicy
+        self, run: Run, task_queue: str, memo: Json, reuse: WorkflowIDReusePolicy
     ) -> bool:
         try:
             with _explained(self._client):
@@ -144,8 +169,7 @@ class RemoteRun:
                     id=self._handle.id,
                     task_queue=task_queue,
                     id_reuse_policy=reuse,
-                    # It outlives continue-as-new, as a workflow's start time does not.
-                    memo={"title": title and shorten(title, 200), "began": datetime.now(UTC).isoformat()},
+                    memo=memo,
                     rpc_timeout=_RPC_TIMEOUT,
                 )
         except exceptions.WorkflowAlreadyStartedError:
@@ -165,17 +189,20 @@ class RemoteRun:
 
 
 async def list_runs(client: Client) -> list[RunSummary]:
-    """Newest first. Temporal does not list what a run waits for, so one that waits is `running`."""
+    """Newest first."""
     found: dict[str, RunSummary] = {}
     types = ", ".join(f"'{name}'" for name in messages.WORKFLOWS.values())
     query = f"WorkflowType IN ({types}) AND ExecutionStatus != 'ContinuedAsNew'"
     with _explained(client):
         async for each in client.list_workflows(query, rpc_timeout=_RPC_TIMEOUT):
             memo, run_id = await each.memo(), each.id.removeprefix(_WORKFLOW_ID_PREFIX)
-            status = _STATUSES.get(each.status, "interrupted")
-            found.setdefault(
-                run_id, RunSummary(run_id, status, _began(memo, each.start_time), memo.get("title"))
-            )
+            status, wakes_at = _STATUSES.get(each.status, "interrupted"), None
+            listed: Listed | None = memo.get("listed")
+            if listed and (status == "running" or listed["status"] == "cancelled"):
+                status = listed["status"]
+                wakes_at = datetime.fromtimestamp(listed["wakes_at"], UTC) if listed["wakes_at"] else None
+            began, title, scope = _began(memo, each.start_time), memo.get("title"), memo.get("scope")
+            found.setdefault(run_id, RunSummary(run_id, status, began, title, scope=scope, wakes_at=wakes_at))
     return sorted(found.values(), key=lambda summary: summary.created, reverse=True)
 
 

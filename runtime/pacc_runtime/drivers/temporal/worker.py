@@ -8,9 +8,10 @@ A worker that went silent may still be making its write, which is therefore left
 """
 
 import asyncio
+import contextlib
 import contextvars
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import timedelta
 from typing import Any, Protocol
 
@@ -21,6 +22,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.policy import CallCommand
+from pacc_runtime.drivers.rates import wait_for_turn
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.codec import (
     Codec,
@@ -38,6 +40,7 @@ from pacc_runtime.drivers.temporal.workflow import WORKFLOWS
 from pacc_runtime.errors import PaccError
 from pacc_runtime.machine.commands import CallModel, CallTool, Outcome
 from pacc_runtime.machine.machine import Machine
+from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
 
 # The SDK sends on the first, and then one for each 0.8 of the timeout. A cancellation arrives in the answer to one.
@@ -53,11 +56,8 @@ class Host(Protocol):
 
     def machine(self, run_id: str, header: Json) -> Machine: ...
 
-    async def admit(self, needs: Needs, *, is_new: bool) -> None:
-        """Raises PaccError, with what differs, if this worker's tools could not finish the run."""
-
-    def performer(self, needs: Needs) -> Performer:
-        """Raises PaccError, with the reason, if this worker lacks something."""
+    async def admit(self, needs: Needs, *, is_new: bool) -> Performer:
+        """Raises PaccError, with the reason, if this worker lacks something or its tools could not finish the run."""
 
 
 class _Calls:
@@ -71,8 +71,7 @@ class _Calls:
 
     async def check(self, needs: Needs, *, is_new: bool = False) -> Performer:
         try:
-            await self._host.admit(needs, is_new=is_new)
-            return self._host.performer(needs)
+            return await self._host.admit(needs, is_new=is_new)
         except PaccError as error:
             raise _unfit(error) from None
 
@@ -86,10 +85,14 @@ class _Calls:
 
     async def perform(self, request: Json) -> tuple[Encoded, float]:
         """The outcome, and when the call began."""
-        self._running[id(request)] = contextvars.copy_context()
-        try:
+        with self._beating(request):
             command = await self._unpack(request["command"])
             call, performer = await self.prepare(request)
+            if isinstance(call, CallTool) and call.tool.rate:
+                try:
+                    await wait_for_turn(call.tool)
+                except asyncio.CancelledError:
+                    raise _unfit(PaccError("A worker stopped while a call waited for its rate.")) from None
             started = time.time()
             outcome = await performer.perform(call)
             # A tool that is cut short may raise anything, which does not say whether its write happened.
@@ -100,6 +103,20 @@ class _Calls:
             if outcome.kind == "unknown" and command.get("is_last") and isinstance(call, CallTool):
                 outcome = await _with_lookup(performer, call, outcome)
             return await self._pack(outcome), round(started, 3)
+
+    async def pace(self, request: Json) -> None:
+        """Lets writes go on at their tool's rate, so that they hardly wait in their own activities.
+
+        It has its own count, since the write may go to another worker, which keeps the rate itself.
+        """
+        with self._beating(request):
+            await wait_for_turn(ToolSpec(name=f"{request['tool']} (queued)", rate=tuple(request["rate"])))
+
+    @contextlib.contextmanager
+    def _beating(self, request: Json) -> Iterator[None]:
+        self._running[id(request)] = contextvars.copy_context()
+        try:
+            yield
         except asyncio.CancelledError:
             # As a failure that the SDK expects, so that the worker's log gets no traceback.
             raise ApplicationError(
@@ -212,7 +229,11 @@ def _activities(calls: _Calls, machines: MachineCache) -> list[Callable[[Json], 
     async def call(request: Json) -> Json:
         return await calls.perform(request)
 
-    return [check, await_fit, turn, seal, call]
+    @activity.defn(name=messages.PACE)
+    async def pace(request: Json) -> Json:
+        await calls.pace(request)
+
+    return [check, await_fit, turn, seal, call, pace]
 
 
 async def _as_activity(function: Callable[[Any], Json], argument: Json) -> Json:

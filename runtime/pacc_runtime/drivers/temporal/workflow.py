@@ -12,7 +12,12 @@ A turn is one local activity, which gives the machine the log's new entries and 
 - Every call that starts gets one outcome in the log, even if it is given up: that of a write says whether it may have
   happened.
 - A decision is logged as it arrives. The machine's reader ignores one whose question is not open, so the first stands.
-- The clock stands still while the run waits for people alone, or while all its calls in flight are held.
+- An event is logged as it arrives too, but with the time at which it was sent. The workflow's own time is when a worker
+  got round to it, by which an event could be late for no other reason than that the workers were away.
+- One timer is kept, for the earliest deadline of the open waits. A turn says which those are, and answers them.
+- A cancelled run lets its calls end. If a signal has asked for its undos, it logs that and takes turns again.
+- The clock stands still while the run only waits, or while all its calls in flight are held.
+- A write with a `rate` queues in an activity of its own, so that a worker's death leaves no waiting write in doubt.
 - A history is limited, so a long run continues as new. It first lets its calls end, since activities do not outlive
   their execution, and seals its log into one encoded segment to carry over.
 - A turn that fails rejects a new run. Later, calls have been made, so the run waits for a working worker or store.
@@ -32,11 +37,15 @@ from pacc_runtime.drivers.policy import RunClock, after_interruption, must_expir
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.codec import MAX_ENCODED, without_value
 from pacc_runtime.drivers.temporal.messages import (
+    ASKED,
     CALL,
+    EVENT,
+    UNDOING,
     UNFIT,
     CallStart,
     Carried,
     Encoded,
+    Listed,
     LogEntry,
     Page,
     Rebuild,
@@ -55,6 +64,7 @@ _MAX_EVENTS, _MAX_HISTORY_BYTES, _MAX_CARRIED_BYTES = 40_000, 32 << 20, 1700 << 
 _EVENTS_BETWEEN_RENEWALS = 4_000
 _WAIT_FOR_WORKER = timedelta(seconds=3)
 _SECONDS_AFTER_FAILED_TURN = 5.0
+_SECONDS_FOR_CANCEL_TO_FOLLOW = 2.0
 _TOO_LARGE = (
     "The run's results have outgrown what Temporal can hold without a shared store. "
     "Give the client and every worker the same `--temporal-store`."
@@ -103,7 +113,10 @@ class RunWorkflow:
         # Calls whose back-off has ended since the last turn.
         self._due: list[str] = []
         self._clock = RunClock(self._run["timeout"], carried["seconds_used"])
+        self._undo = carried.get("undo")
+        # Whether Temporal has asked this execution to end, without which it cannot close as cancelled.
         self._is_cancelled = False
+        self._alarm = _Alarm()
         self._trouble: str | None = None
         # The length of history before which no attempt is made to continue as new, after one that failed.
         self._renewable_from = 0
@@ -117,10 +130,15 @@ class RunWorkflow:
         except asyncio.CancelledError:
             self._is_cancelled = True
             ending = await driving
-        if ending is None and not self._is_cancelled:
+        if ending is None and (self._undo or not self._is_cancelled):
             workflow.continue_as_new(Start(run=self._run, carried=self._carried()))
         if ending is None or ending["status"] == "cancelled":
-            raise asyncio.CancelledError
+            if self._is_cancelled:
+                raise asyncio.CancelledError
+            # A client cancels right after it asks for the undos, but an earlier execution may have got that.
+            self._list_as(Listed(status="cancelled", wakes_at=None))
+            await workflow.sleep(_SECONDS_FOR_CANCEL_TO_FOLLOW)
+            raise ApplicationError("The run was cancelled.", ending, type="cancelled", non_retryable=True)
         if ending["status"] != "completed":
             message = ending["fault"][1] if ending["fault"] else "The run failed. `pacc show` says why."
             raise ApplicationError(message, ending, type=ending["status"], non_retryable=True)
@@ -130,9 +148,24 @@ class RunWorkflow:
     def decide(self, call: str, outcome: str) -> None:
         self._log.entries.append(LogEntry(call, outcome, round(workflow.time(), 3), is_decision=True))
 
+    @workflow.signal(name=messages.SEND_EVENT)
+    def send_event(self, event: str, sent: float) -> None:
+        self._log.entries.append(LogEntry(EVENT, event, min(workflow.time(), sent), is_decision=True))
+
+    @workflow.signal(name=messages.UNDO)
+    def undo(self) -> None:
+        self._undo = self._undo or "asked"
+
     @workflow.query(name=messages.READ_LOG)
     def read_log(self, since: int) -> Json:
         return self._log.page(since, self._trouble or next(iter(self._in_flight.held.values()), None))
+
+    @property
+    def _must_stop(self) -> bool:
+        return self._undo == "asked" or (self._is_cancelled and self._undo is None)
+
+    def _list_as(self, listed: Listed) -> None:
+        """The first release kept no such memo, and its histories have to replay."""
 
     async def _drive(self) -> RunEnd | None:
         """None to continue as new."""
@@ -142,14 +175,21 @@ class RunWorkflow:
         if self._run["timeout"] is not None:
             self._clock.check(workflow.time())
             self._time_keeper = asyncio.create_task(self._keep_time())
-        while not self._is_cancelled:
+        while True:
+            if self._must_stop:
+                ending = await self._abort("cancelled", None)
+                if self._undo is None:
+                    return ending
+                self._begin_undoing()
             if self._has_outgrown_history():
                 return await self._abort("failed", ("limit", _TOO_LARGE))
             is_renewing, was_idle, spent = self._should_renew(), not self._in_flight.calls, self._clock.spent
             try:
                 turn = await self._take_turn(may_start=not is_renewing)
-                if ending := await self._ending_after(turn, spent):
-                    return ending
+                if ended := await self._ending_after(turn, spent):
+                    return ended
+                if self._must_stop:
+                    continue
                 self._follow(turn)
                 if not (is_renewing and was_idle and not self._back_offs):
                     await self._wait_for_news(turn, spent)
@@ -159,8 +199,16 @@ class RunWorkflow:
                 if self._is_new:
                     return RunEnd(status="rejected", fault=("usage", _reason_of(error)), log=None)
                 self._trouble = _reason_of(error)
-                await _wait_until(lambda: self._is_cancelled, _SECONDS_AFTER_FAILED_TURN)
-        return await self._abort("cancelled", None)
+                await _wait_until(lambda: self._must_stop, _SECONDS_AFTER_FAILED_TURN)
+
+    def _begin_undoing(self) -> None:
+        self._undo = "begun"
+        self._log.entries.append(LogEntry(UNDOING, "", round(workflow.time(), 3)))
+        for back_off in self._back_offs.values():
+            back_off.cancel()
+        self._back_offs.clear()
+        # The cached machine may count on calls that were never started.
+        self._cache_key, self._due = None, []
 
     async def _check_workers(self) -> str | None:
         """Why the run cannot begin, if a worker of one of its task queues lacks something."""
@@ -194,6 +242,7 @@ class RunWorkflow:
                 due=self._due,
                 may_start=may_start,
                 spent=self._clock.spent,
+                now=workflow.time(),
             )
             if self._cache_key is None:
                 request["past"] = Rebuild(
@@ -205,6 +254,7 @@ class RunWorkflow:
                     advances=self._log.advances,
                 )
             self._cache_key, self._fed, self._due = None, len(entries), []
+            self._alarm.has_rung = False
             turn = await _local(messages.TURN, request)
         self._is_new, self._cache_key, self._trouble = False, turn["ticket"], None
         entries += (LogEntry("", note, round(workflow.time(), 3)) for note in turn.get("notes", ()))
@@ -213,10 +263,12 @@ class RunWorkflow:
 
     async def _ending_after(self, turn: Turn, spent: str | None) -> RunEnd | None:
         state = turn["state"]
-        if state == "completed" or state == "failed":
+        if self._undo == "asked":
+            return None
+        if state == "completed" or state == "failed" or state == "cancelled":
             return RunEnd(status=state, fault=None, log=self._log.page(0))
-        if self._is_cancelled:
-            return await self._abort("cancelled", None)
+        if self._must_stop or self._undo:
+            return None
         if state == "computing" and spent and must_expire(-self._clock.seconds_left(workflow.time())):
             ending = await self._abort("failed", None)
             ending["expiry"] = turn["advances"], spent
@@ -225,8 +277,8 @@ class RunWorkflow:
 
     def _follow(self, turn: Turn) -> None:
         self._in_flight.digests |= turn.get("digests", {})
-        for call in turn["calls"]:
-            self._in_flight.start(CallStart._make(call))
+        for call in map(CallStart._make, turn["calls"]):
+            self._in_flight.start(call, turn.get("rates", {}).get(call.id))
         for call_id, seconds in turn["back_offs"].items():
             if call_id not in self._back_offs:
                 self._back_offs[call_id] = asyncio.create_task(self._back_off(call_id, seconds))
@@ -234,12 +286,16 @@ class RunWorkflow:
         self._log.entries += (
             LogEntry(call_id, outcome, now) for call_id, outcome in turn["outcomes"].items()
         )
+        self._log.entries += (LogEntry(ASKED, call_id, now) for call_id in turn.get("asked", ()))
+        if turn["state"] == "waiting" or turn["state"] == "running":
+            self._alarm.set(wakes_at := turn.get("wakes_at"))
+            self._list_as(Listed(status=turn["state"], wakes_at=wakes_at))
         if (spent := self._clock.spent) is not None:
             self._in_flight.give_up(spent, even_cleanup=False)
 
     async def _wait_for_news(self, turn: Turn, spent: str | None) -> None:
         entries, clock = self._log.entries, self._clock
-        known = len(entries) if turn["outcomes"] else self._fed
+        known = len(entries) if turn["outcomes"] or "asked" in turn else self._fed
         is_held = self._in_flight.are_all_held
         clock.set_running(turn["state"] != "waiting" and not is_held, workflow.time())
         await _wait_until(
@@ -247,7 +303,8 @@ class RunWorkflow:
                 len(entries) > known
                 or bool(self._due)
                 or clock.spent != spent
-                or self._is_cancelled
+                or self._must_stop
+                or self._alarm.has_rung
                 or self._in_flight.are_all_held != is_held
             ),
             _MOMENT if turn["state"] in ("more", "computing") else None,
@@ -309,6 +366,7 @@ class RunWorkflow:
             seconds_used=self._clock.seconds_used(workflow.time()),
             # A machine that has not heard of the end of a back-off would wait for it for ever.
             ticket=None if self._due else self._cache_key,
+            undo=self._undo,
         )
 
 
@@ -319,6 +377,10 @@ class SecondFormatWorkflow(RunWorkflow):
     @workflow.run
     async def run(self, start: Json) -> Json:
         return await super().run(start)
+
+    def _list_as(self, listed: Listed) -> None:
+        if listed != workflow.memo_value("listed", {"status": "running", "wakes_at": None}):
+            workflow.upsert_memo({"listed": listed})
 
 
 WORKFLOWS = [RunWorkflow, SecondFormatWorkflow]
@@ -334,6 +396,25 @@ async def _wait_until(condition: Callable[[], bool], seconds: float | None) -> N
     if not condition():
         with contextlib.suppress(TimeoutError):
             await workflow.wait_condition(condition, timeout=seconds)
+
+
+class _Alarm:
+    """A timer that stays as it is while it is set to the same time, since each change adds to the history."""
+
+    def __init__(self) -> None:
+        self.has_rung = False
+        self._time: float | None = None
+        self._timer: asyncio.Task[None] | None = None
+
+    def set(self, time: float | None) -> None:
+        if time != self._time:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._time, self._timer = time, None if time is None else asyncio.create_task(self._ring(time))
+
+    async def _ring(self, time: float) -> None:
+        await workflow.sleep(max(time - workflow.time(), 0) + _MOMENT)
+        self.has_rung, self._time, self._timer = True, None, None
 
 
 class _Log:
@@ -397,8 +478,8 @@ class _CallsInFlight:
     def are_all_held(self) -> bool:
         return 0 < len(self.held) == len(self.calls)
 
-    def start(self, call: CallStart) -> None:
-        self.calls[call.id] = call, asyncio.create_task(self._run_call(call))
+    def start(self, call: CallStart, rate: tuple[int, float] | None) -> None:
+        self.calls[call.id] = call, asyncio.create_task(self._run_call(call, rate))
 
     def give_up(self, reason: str, *, even_cleanup: bool) -> None:
         self._reason = reason
@@ -408,8 +489,10 @@ class _CallsInFlight:
                 # Later, since a task that is cancelled before its first step never runs.
                 asyncio.get_running_loop().call_soon(task.cancel)
 
-    async def _run_call(self, call: CallStart) -> None:
+    async def _run_call(self, call: CallStart, rate: tuple[int, float] | None) -> None:
         try:
+            if rate is not None:
+                await self._pace(call, rate)
             outcome, started = await self._outcome(call)
         except asyncio.CancelledError:
             if call.id not in self._given_up:
@@ -417,6 +500,7 @@ class _CallsInFlight:
             outcome = without_value("spent", self._reason, interrupted=call.id in self._interrupted)
             started = None
         self._interrupted.discard(call.id)
+        self._given_up.discard(call.id)
         del self.calls[call.id]
         outcome = with_digest(self.digests.pop(call.id, ""), outcome)
         self._on_outcome(LogEntry(call.id, outcome, round(workflow.time(), 3), started))
@@ -437,6 +521,19 @@ class _CallsInFlight:
                 ) is not None:
                     return failure, None
             await workflow.sleep(_SECONDS_BEFORE_ANOTHER_WORKER)
+
+    async def _pace(self, call: CallStart, rate: tuple[int, float]) -> None:
+        with contextlib.suppress(ActivityError):
+            await workflow.execute_activity(
+                messages.PACE,
+                {"tool": call.tool, "rate": rate},
+                task_queue=self._queue_of(call),
+                start_to_close_timeout=_NO_TIME_LIMIT,
+                heartbeat_timeout=self._heartbeat_timeout(),
+                retry_policy=_UNTIL_A_WORKER_FITS,
+            )
+        if call.id in self._given_up:
+            raise asyncio.CancelledError
 
     async def _hold(self, call: CallStart, reason: str) -> None:
         self.held[call.id] = reason
@@ -491,6 +588,9 @@ class _CallsInFlight:
     def _queue_of(self, call: CallStart) -> str | None:
         return None if call.tool is None else self._run["routes"].get(call.tool)
 
+    def _heartbeat_timeout(self) -> timedelta:
+        return _HEARTBEAT_TIMEOUT + _HEARTBEAT_SLACK_PER_CALL * (len(self.calls) - 1)
+
     def _activity(self, call: CallStart) -> workflow.ActivityHandle[tuple[Encoded, float]]:
         cancellation = workflow.ActivityCancellationType
         return workflow.start_activity(
@@ -498,7 +598,7 @@ class _CallsInFlight:
             self._request(call),
             task_queue=self._queue_of(call),
             start_to_close_timeout=_NO_TIME_LIMIT,
-            heartbeat_timeout=_HEARTBEAT_TIMEOUT + _HEARTBEAT_SLACK_PER_CALL * (len(self.calls) - 1),
+            heartbeat_timeout=self._heartbeat_timeout(),
             retry_policy=_ONE_ATTEMPT,
             cancellation_type=cancellation.TRY_CANCEL
             if call.repeatable
