@@ -97,16 +97,20 @@ class _Counter:
     def _block(self, block: Block) -> _Cost:
         return _both(map(self._node, block.nodes))
 
+    def _call(self, name: str) -> _Cost:
+        if name in self._nested:
+            # It runs in place: once, whatever its `retries`, and as no call of the run's own.
+            return _both(({("tool", name): 1}, self._nested[name]))
+        if name == JUDGE:
+            return {}
+        attempts = 1 + self._runnable.specs[name].retries
+        return {("tool", name): attempts, _ALL_TOOLS: attempts}
+
     def _node(self, node: Node) -> _Cost:
         match node:
-            case Call(tool=name) if name in self._nested:
-                # It runs in place: once, whatever its `retries`, and as no call of the run's own.
-                return _both(({("tool", name): 1}, self._nested[name]))
             case Call(tool=name):
-                if name == JUDGE:
-                    return {}
-                attempts = 1 + self._runnable.specs[name].retries
-                return {("tool", name): attempts, _ALL_TOOLS: attempts}
+                # Its block guards the arguments again, if a person has changed them.
+                return _both((self._call(name), *map(self._block, blocks_of(node))))
             case Generate():
                 return {("model", node.model): 1, _ALL_MODELS: 1}
             case ForEach() | Repeat():
@@ -229,6 +233,8 @@ class _SiteFinder:
                     assert_never(node)
             for inner in blocks_of(node):
                 self._block(inner, where)
+            if isinstance(node, Call):
+                self._next_arguments = None
 
     def _enter(self, node: Node, where: Where) -> Where:
         ir = self._runnable.ir
@@ -246,7 +252,6 @@ class _SiteFinder:
             where = _multiplied(where, Factor("retries", 1 + retries, where.path))
         opened = inner if isinstance(inner, RunnablePlan) and len(self._found) < _MOST_SITES else None
         written = None if node.role == "task" else self._next_arguments or node.arguments
-        self._next_arguments = None
         self._found.append(PlanSite(node, where, self._runnable, written, opened is not None))
         if opened is not None:
             _SiteFinder(opened, self._found, nested=True).plan(where)

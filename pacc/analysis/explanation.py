@@ -14,7 +14,7 @@ from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc_runtime.ir.nodes import Approval, Call, Wait
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand
 from pacc_runtime.suggest import listed
-from pacc_runtime.values import Json, preview
+from pacc_runtime.values import Json, dump, preview
 
 # Many reads can each wait for many writes, and to name every pair would take quadratic space.
 _MAX_NAMED_WRITES = 20
@@ -57,7 +57,7 @@ def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Js
         "models": [{"model": name, "max_calls": count} for name, count in bounds.models.items()],
         "agents": [name for name, inner in nested.items() if not isinstance(inner, RunnablePlan)],
         "writes": [_write(site) for site in sites if _writes(site)],
-        "approvals": [approval for site in sites for approval in _approvals(site)],
+        "approvals": _distinct(approval for site in sites for approval in _approvals(site)),
         "pauses": [_pause(site, site.node) for site in sites if isinstance(site.node, Wait)],
         "untrusted_flows": flows,
         "max_untrusted_questions": sum(flow["max_calls"] for flow in flows),
@@ -105,11 +105,17 @@ def _approvals(site: PlanSite) -> Iterator[dict[str, Json]]:
     node = site.node
     if isinstance(node, Approval):
         yield _located(site, node.tool) | {"always": False}
-    elif isinstance(node, Call) and site.runnable.specs[node.tool].approval:
-        yield _located(site, node.tool) | {"always": True}
+    elif isinstance(node, Call) and (spec := site.runnable.specs[node.tool]).approval:
+        editable = {"editable": list(spec.editable)} if spec.editable else {}
+        yield _located(site, node.tool) | {"always": True} | editable
     for name, spec in real_tools(site.closed).items() if site.closed else ():
         if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
             yield _located(site, name) | {"max_calls": None, "always": spec.approval}
+
+
+def _distinct(entries: Iterable[dict[str, Json]]) -> list[dict[str, Json]]:
+    """A guardrail that checks edited arguments again would otherwise be listed twice."""
+    return list({dump(entry): entry for entry in entries}.values())
 
 
 def _untrusted_flows(site: PlanSite) -> Iterator[dict[str, Json]]:
@@ -258,6 +264,8 @@ def _pause_line(pause: dict[str, Json]) -> str:
 
 def _approval_line(approval: dict[str, Json]) -> str:
     when = "every call waits for a person" if approval["always"] else "a call may wait for a person"
+    if editable := approval.get("editable"):
+        when += f", who may change {listed(map(one_line, editable))}"
     return f"{_caller(approval)}: {when}."
 
 

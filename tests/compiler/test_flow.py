@@ -157,7 +157,9 @@ def test_what_a_stranger_supplies_or_spells_is_rejected(steps):
     assert faults(steps) == ["untrusted-flow"]
 
 
-@pytest.mark.parametrize("step", ['wait "e"', "look(one: 1) undo scanned()", "try look(one: 1) undo scanned()"])
+@pytest.mark.parametrize(
+    "step", ['wait "e"', "look(one: 1) undo scanned()", "try look(one: 1) undo scanned()"]
+)
 def test_a_failure_may_quote_an_event_or_an_undo(step):
     with pytest.raises(pacc.PlanError, match="untrusted-flow"):
         pacc.compile(f"step a = {step}\non_failure pay(to: failure.errors[0].message)", tools=TOOLS)

@@ -21,6 +21,9 @@ from support.views import TOOLS
 
 def assert_inferred_alike(program):
     stored = json.loads(json.dumps(program.to_dict()))
+    if any(node["kind"] in ("WAIT", "UNDO") for node in stored["nodes"]):
+        # These are newer than the table, so they were never stored without it.
+        return
     written = stored.pop("origins")
     assert codec.decode(stored).origins == written
 

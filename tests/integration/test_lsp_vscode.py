@@ -38,6 +38,9 @@ step body = (function () {
   delete counts.a
   return same(last)
 })()
+step wait = wait "reply" as {text: string} within `${limit}`
+sleep t"{{ limit }}h"
+step undo = sleep(wait: wait) undo undo(within: undo)
 validate fetch() expect $.ok # step
 on_success fetch()
 on_failure fetch()

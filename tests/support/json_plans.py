@@ -96,6 +96,7 @@ INVALID = [
     (with_step(**STEP, max=3), "`max` belongs in a step with `for`"),
     (with_step(id="a"), "does nothing"),
     (with_step(sleep="1h", within="1h"), "`within` belongs in a step with `wait`"),
+    (with_step(wait="a", timeout="1h"), "Did you mean `within`?"),
     (with_step(wait="a", sleep="1h"), "has `wait`, `sleep`"),
     (with_step(wait="a", as_="string"), "must be a JSON Schema"),
     (with_step(**STEP, undo="t"), "`undo` must be a call"),

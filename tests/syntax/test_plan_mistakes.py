@@ -23,6 +23,7 @@ MISTAKES = [
     ('step a = wait "e" ^within 60', "syntax", 'within "3d"'),
     ('step a = wait "e" ^timeout "1h"', "syntax", 'within "3d"'),
     ('step a = wait "e" within "1h" ^within "2h"', "invalid-plan", "given twice"),
+    ("step a = ^undo g()", "syntax", "follows the call"),
     ("step a = f() undo ^g", "syntax", "Expected a tool call"),
     ("step a = f() undo g() ^undo h()", "syntax", "end of this statement"),
     ("step a = f(x: ^)", "syntax", "Expected a value"),

@@ -40,7 +40,14 @@ def test_the_spellings_agree():
 
 
 @pytest.mark.parametrize(
-    "value", [{"$ref": "x"}, {"$expr": "x + 's'"}, {"$expr": "'1' + x"}, {"$expr": "`a-b` + `${x}`"}, {"$literal": "1h"}]
+    "value",
+    [
+        {"$ref": "x"},
+        {"$expr": "x + 's'"},
+        {"$expr": "'1' + x"},
+        {"$expr": "`a-b` + `${x}`"},
+        {"$literal": "1h"},
+    ],
 )
 def test_any_value_of_json_converts(value):
     inputs = {"x": {"type": "string"}, "a-b": {"type": "string"}}

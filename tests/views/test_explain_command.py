@@ -123,7 +123,9 @@ step go = wait "go"
 step last = write() undo read(value: last)
 """
     work = work_of(plan)
-    assert explain_text(work).partition("Writes")[2] == """
+    assert (
+        explain_text(work).partition("Writes")[2]
+        == """
   `write` in `rows.paid` (line 3), at most 3 calls
       value from id
   `pay` to undo `rows.paid` (line 3), at most 3 calls
@@ -145,3 +147,4 @@ Why steps wait
   `pause`: the plan orders it after `rows`.
   `go`: the plan orders it after `pause`.
   `last`: the plan orders it after `go`."""
+    )

@@ -87,6 +87,8 @@ SYNONYMS = {
     "prompt": "instructions",
     "step_id": "id",
 }
+# These mislead anywhere but in a `wait`.
+WAIT_SYNONYMS = {"timeout": "within", "schema": "as", "type": "as"}
 
 
 def is_commentary(key: str) -> bool:

@@ -44,12 +44,17 @@ class Members:
         clean, known = True, self.known(known)
         for key, value in self.wire.items():
             if key not in known and value is not None and key not in ignored and not keys.is_commentary(key):
-                hint = _hint(key, known)
-                if key == "undo" and "generate" in known and not self.report.is_first_language:
-                    hint = " Put it on the step, beside `operations`."
+                hint = self._hint_of_added_key(key, known) or _hint(key, known)
                 self.error(f"{owner} has no key `{shorten(key)}`.{hint}", self.at.key(key))
                 clean = False
         return clean
+
+    def _hint_of_added_key(self, key: str, known: Collection[str]) -> str:
+        if key == "undo" and "generate" in known and not self.report.is_first_language:
+            return " Put it on the step, beside `operations`."
+        if key in keys.WAIT_SYNONYMS and "wait" in known and self.has("wait"):
+            return f" Did you mean `{keys.WAIT_SYNONYMS[key]}`?"
+        return ""
 
     def need(self, owner: str, key: str) -> bool:
         if not self.has(key):

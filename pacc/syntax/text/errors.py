@@ -240,6 +240,9 @@ def _foreign_habit(parse: Parse) -> ExpressionError | None:
         return ExpressionError(
             f"An input's type follows a `:`, as in `input {shorten(last, 40)}: string`.", offset
         )
+    if last == "undo" and last.kind == "NAME" and between_steps and not starts_line(parse):
+        message = "`undo` follows the call that it takes back: `step room = book() undo unbook(id: room)`."
+        return ExpressionError(message, last.start)
     if last.kind in ("OUTPUT", "CONTINUE", "COLLECT") and word in ("=", ":"):
         return ExpressionError(f"`{last}` takes its value directly. Remove the `{word}`.", offset)
     if last.kind == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
