@@ -9,7 +9,7 @@ from pacc.engine.header import Header
 from pacc.engine.prepare import prepare_plan
 from pacc_runtime.drivers.temporal.codec import Codec
 from pacc_runtime.drivers.temporal.machines import MAX_IN_FLIGHT, MachineCache
-from pacc_runtime.drivers.temporal.messages import LogEntry, with_digest
+from pacc_runtime.drivers.temporal.messages import ASKED, EVENT, LogEntry, with_digest
 
 
 @pacc.tool(effect="read", retries=1)
@@ -166,3 +166,50 @@ def test_an_answer_about_other_arguments_leaves_the_question_open():
     answer = with_digest("0" * 16, outcome("a:approval", "approved").outcome)
 
     assert run.turn(LogEntry("a:approval", answer, 0, is_decision=True))["state"] == "waiting"
+
+
+def event(name, value, at, event_id=None):
+    return LogEntry(EVENT, json.dumps([name, value, event_id, "token"]), at, is_decision=True)
+
+
+def settle(run, *entries):
+    """Takes turns as the workflow does, until one has nothing for the log."""
+    while True:
+        turn = run.turn(*entries)
+        entries = [LogEntry(call, logged, run.now) for call, logged in turn["outcomes"].items()]
+        entries += [LogEntry(ASKED, call, run.now) for call in turn.get("asked", ())]
+        if not entries and turn["state"] != "more":
+            return turn
+
+
+def started(turn):
+    return [Codec().unpack(call.command)["arguments"] for call in turn["calls"]]
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_dropped_event_does_not_move_the_deadline(moves):
+    run = Run('step a = wait "n" as integer within "10s"\nstep b = look(n: a)', moves=moves)
+    assert settle(run)["wakes_at"] == 10
+    run.now = 5
+    assert settle(run, event("n", "text", 5))["wakes_at"] == 10
+    run.now = 60
+    assert started(settle(run, event("n", 7, 9))) == [{"n": 7}]
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_late_event_goes_to_the_next_wait_and_a_repeated_one_to_none(moves):
+    plan = 'step a = try wait "n" within "10s"\nstep b = wait "n"\nstep c = wait "n"\nstep = look(n: a.ok ? 0 : b * c)'
+    run = Run(plan, moves=moves)
+    settle(run)
+    run.now = 60
+
+    assert settle(run, event("n", 2, 11, "d1"), event("n", 2, 12, "d1"))["state"] == "waiting"
+    assert started(settle(run, event("n", 3, 11))) == [{"n": 6}]
+
+
+def test_more_sleeps_than_a_turn_has_room_for_all_end():
+    run = Run(f'step = for n in {list(range(700))} max 700 concurrency 700 {{ step = sleep "1h" }}')
+    assert settle(run)["wakes_at"] == 3600
+    run.now = 3600
+
+    assert settle(run)["state"] == "completed"
