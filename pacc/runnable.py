@@ -37,8 +37,13 @@ class Runnable(Protocol):
     def models(self) -> tuple[str | None, ...]:
         """The models that it needs itself. None is the default one."""
 
-    def begun(self, nested: Mapping[str, "Runnable"], on_untrusted: OnUntrusted) -> "Runnable":
-        """As a run stores it: with these as its `nested`, and with the run's `on_untrusted` if it left that open."""
+    def begun(
+        self, nested: Mapping[str, "Runnable"], on_untrusted: OnUntrusted, can_wait: bool = False
+    ) -> "Runnable":
+        """As a run stores it: with these as its `nested`, and with the run's `on_untrusted` if it left that open.
+
+        `can_wait` says that the run is kept somewhere, and so can outlive its process.
+        """
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job: ...
 
@@ -62,7 +67,9 @@ class RunnablePlan:
     def models(self) -> tuple[str | None, ...]:
         return tuple(self.ir.models)
 
-    def begun(self, nested: Mapping[str, Runnable], on_untrusted: OnUntrusted) -> Runnable:
+    def begun(
+        self, nested: Mapping[str, Runnable], on_untrusted: OnUntrusted, can_wait: bool = False
+    ) -> Runnable:
         return RunnablePlan(self.ir, nested)
 
     def job(self, inputs: dict[str, Json], embedding: Embedding) -> Job:

@@ -9,11 +9,14 @@ its results fit what the run reads, and the run is at least as careful as the ne
 | One is taken away                     | yes        | The run still applies it, so its function has to be there. |
 | `idempotent` is taken away            | no         | The run would repeat the write.                            |
 | `effect`                              | no         | The order of the run's calls was derived from it.          |
-| `key`                                 | for a plan | Only an agent tells its writes apart by it.                |
+| `key`                                 | for a plan | Only an agent, or `once`, tells writes apart by it.        |
+| `once` is added, or lasts longer      | no         | The run could repeat another run's write.                  |
+| An argument is no longer `editable`   | no         | The run would let a person change it.                      |
 | `untrusted` or `guarded` is added     | if unused  | The plan's flow of data was checked without it.            |
 | The default of an argument left out   | no         | The call would not be the one that was approved, or tried. |
 """
 
+import math
 import time
 from collections.abc import Collection, Iterator, Mapping
 
@@ -58,14 +61,23 @@ class Difference:
 
 
 def remaining_after(
-    header: Header, history: History, decisions: Mapping[str, Outcome] | None = None
+    header: Header,
+    history: History,
+    decisions: Mapping[str, Outcome] | None = None,
+    cancel: bool | None = None,
 ) -> Remaining:
-    """On a machine of its own. `decisions` are those that the run has yet to take in: a denied call needs no tool."""
+    """On a machine of its own. `decisions` are those that the run has yet to take in: a denied call needs no tool.
+
+    `cancel` is the `undo` of a request to cancel that it has yet to take in. Only undos are left after that.
+    """
     machine = header.machine()
     restore(machine, history)
     for call, decision in (decisions or {}).items():
         if _come_to_rest(machine) and machine.command(call) is not None:
             machine.deliver(call, decision)
+    # A write that is in flight may yet return, and have its step note an undo.
+    if cancel is not None and _come_to_rest(machine) and not (cancel and history.unfinished_writes()):
+        machine.cancel(cancel)
     _come_to_rest(machine)
     return remaining_of(header.runnable, machine)
 
@@ -144,7 +156,9 @@ def _policy(use: ToolUse, now: ToolSpec) -> _Found:
     refused = {
         "effect": now.effect != was.effect,
         "idempotent": was.repeatable and not now.repeatable and now.effect == was.effect,
-        "key": use.by_agent and set(now.key) != set(was.key),
+        "key": (use.by_agent or bool(now.once)) and set(now.key) != set(was.key),
+        "once": _seconds_kept(now) > _seconds_kept(was),
+        "editable": not set(was.editable) <= set(now.editable),
         "approval": now.approval and not was.approval,
         "untrusted": _marks_more(was, now) and bool(use.read),
         "guarded": any(newly_guarded & set(_passed(call, was.input_schema)) for call in use.calls),
@@ -152,6 +166,10 @@ def _policy(use: ToolUse, now: ToolSpec) -> _Found:
     for option, is_refused in refused.items():
         if is_refused:
             yield f"`{option}`", _shown(getattr(was, option)), _shown(getattr(now, option))
+
+
+def _seconds_kept(spec: ToolSpec) -> float:
+    return math.inf if spec.once is True else spec.once
 
 
 def _marks_more(was: ToolSpec, now: ToolSpec) -> bool:

@@ -1,7 +1,7 @@
 """What an unfinished run can still do: the calls that it can make, what it reads of their results, and its models.
 
-It is read from a machine at rest, where all unfinished work hangs from the pending commands. Whatever is not certain
-counts as possible, so the answer can only shrink as the run goes on.
+It is read from a machine at rest, where all unfinished work hangs from the pending commands and the noted undos.
+Whatever is not certain counts as possible, so the answer can only shrink as the run goes on.
 """
 
 import re
@@ -12,15 +12,17 @@ from typing import TypeAlias
 import attrs
 
 from pacc.model import ABSENT
-from pacc.runnable import Runnable, RunnablePlan
+from pacc.runnable import Runnable, RunnablePlan, all_runnables
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, blocks_of
 from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text, reads
+from pacc_runtime.machine.commands import Command
 from pacc_runtime.machine.evaluation import evaluate
 from pacc_runtime.machine.frames import Activation, Frame
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.machine.notes import Notes
+from pacc_runtime.machine.undos import Undos, undos_around
 from pacc_runtime.schemas import parameters
 from pacc_runtime.schemas.structure import Path
 from pacc_runtime.tools.spec import ToolSpec
@@ -62,12 +64,19 @@ class Remaining:
 def remaining_of(runnable: Runnable, machine: Machine | None = None) -> Remaining:
     """Without a machine, all that the run could do from its start."""
     search = _Search()
-    if machine is None or machine.busy or not isinstance(runnable, RunnablePlan):
-        if machine is None or not machine.finished:
-            search.add_runnable(runnable)
+    if machine is None or (machine.busy and not machine.finished):
+        search.add_runnable(runnable)
     elif not machine.finished:
-        search.add_run(runnable, machine)
+        if not machine.cancellation or any(_is_finishing_a_step(machine, each) for each in machine.pending()):
+            search.add_run(runnable, machine)
+        if machine.undos is not None and machine.cancellation != "leave":
+            search.add_undos(runnable, machine.undos)
     return search.found
+
+
+def _is_finishing_a_step(machine: Machine, command: Command) -> bool:
+    """After a cancel with undo, a step that has written may still complete, and so note its undo."""
+    return machine.cancellation == "undo" and not undos_around(machine.listener_of(command.id))
 
 
 # The frames that have not ended, by the activation that waits for them, each with its own open activations.
@@ -99,18 +108,35 @@ class _Search:
         for inner in runnable.nested.values():
             self.add_runnable(inner)
 
-    def add_run(self, plan: RunnablePlan, machine: Machine) -> None:
+    def add_run(self, runnable: Runnable, machine: Machine) -> None:
+        """Without the undos that are noted or running."""
         for command in machine.pending():
-            link: object = machine.listener_of(command.id)
-            while isinstance(link, Activation):
-                frame = link.frame
-                waiter = frame.owner or frame.execution.site
-                self._open[waiter].setdefault(frame, {})[link.position] = link
-                link = waiter
-        if [frame.execution.ir for frame in self._open[None]] == [plan.ir]:
-            self._add_execution(plan, None)
+            self._mark_open(machine.listener_of(command.id))
+        # A frame that has failed stays open while its undos run.
+        for frame in machine.undos.under_way if machine.undos else ():
+            if frame is not None and not undos_around(waiter := frame.owner or frame.execution.site):
+                self._open[waiter].setdefault(frame, {})
+                self._mark_open(waiter)
+        open_plans = [frame.execution.ir for frame in self._open[None]]
+        if isinstance(runnable, RunnablePlan) and open_plans == [runnable.ir]:
+            self._add_execution(runnable, None)
         else:
-            self.add_runnable(plan)
+            self.add_runnable(runnable)
+
+    def add_undos(self, runnable: Runnable, undos: Undos) -> None:
+        """A plan that has noted one may have ended long ago, and may have been an agent's."""
+        library = {name: inner for each in all_runnables(runnable) for name, inner in each.nested.items()}
+        for undo in undos.noted():
+            self._add_node(RunnablePlan(undo.frame.execution.ir, library), undo.node, undo.frame)
+
+    def _mark_open(self, link: object) -> None:
+        if undos_around(link):
+            return
+        while isinstance(link, Activation):
+            frame = link.frame
+            waiter = frame.owner or frame.execution.site
+            self._open[waiter].setdefault(frame, {})[link.position] = link
+            link = waiter
 
     def _add_execution(self, plan: RunnablePlan, site: Activation | None) -> None:
         for frame, running in self._open[site].items():

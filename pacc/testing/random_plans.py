@@ -68,10 +68,21 @@ class _Block:
 
 
 class PlanMaker:
-    def __init__(self, chance: Chance, tools: Sequence[ToolSpec], *, generate: bool, tasks: bool) -> None:
+    def __init__(
+        self,
+        chance: Chance,
+        tools: Sequence[ToolSpec],
+        *,
+        generate: bool,
+        tasks: bool,
+        undos: bool = False,
+        waits: bool = False,
+    ) -> None:
         self._make = ValueMaker(chance)
         self._tools = tools
         self._generate = generate
+        self._undos = undos
+        self._wait_count = 0
         self._leaves: list[Callable[[_Position], _Made]] = []
         nesting: list[Callable[[_Position], _Made]] = []
         # A maker is listed more than once to make it likelier.
@@ -87,6 +98,10 @@ class PlanMaker:
                     self._leaves += [self._require]
                 case "task":
                     self._leaves += [self._task] * tasks
+                case "wait":
+                    self._leaves += [self._wait] * waits
+                case "sleep":
+                    self._leaves += [self._sleep] * waits
                 case "if":
                     nesting += [self._if]
                 case "for":
@@ -165,9 +180,12 @@ class PlanMaker:
             step["depends_on"] = list(dict.fromkeys(named))
         made = make.pick(self._forms if where.depth < _MAX_DEPTH else self._leaves)(where)
         if make.one_in(5):
-            return _Made(
-                step | {"try": True} | made.json, record(ok=BOOLEAN, value=made.type), "require" in made.json
+            made = _Made(
+                {"try": True} | made.json, record(ok=BOOLEAN, value=made.type), "require" in made.json
             )
+        if self._undos and _is_one_tool_call(made.json) and not make.one_in(3):
+            scope = (*where.scope, *reachable(step["id"], made.type))
+            made.json["undo"] = self._tool_call(make.pick(self._tools), scope)
         return attrs.evolve(made, json=step | made.json)
 
     def _call(self, where: _Position) -> _Made:
@@ -196,6 +214,20 @@ class PlanMaker:
         tools = dict.fromkeys(self._make.pick(self._tools).name for _ in range(self._make.below(3)))
         return _Made({"description": "Do something useful.", "tools": list(tools)}, STRING)
 
+    def _wait(self, where: _Position) -> _Made:
+        """No two have one name, since waits that are open side by side may not."""
+        make = self._make
+        self._wait_count += 1
+        step: Object = {"wait": f"event {self._wait_count}"}
+        if type_ := make.pick((ANY, INTEGER, STRING)):
+            step["as"] = type_
+        if make.one_in(2):
+            step["within"] = make.pick(("1d 12h", "0s"))
+        return _Made(step, type_)
+
+    def _sleep(self, where: _Position) -> _Made:
+        return _Made({"sleep": self._make.pick(("0s", "1ms", {"$template": "{{ 2 - 1 }}ms"}))}, ANY)
+
     def _if(self, where: _Position) -> _Made:
         step: Object = {"if": self._make.expression(BOOLEAN, where.scope)}
         then = self._inner_block(where.inside())
@@ -211,7 +243,10 @@ class PlanMaker:
             step["max"] = 4 - make.below(3)
         if make.one_in(2):
             step["concurrency"] = 1 + make.below(3)
+        waits_before = self._wait_count
         body = self._inner_block(where.inside(*reachable(name, items["items"])))
+        if self._wait_count > waits_before:
+            step.pop("concurrency", None)
         return _Made(step | {"steps": body.steps}, {"type": "array", "items": body.type}, body.guards)
 
     def _repeat(self, where: _Position) -> _Made:
@@ -277,3 +312,8 @@ class PlanMaker:
             conditions = ("$", "JSON.stringify($).length > 1", self._make.expression(BOOLEAN, scope))
             validation["success_condition"] = self._make.pick(conditions)
         return validation
+
+
+def _is_one_tool_call(step: Object) -> bool:
+    operations = step.get("operations", ())
+    return len(operations) == 1 and "tool" in operations[0] and "parallel" not in step

@@ -36,14 +36,22 @@ def arguments_for(tool: Callable[..., Any]) -> "SearchStrategy[dict[str, Json]]"
 
 
 def plans(
-    *, tools: Tools = None, generate: bool = True, tasks: bool = False, max_steps: int = 6
+    *,
+    tools: Tools = None,
+    generate: bool = True,
+    tasks: bool = False,
+    undos: bool = False,
+    waits: bool = False,
+    max_steps: int = 6,
 ) -> "SearchStrategy[dict[str, Json]]":
-    """Plans in the JSON form that compile against `tools`, and use every form of the language. Some fail when run.
+    """Plans in the JSON form that compile against `tools`, and can use every form of the language. Some fail when run.
 
     Args:
         tools: By default, `pacc.testing.sample_tools`. Running a plan really calls them.
         generate: Whether plans may use `generate`, and so need a model.
         tasks: Whether they may have task steps, which need one too.
+        undos: Whether calls may have an `undo`, which calls any of the tools.
+        waits: Whether they may `wait` and `sleep`, and so need a journal, or `run_in_order`. A sleep is at most 1 ms.
         max_steps: The most steps at the top level.
     """
     _need_hypothesis()
@@ -58,7 +66,8 @@ def plans(
 
     @st.composite
     def plan(draw: st.DrawFn) -> dict[str, Json]:
-        return PlanMaker(Drawing(draw), specs, generate=generate, tasks=tasks).plan(max_steps)
+        maker = PlanMaker(Drawing(draw), specs, generate=generate, tasks=tasks, undos=undos, waits=waits)
+        return maker.plan(max_steps)
 
     return plan()
 

@@ -4,13 +4,14 @@ from collections import defaultdict
 from unittest import mock
 
 import anyio
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import pacc
 from pacc.testing import ScriptedModel, plans, run_in_order
-from support.properties import PLANS, TOOLS, compiled, essence, examples, model
+from support.properties import PLANS, TOOLS, compiled, essence, events_for, examples, model
 from support.reference import CAUGHT, Reference
 
 SEEDS = st.integers(0, 1000)
@@ -60,7 +61,8 @@ def write(generate, keys):
 class Timetable:
     """The calls of a real run. The reference has to claim each one, at the very time that it started."""
 
-    def __init__(self, calls):
+    def __init__(self, trace):
+        calls = [*trace.calls, *(attrs.evolve(wait, args=None) for wait in trace.waits)]
         self.unclaimed = defaultdict(list)
         # Equal calls that start together are told apart by their ids, which are in written order.
         for call in sorted(calls, key=lambda call: call.id):
@@ -79,12 +81,14 @@ class Timetable:
 
 
 @examples(150)
-@given(plans(tasks=True, max_steps=9), SEEDS)
+@given(plans(tasks=True, undos=True, waits=True, max_steps=9), SEEDS)
 def test_a_run_has_the_references_result_and_starts_each_call_as_early_as_the_rules_allow(plan, seed):
     with mock.patch("pacc_runtime.machine.control._summary", lambda failures: CAUGHT):
-        trace = run_in_order(compiled(plan), order=seed, model=ScriptedModel(reply_to))
-    timetable = Timetable(trace.calls)
-    expected = Reference(REFERENCE_TOOLS, write, timetable.end_of).run(plan)
+        trace = run_in_order(
+            compiled(plan), order=seed, model=ScriptedModel(reply_to), events=events_for(plan)
+        )
+    timetable = Timetable(trace)
+    expected = Reference(REFERENCE_TOOLS, write, timetable.end_of, events_for(plan)).run(plan)
     result = trace.result.to_dict() | {"errors": [error.path for error in trace.result.errors]}
     assert json.dumps({key: result[key] for key in expected}, indent=1) == json.dumps(expected, indent=1)
     assert not timetable.unclaimed
@@ -105,7 +109,8 @@ class Oldest(random.Random):
 def test_the_order_of_completion_changes_neither_calls_nor_result(plan, seed):
     program = compiled(json.dumps(plan, indent=1))
     first, *others = (
-        run_in_order(program, order=order, model=model()) for order in (Oldest(), Newest(), seed)
+        run_in_order(program, order=order, model=model(), events=events_for(plan))
+        for order in (Oldest(), Newest(), seed)
     )
 
     def calls(trace):
@@ -120,7 +125,7 @@ def test_the_order_of_completion_changes_neither_calls_nor_result(plan, seed):
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
 @examples(25)
-@given(PLANS)
+@given(plans(tasks=True, undos=True))
 def test_the_live_driver_gives_the_same_result(backend, plan):
     program = compiled(plan)
     live = anyio.run(lambda: pacc.run_async(program, model=model()), backend=backend)

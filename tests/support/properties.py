@@ -10,7 +10,7 @@ from pacc.testing import ScriptedModel, plans, sample_reply
 from pacc.toolsources.loader import load_tools
 
 TOOLS = load_tools(["pacc.testing.sample_tools"])
-PLANS = plans(tasks=True)
+PLANS = plans(tasks=True, undos=True, waits=True)
 
 
 def examples(count):
@@ -29,6 +29,22 @@ def compiled(plan):
 
 def model():
     return ScriptedModel(sample_reply)
+
+
+def waits_in(part):
+    """The `wait` steps of a plan, by the name of their event."""
+    inner = (step for key in ("steps", "then", "else") for step in part.get(key, ()))
+    found = {name: wait for step in inner for name, wait in waits_in(step).items()}
+    return found | ({part["wait"]: part} if "wait" in part else {})
+
+
+def events_for(plan):
+    """Values of two types, so that some are dropped. Only a wait that can time out may run short of them."""
+    counts = {None: 40, "1d 12h": 1, "0s": 0}
+    return {
+        name: [value for n in range(counts[wait.get("within")]) for value in (n, f"text {n}")]
+        for name, wait in waits_in(plan).items()
+    }
 
 
 def essence(result):

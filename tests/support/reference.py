@@ -5,7 +5,7 @@ ended in a real run, it also works out the earliest time at which each could hav
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from support.reference_values import Failure, evaluate, evaluate_condition, names_in
 
@@ -16,12 +16,13 @@ EFFECTS = ["pure", "read", "write"]
 
 @dataclass
 class Ending:
-    """How a step or a block ended. `errors` holds the path of each failure."""
+    """How a step or a block ended. `errors` holds the path of each failure, and `undos` are in written order."""
 
     time: int
     value: object = None
     errors: list = field(default_factory=list)
     blocked: bool = False
+    undos: list = field(default_factory=list)
 
     @property
     def status(self):
@@ -32,11 +33,13 @@ class Reference:
     """`tools` maps a name to (effect, function, arguments' names).
 
     `write(generate, keys)` is the model: a value, the arguments `keys`, or None for a reply that cannot be used.
-    `end_of(path, tool, arguments, start)` is told of each call, and says when it ended.
+    `end_of(path, tool, arguments, start)` is told of each call, and says when it ended. A wait and a sleep count as
+    calls of `wait` and `sleep` with no arguments. `events` has the values that have come, by name.
     """
 
-    def __init__(self, tools, write, end_of):
+    def __init__(self, tools, write, end_of, events):
         self.tools, self.write, self.end_of = tools, write, end_of
+        self.events = {name: list(values) for name, values in events.items()}
         self.completed_calls = []
 
     def run(self, plan):
@@ -54,6 +57,8 @@ class Reference:
                 ending = self.validation(validation, names, f"validation[{index}]", whole.time)
                 errors, time = errors + ending.errors, max(time, ending.time)
         if errors:
+            undone = self.undo(whole.undos, time)
+            errors, time = errors + undone.errors, undone.time
             errors += self.on_failure(plan, names, set(steps) - set(names), errors, time)
         else:
             errors += self.on_success(plan, names, time)
@@ -63,6 +68,18 @@ class Reference:
             "steps": {name: {"status": end.status, "output": end.value} for name, end in steps.items()},
             "errors": errors,
         }
+
+    def undo(self, undos, time):
+        errors = []
+        for operation, names, path in reversed(undos):
+            calls = len(self.completed_calls)
+            ending = self.operation(operation, names, path, time)
+            errors, time = errors + ending.errors, ending.time
+            if not ending.errors:
+                # Neither the undo nor the call that it takes back is left for `on_failure` to see.
+                del self.completed_calls[calls:]
+                self.completed_calls.remove(path)
+        return Ending(time, errors=errors)
 
     def validation(self, validation, names, path, time):
         ending = self.operation(validation, names, path, time)
@@ -109,9 +126,8 @@ class Reference:
             if not endings[name].errors:
                 names[name] = endings[name].value
         endings = {name: endings[name] for name in ids}
-        errors = [error for ending in endings.values() for error in ending.errors]
-        value = endings[ids[-1]].value if ids and not errors else None
-        return Ending(max([start, *(ending.time for ending in endings.values())]), value, errors), endings
+        whole = gathered(list(endings.values()), start)
+        return replace(whole, value=whole.value[-1] if whole.value else None), endings
 
     def waits(self, steps):
         """What each step waits for, with the steps in the order of running."""
@@ -119,7 +135,7 @@ class Reference:
 
         def place(name):
             step = steps[name]
-            needed = [other for other in ids if other in mentioned(step)]
+            needed = [other for other in ids if other != name and other in mentioned(step)]
             for other in needed:
                 if other not in waits:
                     place(other)
@@ -137,6 +153,8 @@ class Reference:
         return waits
 
     def effect(self, step):
+        if step.keys() & {"wait", "sleep", "undo"}:
+            return "write"
         tools = [op["tool"] for op in step.get("operations", []) if "tool" in op] + step.get("tools", [])
         effects = [self.tools[tool][0] for tool in tools] + [self.effect(inner) for inner in inside(step)]
         return max(effects, key=EFFECTS.index, default="pure")
@@ -146,9 +164,12 @@ class Reference:
             ending = self.form(step, names, name, path, time)
         except Failure:
             ending = Ending(time, errors=[path])
+        if step.get("try") and ending.errors:
+            return Ending(self.undo(ending.undos, ending.time).time, {"ok": False, "error": CAUGHT})
         if step.get("try"):
-            caught = {"ok": False, "error": CAUGHT}
-            return Ending(ending.time, caught if ending.errors else {"ok": True, "value": ending.value})
+            ending.value = {"ok": True, "value": ending.value}
+        if "undo" in step and not ending.errors:
+            ending.undos = [(step["undo"], names | {name: ending.value}, path)]
         return ending
 
     def form(self, step, names, name, path, time):
@@ -156,6 +177,10 @@ class Reference:
             return (self.parallel if step.get("parallel") else self.sequence)(step, names, path, time)
         if "value" in step:
             return Ending(time, evaluate(step["value"], names))
+        if "wait" in step:
+            return self.wait(step, path, time)
+        if "sleep" in step:
+            return Ending(self.end_of(path, "sleep", None, time))
         if "require" in step:
             if not evaluate_condition(step["require"], names):
                 raise Failure
@@ -170,6 +195,16 @@ class Reference:
         if "steps" in step:
             return self.block(step["steps"], names, name, f"{path}.", time)[0]
         return Ending(self.end_of(path, None, None, time), self.write({}, None))
+
+    def wait(self, step, path, time):
+        wanted = {"integer": int, "string": str, None: object}[step.get("as", {}).get("type")]
+        come = self.events[step["wait"]]
+        while True:
+            time = self.end_of(path, "wait", None, time)
+            if not come:
+                return Ending(time, errors=[path])
+            if isinstance(value := come.pop(0), wanted):
+                return Ending(time, value)
 
     def sequence(self, step, names, path, time):
         for operation in step["operations"]:
@@ -202,21 +237,22 @@ class Reference:
         return gathered(endings, time)
 
     def repeat(self, step, names, name, path, time):
-        previous, collected = None, []
+        previous, collected, undos = None, [], []
         for index in range(step["repeat"]):
             visible = names | {"previous": previous}
             ending, steps = self.block(step["steps"], visible, name, f"{path}[{index}].", time)
             time, previous = ending.time, {inner: each.value for inner, each in steps.items()}
+            ending.undos = undos = undos + ending.undos
             if ending.errors:
                 return ending
             try:
                 done = evaluate_condition(step["until"], visible | previous)
                 collected.append(evaluate(step.get("collect"), visible | previous))
                 if done:
-                    return Ending(time, collected) if "collect" in step else ending
+                    return replace(ending, value=collected) if "collect" in step else ending
             except Failure:
                 break
-        return Ending(time, errors=[path])
+        return Ending(time, errors=[path], undos=undos)
 
     def operation(self, operation, names, path, time):
         try:
@@ -239,14 +275,15 @@ class Reference:
             value = self.tools[tool][1](**arguments)
         except Exception:
             return Ending(time, errors=[path])
-        self.completed_calls.append(tool)
+        self.completed_calls.append(path)
         return Ending(time, value)
 
 
 def gathered(endings, start):
     errors = [error for ending in endings for error in ending.errors]
     time = max([start, *(ending.time for ending in endings)])
-    return Ending(time, None if errors else [ending.value for ending in endings], errors)
+    undos = [undo for ending in endings for undo in ending.undos]
+    return Ending(time, None if errors else [ending.value for ending in endings], errors, undos=undos)
 
 
 def inside(step):
@@ -257,7 +294,7 @@ def mentioned(step):
     """The names that a step refers to or depends on, at any depth."""
     conditions = [{"$expr": step[key]} for key in ("require", "if", "until") if key in step]
     names = names_in(
-        [conditions, *(step.get(key) for key in ("operations", "value", "message", "in", "collect"))]
+        [conditions, *(step.get(key) for key in ("operations", "value", "message", "in", "collect", "undo"))]
     )
     return names.union(step.get("depends_on", []), *map(mentioned, inside(step)))
 

@@ -98,10 +98,15 @@ def test_plans_compile_against_any_tools(tools, data):
 def test_plans_use_every_form():
     # Evenly drawn, since Hypothesis dwells on a few shapes in a short run.
     chance, specs = SimpleNamespace(below=random.Random(0).randrange), list(TOOLS.specs.values())
-    text = json.dumps([PlanMaker(chance, specs, generate=True, tasks=True).plan(6) for _ in range(100)])
+    text = json.dumps(
+        [
+            PlanMaker(chance, specs, generate=True, tasks=True, undos=True, waits=True).plan(6)
+            for _ in range(100)
+        ]
+    )
     wanted = """inputs output validation success_condition on_success on_failure parallel value require message if
         else for max concurrency repeat try depends_on generate schema output_schema context tools
-        $ref $expr $template $literal"""
+        wait as within sleep undo $ref $expr $template $literal"""
     assert set(wanted.split()) - set(re.findall(r'"([$\w]+)":', text)) == set()
     assert '"depends_on": []' in text
 

@@ -9,6 +9,7 @@ ones, so renaming a step changes nothing.
 
 import heapq
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import assert_never
@@ -132,9 +133,8 @@ def _replay_entry(
         machine.expire(entry.message)
     if entry.kind == "cancel":
         drain(machine, on_issue)
-        before = {command.id for command in machine.pending()}
         machine.notes.is_proven = is_followed
-        _notify([each for each in machine.cancel(entry.value["undo"]) if each.id not in before], on_issue)
+        _cancel(machine, entry.value["undo"], on_issue)
     if not entry.call:
         return
     outcome = entry.outcome()
@@ -155,6 +155,11 @@ def _replay_entry(
     if outcome is not None:
         machine.notes.is_proven = is_followed
         _notify(machine.deliver(entry.call, outcome), on_issue)
+
+
+def _cancel(machine: Machine, undo: bool, on_issue: Callable[[Command], None] | None) -> None:
+    before = {command.id for command in machine.pending()}
+    _notify([command for command in machine.cancel(undo) if command.id not in before], on_issue)
 
 
 def _fits(command: Command, entry: Entry) -> bool:
@@ -188,9 +193,21 @@ def _notify(commands: list[Command], on_issue: Callable[[Command], None] | None)
             on_issue(command)
 
 
-def first_difference(machine: Machine, recorded: list[RecordedCall]) -> str | None:
-    """Drive a new machine as far as the recording can answer it. Returns what differs, as a message."""
-    return _Comparison(machine, recorded).run()
+def first_difference(
+    machine: Machine, recorded: list[RecordedCall], history: History | None = None
+) -> str | None:
+    """Drive a new machine as far as the recording can answer it. Returns what differs, as a message.
+
+    If the `history` has a cancel, the machine is cancelled once it has had the outcomes from before that.
+    """
+    comparison, outcomes = _Comparison(machine, recorded), 0
+    for entry in history.entries if history else ():
+        outcomes += entry.outcome() is not None
+        if entry.kind == "cancel":
+            comparison.answer(before=outcomes)
+            comparison.cancel(entry.value["undo"])
+    comparison.answer()
+    return comparison.difference()
 
 
 class _Comparison:
@@ -206,17 +223,25 @@ class _Comparison:
         self._latest: dict[str, RecordedCall] = {}
         self._difference: str | None = None
 
-    def run(self) -> str | None:
+    def answer(self, before: float = math.inf) -> None:
         drain(self._machine, self._match)
-        while self._answerable and self._difference is None:
+        while self._answerable and self._answerable[0][0] < before and self._difference is None:
             _, command_id, call = heapq.heappop(self._answerable)
             assert call.outcome is not None
+            if self._machine.command(command_id) is None:
+                continue
             effect = _effect(call.command)
             if call.issued > self._latest.setdefault(effect, call).issued:
                 self._latest[effect] = call
             for command in self._machine.deliver(command_id, call.outcome):
                 self._match(command)
             drain(self._machine, self._match)
+
+    def cancel(self, undo: bool) -> None:
+        if self._difference is None:
+            _cancel(self._machine, undo, self._match)
+
+    def difference(self) -> str | None:
         if self._difference is None and (dropped := next(iter(self._unmatched.values()), None)):
             return f"The recording has a call that the plan no longer makes: {_shown(dropped.command)}."
         return self._difference

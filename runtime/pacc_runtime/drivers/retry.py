@@ -11,15 +11,16 @@ the others when its call is issued again, such as one that a loop started only b
 | a model's replies could not be used          | They are set aside.                                              |
 | a person's answer, a verdict, an expression  | It stays.                                                        |
 
-A failure that was caught is no cause of the run's, and stays. Clean-up is set aside with the failure that it followed.
-Once it has written, later steps would build on work that is undone, so only its own failures are tried again. The same
-goes for a spent budget, which clean-up alone is outside of.
+A failure that was caught is no cause of the run's, and stays. Clean-up, which is the undos and `on_failure`, is set
+aside with the failure that it followed. Once it has written, or an undo has completed, later steps would build on work
+that is undone, so only its own failures are tried again. The same goes for a spent budget, which clean-up alone is
+outside of. A call that failed has given up its `once` key, so it claims that again.
 """
 
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 
@@ -29,7 +30,17 @@ from pacc_runtime.drivers.write_ahead import is_write
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.machine.commands import CLEANUP, AskPerson, CallModel, CallTool, Cause, Command, Outcome
+from pacc_runtime.machine.commands import (
+    CLEANUP,
+    UNDO,
+    AskPerson,
+    CallModel,
+    CallTool,
+    Cause,
+    Command,
+    Outcome,
+    UseKey,
+)
 from pacc_runtime.machine.machine import FORMAT, Machine
 from pacc_runtime.result import Fault
 from pacc_runtime.suggest import listed
@@ -71,6 +82,7 @@ def plan_retry(new_machine: Callable[[], Machine], history: History) -> Retry:
     set_aside = again.keys() | {
         name for name, call in run.calls.items() if run.depth(call) > depth and not _is_consent(call.command)
     }
+    set_aside |= run.uses_of_keys(again.values())
     start = next(index for index, entry in enumerate(history.entries) if entry.call in set_aside)
     later = history.entries[start:]
     kept = {call: each.digest for call, each in history.kept.items()}
@@ -131,7 +143,8 @@ class KeptOutcomes:
 class _FailedRun:
     def __init__(self, calls: list[RecordedCall], causes: list[Cause]) -> None:
         self.calls = {call.command.id: call for call in calls}
-        self.causes = [cause for cause in causes if cause.code != CLEANUP]
+        self.causes = [cause for cause in causes if cause.code not in (CLEANUP, UNDO)]
+        self._undos = {cause.at for cause in causes if cause.code == UNDO}
         self._cleanup = {cause.at for cause in causes if cause.code == CLEANUP}
         self._attempts: defaultdict[str, list[RecordedCall]] = defaultdict(list)
         # Under the id of each loop or planning round that they are part of.
@@ -145,7 +158,13 @@ class _FailedRun:
 
     def depth(self, call: RecordedCall) -> int:
         """0 for a step's call, 1 for clean-up, and 2 for the clean-up of a plan that clean-up calls."""
-        return sum(outer in self._cleanup for outer in _enclosing(call.command.id))
+        actions = sum(outer in self._cleanup for outer in _enclosing(call.command.id))
+        return actions + len(self._undos.intersection(call.undos))
+
+    def uses_of_keys(self, attempts: Iterable[RecordedCall]) -> set[str]:
+        calls = {each.command.call for each in attempts if isinstance(each.command, CallTool)}
+        commands = (each.command for each in self.calls.values())
+        return {each.id for each in commands if isinstance(each, UseKey) and each.call in calls}
 
     def obstacle(self) -> tuple[int, str | None]:
         """The depth of the deepest clean-up that has written, or may have, and the words for that."""
@@ -153,7 +172,8 @@ class _FailedRun:
         if not written:
             return 0, None
         tools = listed(sorted({c.command.tool.name for c in written if isinstance(c.command, CallTool)}))
-        reason = f"its clean-up (`on_failure`) has already written, with {tools}, so its steps may be undone."
+        kinds = sorted({"`undo`" if call.undos else "`on_failure`" for call in written}, reverse=True)
+        reason = f"its clean-up ({' and '.join(kinds)}) has already written, with {tools}, so its steps may be undone."
         return max(map(self.depth, written)), f"{reason} Start a new run."
 
     def to_try_again(self, cause: Cause) -> list[RecordedCall]:
@@ -186,7 +206,9 @@ class _FailedRun:
     def _has_written(self, call: RecordedCall) -> bool:
         settlement = self._settlement(call)
         did_nothing = settlement == "approved" if settlement else _kind(call) in ("refused", "spent")
-        return is_write(call.command) and not did_nothing
+        # An undo that has completed has freed its step's keys, whatever its tool declares.
+        has_undone = bool(call.undos) and isinstance(call.command, CallTool) and _kind(call) == "returned"
+        return has_undone or (is_write(call.command) and not did_nothing)
 
 
 def _enclosing(call_id: str) -> Iterator[str]:

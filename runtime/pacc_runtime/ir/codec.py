@@ -11,7 +11,7 @@ from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import Block, Ir, Node, fields_of
-from pacc_runtime.ir.operands import Constant, ListOf, ObjectOf, Operand, Read, Script, Text
+from pacc_runtime.ir.operands import NULL, Constant, ListOf, ObjectOf, Operand, Read, Script, Text
 from pacc_runtime.ir.origins import ORIGINS, Form, Origin, Origins
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json
@@ -174,7 +174,7 @@ def _decode_read(data: dict[str, Json]) -> Read:
 def _inferred_origins(by_id: Mapping[str, Node]) -> Origins:
     """For IR stored without the table, or with origins of a later release.
 
-    The rules fit the shapes and ids that the first release gave, so a new form needs none here.
+    The rules go by the nodes' shapes and ids.
     """
     origins: Origins = {}
     for node_id, node in by_id.items():
@@ -195,6 +195,8 @@ def _inferred_form(node: Node) -> Form:
             return "require" if fails else "if"
         case nodes.ForEach():
             return "for"
+        case nodes.Wait(event=event):
+            return "sleep" if event == NULL else "wait"
         case nodes.Repeat(body=body):
             return "task" if any(isinstance(inner, nodes.Generate) for inner in body.nodes) else "repeat"
         case nodes.Fork(body=body) if not body.nodes or body.nodes[-1].label is not None:

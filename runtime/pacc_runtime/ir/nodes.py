@@ -313,6 +313,10 @@ class Ir:
         return found
 
     @cached_property
+    def waits(self) -> list[Wait]:
+        return [node for node in self.nodes() if type(node) is Wait]
+
+    @cached_property
     def undoable(self) -> dict[str, Undo]:
         """Each UNDO, by the node that it undoes."""
         return {node.of: node for node in self.nodes() if type(node) is Undo}

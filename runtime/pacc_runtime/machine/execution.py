@@ -189,7 +189,7 @@ class Execution:
             case nodes.Wait():
                 self.machine.step(waits.wait(activation, node), activation, None)
             case nodes.Undo():
-                Undos.of(self.machine).note(activation, node)
+                Undos.of(self.machine).note(activation)
                 activation.complete(None)
             case _:
                 assert_never(node)

@@ -104,10 +104,21 @@ class Undos:
             own.has_written = call.tool.effect == "write" and not own.has_inner
         return value
 
-    def note(self, undo: Activation, node: Undo) -> None:
-        undoable = self._by_step[undo.frame.execution.prefix + node.of + undo.frame.suffix]
+    def note(self, undo: Activation) -> None:
+        undoable = self._undone_by(undo)
         undoable.undo = undo
         undoable.is_borrowed = any(self._original(call).is_borrowed for call in undoable.calls)
+
+    def share(self, call: ToolCall, original: ToolCall) -> None:
+        self._originals[call.id] = self._original(original)
+
+    def step_undone_by(self, listener: object) -> Activation | None:
+        """If it is part of an undo of its own plan."""
+        chain = listener.chain() if isinstance(listener, Activation) else ()
+        return next((self._undone_by(link).step for link in chain if isinstance(link.node, Undo)), None)
+
+    def calls_undone_by(self, listener: object) -> list[ToolCall]:
+        return [self._original(call) for undo in _undos(listener) for call in self._undone_by(undo).calls]
 
     def hand_on(self, holder: Activation) -> None:
         """Give what a holder has left, as it ends, to the one around it."""
@@ -199,11 +210,12 @@ class Undos:
             site = site.frame.execution.site
         return None
 
+    def _undone_by(self, undo: Activation) -> _Undoable:
+        assert isinstance(undo.node, Undo)
+        return self._by_step[undo.frame.execution.prefix + undo.node.of + undo.frame.suffix]
+
     def _original(self, call: ToolCall) -> ToolCall:
         return self._originals.get(call.id, call)
-
-    def share(self, call: ToolCall, original: ToolCall) -> None:
-        self._originals[call.id] = self._original(original)
 
 
 def note_reuse(call: ToolCall, original: ToolCall) -> None:
@@ -213,10 +225,18 @@ def note_reuse(call: ToolCall, original: ToolCall) -> None:
 
 def undos_around(listener: object) -> tuple[str, ...]:
     """The ids of the undos that it is part of, through the plans that they call."""
-    if not isinstance(listener, Activation):
-        return ()
-    links = (link for call in listener.calls_down_to_it() for link in call.chain())
-    return tuple(link.id for link in links if isinstance(link.node, Undo))
+    return tuple(undo.id for undo in _undos(listener))
+
+
+def taken_back_by(call: ToolCall) -> list[ToolCall]:
+    """The calls that it helps to undo. If it fails and may have happened, nobody knows whether they still stand."""
+    undos = _site(call).frame.execution.machine.undos
+    return undos.calls_undone_by(call.site) if undos else []
+
+
+def _undos(listener: object) -> list[Activation]:
+    calls = listener.calls_down_to_it() if isinstance(listener, Activation) else ()
+    return [link for call in calls for link in call.chain() if isinstance(link.node, Undo)]
 
 
 @attrs.frozen
