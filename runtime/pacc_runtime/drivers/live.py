@@ -12,10 +12,12 @@ were in flight count as interrupted, as after a crash. Clean-up must outlive the
 the cancellation is put off and nothing else starts.
 
 The clock is paused while the approver is asked, even if calls are in flight: a prompt on a terminal cannot be taken
-back. Decisions from other processes are polled for. With only questions left, the run ends as `waiting`.
+back. Decisions, events and cancel requests from other processes are polled for. With only questions left, the run sits
+out a short sleep, with the clock paused, and otherwise ends as `waiting`. Before that, the observer gets to hear of
+all the questions, and the journal is read once more.
 
-A question is announced once the journal has it, so that whoever hears of it can answer. Before the run ends as
-`waiting`, the observer gets to hear of them all, and the journal is read once more.
+Each commit also reads the cancel request, so no write starts whose intent would be stored after one. The run then
+winds down as if it were stopped, the machine is cancelled (see `cancelling`), and a new group runs what it still has.
 """
 
 import contextlib
@@ -29,27 +31,30 @@ import anyio.abc
 import anyio.lowlevel
 import attrs
 
+from pacc_runtime.decisions import TIMED
 from pacc_runtime.drivers import policy
-from pacc_runtime.drivers.performer import Performer, ask_approver
+from pacc_runtime.drivers.cancelling import cancel
+from pacc_runtime.drivers.mailbox import LONGEST_SLEEP
+from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.policy import Answer, Approver, Ask, CallCommand, Dispatcher, RunClock, Wait
+from pacc_runtime.drivers.questions import Questions
+from pacc_runtime.drivers.rates import wait_for_turn
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
 from pacc_runtime.drivers.retry import KeptOutcomes
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
-from pacc_runtime.events import CallWaiting
-from pacc_runtime.journal.entries import UNDELIVERED, Entry, History
+from pacc_runtime.journal.entries import CANCELLED_FOR_GOOD, UNDELIVERED, Entry, History
 from pacc_runtime.journal.journal import RunLog
-from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome, UseKey
 from pacc_runtime.machine.machine import Machine
-from pacc_runtime.result import Result
-from pacc_runtime.threads import finish_in_thread
+from pacc_runtime.result import Result, with_wake_times
 
 # Calls that never wait would otherwise keep signals and other tasks from being served.
 _CALLS_PER_CHECKPOINT = 64
 _SECONDS_PER_CHECKPOINT = 0.001
-# While the clock is paused just short of its limit.
+# While the clock is paused just short of its limit, or a deadline cannot be acted on yet.
 _SHORTEST_SLEEP = 0.01
-# For decisions from other processes, while a question is open.
+# For decisions, events and cancel requests from other processes.
 _SECONDS_PER_POLL = 0.2
 
 _T = TypeVar("_T")
@@ -60,7 +65,8 @@ class LiveOptions:
     timeout: float | None = None
     max_in_flight: int = policy.DEFAULT_MAX_IN_FLIGHT
     grace: float = policy.DEFAULT_GRACE
-    longest_sleep: float = 60.0
+    # The most seconds of a sleep that a run with nothing else to do sits out.
+    longest_sleep: float = LONGEST_SLEEP
     approver: Approver | None = None
     observer: EventQueue | None = None
     # Nothing else runs on the event loop, so a commit may block it.
@@ -69,6 +75,7 @@ class LiveOptions:
 
 class LiveDriver:
     _workers: anyio.abc.TaskGroup
+    _watchers: anyio.abc.TaskGroup
 
     def __init__(
         self,
@@ -88,7 +95,7 @@ class LiveDriver:
         self._seconds_before = history.seconds_running() if history else 0.0
         self._clock = RunClock(options.timeout, self._seconds_before)
         self._clock.set_running(True, anyio.current_time())
-        self._questions = _Questions(options.approver, self._clock, log, history, self._reporter)
+        self._questions = Questions(options.approver, self._clock, log, history, self._reporter)
         # Each outcome with its command, and the time at which its call began.
         self._inbox: deque[tuple[Command, Outcome, float | None]] = deque()
         self._in_flight: dict[str, CallCommand] = {}
@@ -98,33 +105,55 @@ class LiveDriver:
         self._looked_up: set[str] = set()
         self._kept = KeptOutcomes(history) if history and history.kept else None
         self._dispatcher = self._new_dispatcher()
-        # The scopes of back-offs and questions. They have nothing in flight, so they get no grace.
+        # The scopes of back-offs, turns, claims and questions. They have nothing in flight, so they get no grace.
         self._idle_scopes: set[anyio.CancelScope] = set()
         self._seconds_past_limit = 0.0
         # The time is up, and the workers are yet to be cancelled.
         self._is_overdue = False
         self._stopping = self._has_spare = self._has_workers = False
-        self._stopped = anyio.Event()
+        # A cancel request has been noticed and not yet acted on; and one has been acted on.
+        self._is_cancelling, self._is_cancelled = False, bool(history and history.cancellation())
+        # It is stopping or cancelling, and so starts no call.
+        self._is_winding_down = self._watches_mail = False
+        self._stopped, self._poked = anyio.Event(), anyio.Event()
+        self._woken: anyio.Event | None = None
+        self._looking: anyio.Lock | None = None
         self._error: BaseException | None = None
 
     async def run(self) -> Result:
-        """Drive the machine until it finishes, waits for people, or is stopped."""
-        try:
-            await self._questions.load_decisions()
-            async with anyio.create_task_group() as watchers:
-                watchers.start_soon(self._watch_grace)
-                if self._options.timeout is not None:
-                    watchers.start_soon(self._watch_time)
-                if self._ahead.log is not None:
-                    watchers.start_soon(self._watch_decisions)
-                while not (self._stopping or self._machine.finished) and await self._run_workers():
-                    pass
-                watchers.cancel_scope.cancel()
-        finally:
-            result = await self._close()
-        if self._error is not None:
-            raise self._error
-        return result
+        """Drive the machine until it finishes, waits for answers, or is stopped."""
+        while True:
+            try:
+                await self._drive()
+            finally:
+                result = await self._close()
+            if self._error is not None:
+                raise self._error
+            if not (self._machine.finished and self._must_cancel()):
+                return result
+            # The request came as the run ended, and kept the ending from being stored.
+            if self._stopping:
+                return attrs.evolve(result, status="cancelled", output=None)
+
+    async def _drive(self) -> None:
+        await self._questions.load_decisions()
+        async with anyio.create_task_group() as self._watchers:
+            self._watchers.start_soon(self._watch_grace)
+            if self._options.timeout is not None:
+                self._watchers.start_soon(self._watch_time)
+            self._watches_mail = False
+            if self._ahead.log is not None:
+                self._start_watching_mail()
+            while not self._stopping:
+                if self._must_cancel():
+                    await self._cancel()
+                elif self._machine.finished or not await self._run_workers():
+                    break
+            self._watchers.cancel_scope.cancel()
+
+    def poke(self) -> None:
+        """Look for decisions, events and a cancel request now. Call it on the event loop's thread."""
+        self._poked.set()
 
     def stop(self) -> None:
         """Start no more calls, and give those in flight a grace period. Asked again, it ends that period.
@@ -135,8 +164,13 @@ class LiveDriver:
             self._cancel_workers()
         self._stopping = True
         self._stopped.set()
-        self._ahead.withdraw()
+        self._wind_down()
+
+    def _wind_down(self) -> None:
+        self._is_winding_down = True
+        self._ahead.withdraw(keep_keys=True)
         self._end_idling()
+        self._end_sleep()
 
     def _cancel_workers(self) -> None:
         if self._has_workers:
@@ -163,12 +197,14 @@ class LiveDriver:
         self._ahead.withdraw()
         self._interrupted.update(self._in_flight)
         self._in_flight.clear()
-        if self._machine.finished or self._stopping:
-            return False
-        if not (self._inbox or self._workers.cancel_scope.cancel_called):
+        was_cut_short = self._workers.cancel_scope.cancel_called
+        if self._machine.finished or self._is_winding_down:
+            return self._is_cancelling
+        if self._questions.open and not (self._inbox or was_cut_short):
             await self._questions.let_observer_answer()
-        await self._collect_decisions()
-        return bool(self._inbox) or self._workers.cancel_scope.cancel_called
+            await self._look()
+            await self._sit_out_sleep()
+        return bool(self._inbox) or was_cut_short or self._is_cancelling
 
     async def _work(self) -> None:
         ahead, calls, scope = self._ahead, 0, self._workers.cancel_scope
@@ -218,9 +254,17 @@ class LiveDriver:
         if self._reporter is not None:
             self._reporter.pass_on_machine_events()
             self._questions.announce()
-        while not (self._stopping or self._is_overdue) and (call := self._dispatcher.take()) is not None:
-            self._ahead.add(call)
-        self._ahead.release()
+        while not self._is_overdue and (call := self._dispatcher.take()) is not None:
+            if self._is_winding_down and not policy.settles_key(call):
+                continue
+            if type(call) is not CallTool or call.tool.rate is None:
+                self._ahead.add(call)
+            elif self._dispatcher.is_first_in_line(call):
+                self._workers.start_soon(self._idle, self._start_in_turn, call)
+        if self._ahead.log is not None:
+            # In this order, since a commit may end in its thread between the two.
+            self._ahead.release()
+            self._notice_cancel_request()
         if machine.finished:
             self._end_idling()
 
@@ -235,6 +279,8 @@ class LiveDriver:
                 self._expire(spent)
 
     def _dispatch(self, command: Command) -> None:
+        if self._is_cancelling and not (type(command) is UseKey and policy.settles_key(command)):
+            return
         if self._kept is not None and (outcome := self._kept.take(command)):
             self._inbox.append((command, outcome, None))
             return
@@ -249,6 +295,9 @@ class LiveDriver:
                     self._dispatcher.enqueue(lookup)
                 elif self._questions.is_for_approver(question):
                     self._workers.start_soon(self._idle, self._ask, question)
+                elif question.reason in TIMED:
+                    self._start_watching_mail()
+                    self.poke()
             case Answer(call, outcome):
                 self._inbox.append((call, outcome, None))
             case Wait():
@@ -277,8 +326,12 @@ class LiveDriver:
         """Returns the seconds that it took."""
         if type(call) is CallTool and call.is_lookup:
             return await self._look_up(call)
+        if type(call) is UseKey and call.action == "claim":
+            self._workers.start_soon(self._idle, self._claim, call)
+            return 0.0
         self._in_flight[call.id] = call
-        performed = call if self._reporter is None else self._reporter.call_started(call)
+        reporter = None if type(call) is UseKey else self._reporter
+        performed = call if reporter is None else reporter.call_started(call)
         started = time.time()
         try:
             outcome = await self._performer.perform(performed)
@@ -288,19 +341,24 @@ class LiveDriver:
             return 0.0
         seconds = time.time() - started
         del self._in_flight[call.id]
-        if self._reporter is not None:
-            self._reporter.call_ended(call, outcome, seconds)
+        if reporter is not None:
+            reporter.call_ended(call, outcome, seconds)
         self._dispatcher.release(call)
         if self._interrupted:
             outcome = self._dispatcher.noting_interruption(call, outcome)
         self._inbox.append((call, outcome, started))
         return seconds
 
+    async def _claim(self, claim: UseKey) -> None:
+        """It may wait for another run's write."""
+        started = time.time()
+        self._inbox.append((claim, await self._performer.perform(claim), started))
+
     async def _idle(self, wait: Callable[[_T], Awaitable[None]], subject: _T) -> None:
         with anyio.CancelScope() as scope:
             self._idle_scopes.add(scope)
             try:
-                if not self._stopping:
+                if not self._is_winding_down:
                     await wait(subject)
             finally:
                 self._idle_scopes.discard(scope)
@@ -321,21 +379,82 @@ class LiveDriver:
         except (Exception, KeyboardInterrupt, SystemExit) as error:
             self._abort(error)
 
-    async def _watch_decisions(self) -> None:
+    async def _start_in_turn(self, call: CallTool) -> None:
+        await wait_for_turn(call.tool)
+        self._dispatcher.had_turn(call)
+        if not (self._is_winding_down or self._is_overdue):
+            self._ahead.add(call)
+
+    def _start_watching_mail(self) -> None:
+        if not self._watches_mail:
+            self._watches_mail = True
+            self._watchers.start_soon(self._watch_mail)
+
+    async def _watch_mail(self) -> None:
         while True:
-            await anyio.sleep(_SECONDS_PER_POLL)
-            await self._collect_decisions()
+            deadline = self._questions.mailbox.next_deadline()
+            left = _SECONDS_PER_POLL if deadline is None else max(deadline - time.time(), _SHORTEST_SLEEP)
+            with anyio.move_on_after(min(left, _SECONDS_PER_POLL)):
+                await self._poked.wait()
+            self._poked = anyio.Event()
+            await self._look()
             if self._inbox and self._has_workers:
                 # If the last worker has just left, the next group finds the answers.
                 with contextlib.suppress(RuntimeError):
                     self._workers.start_soon(self._work)
 
-    async def _collect_decisions(self) -> None:
-        try:
-            for question, decision in await self._questions.answers_from_elsewhere():
-                self._inbox.append((question, decision, None))
-        except JournalError as error:
-            self._abort(error)
+    async def _look(self) -> None:
+        self._looking = self._looking or anyio.Lock()
+        async with self._looking:
+            try:
+                await self._questions.read_mail()
+            except JournalError as error:
+                self._abort(error)
+                return
+            self._notice_cancel_request()
+            # A busy machine may be about to open a wait that comes first in written order.
+            if not (self._is_cancelling or self._machine.busy):
+                self._inbox.extend((*answered, None) for answered in self._questions.take_answers())
+        if self._inbox:
+            self._end_sleep()
+
+    async def _sit_out_sleep(self) -> None:
+        is_idle = not (self._inbox or self._is_winding_down)
+        if is_idle and self._questions.mailbox.sits_out(time.time(), self._options.longest_sleep):
+            self._woken = anyio.Event()
+            with self._questions.clock_paused():
+                await self._woken.wait()
+
+    def _end_sleep(self) -> None:
+        if self._woken is not None:
+            self._woken.set()
+
+    def _must_cancel(self) -> bool:
+        log = self._ahead.log
+        return log is not None and log.cancel_request is not None and not self._is_cancelled
+
+    def _notice_cancel_request(self) -> None:
+        if self._must_cancel() and not self._is_cancelling:
+            self._is_cancelling = True
+            self._wind_down()
+            if self._has_workers:
+                self._workers.cancel_scope.deadline = anyio.current_time() + self._options.grace
+
+    async def _cancel(self) -> None:
+        """Between two groups of workers."""
+        self._notice_cancel_request()
+        # A write may have been resolved just before the request, and the request may since have asked for more.
+        await self._look()
+        while (self._inbox or self._machine.busy) and not self._stopping:
+            self._feed()
+            await anyio.lowlevel.checkpoint()
+        if not self._stopping:
+            self._ahead.withdraw()
+            cancel(self._machine, self._ahead, self._interrupted, self._questions.decisions)
+            self._questions.forget()
+            self._is_cancelled, self._is_cancelling, self._is_winding_down = True, False, False
+            if self._reporter is not None:
+                self._reporter.pass_on_machine_events()
 
     async def _watch_grace(self) -> None:
         await self._stopped.wait()
@@ -369,14 +488,16 @@ class LiveDriver:
     async def _close(self) -> Result:
         self._ahead.withdraw()
         # Results that arrived while the machine was busy. A replay drains it before each, as the driver would have.
+        is_at_rest = not self._inbox
         if self._inbox and self._ahead.log is not None and self._machine.notes.enabled:
             self._ahead.log.append(Entry("note", time.time(), message=UNDELIVERED))
         while self._inbox:
             self._ahead.record(*self._inbox.popleft())
-        result = self._machine.result()
+        result = with_wake_times(self._machine.result(), self._questions.wake_times())
         if (log := self._ahead.log) is not None:
             now, used = time.time(), self._clock.seconds_used(anyio.current_time()) - self._seconds_before
-            log.append(Entry("closed", now, value=result.status, started=now - used))
+            closed = Entry("closed", now, value=self._closed_as(result, is_at_rest), started=now - used)
+            log.append_close(closed, yields_to_cancel=not self._is_cancelled)
             try:
                 await self._ahead.commit(may_block=self._options.owns_loop)
             except JournalError as error:
@@ -385,105 +506,12 @@ class LiveDriver:
         stopped_at_a_question = self._stopping and result.status == "waiting"
         return attrs.evolve(result, status="cancelled") if stopped_at_a_question else result
 
-
-class _Questions:
-    """Decisions from the journal, the approver or a lookup. Each is handed out once, and the first stored stands."""
-
-    def __init__(
-        self,
-        approver: Approver | None,
-        clock: RunClock,
-        log: RunLog | None,
-        history: History | None,
-        reporter: Reporter | None,
-    ) -> None:
-        self._approver = approver
-        self._clock = clock
-        self._log = log
-        self._reporter = reporter
-        self._stored = set(history.open_questions() if history else ())
-        self._decisions: dict[str, Outcome] = {}
-        # Each with the number of entries that have to be durable first.
-        self._unannounced: deque[tuple[int, AskPerson]] = deque()
-        self._open: dict[str, AskPerson] = {}
-        self._left_waiting: set[str] = set()
-        self._one_at_a_time = anyio.Lock() if approver else None
-
-    async def load_decisions(self) -> None:
-        if self._log is not None and self._stored:
-            self._decisions = await finish_in_thread(self._log.decisions)
-
-    def register(self, question: AskPerson, *, announce: bool) -> Outcome | None:
-        """Make the question known, and return its answer if it has one."""
-        if question.id not in self._stored:
-            self._stored.add(question.id)
-            if self._log is not None:
-                self._log.append(
-                    Entry("question", time.time(), question.id, question.subject(), question.message)
-                )
-        decision = self._decisions.get(question.id)
-        if decision is None and question.id not in self._open:
-            self._open[question.id] = question
-            if announce and self._reporter is not None:
-                self._unannounced.append((self._log.appended if self._log else 0, question))
-        return decision
-
-    def announce(self) -> None:
-        while self._unannounced and self._unannounced[0][0] <= (self._log.stored if self._log else 0):
-            assert self._reporter is not None
-            self._reporter.emit(CallWaiting(self._unannounced.popleft()[1].waiting()))
-
-    async def let_observer_answer(self) -> None:
-        if self._log is not None and self._reporter is not None and self._open:
-            self._clock.set_running(False, anyio.current_time())
-            try:
-                await self._reporter.caught_up()
-            finally:
-                self._clock.set_running(True, anyio.current_time())
-
-    async def answers_from_elsewhere(self) -> list[tuple[AskPerson, Outcome]]:
-        if self._log is None or not self._open:
-            return []
-        decisions = await finish_in_thread(self._log.decisions)
-        return [
-            (self._open.pop(call), decision) for call, decision in decisions.items() if call in self._open
-        ]
-
-    def is_for_approver(self, question: AskPerson) -> bool:
-        return (
-            self._approver is not None
-            and policy.suits_approver(question)
-            and question.id not in self._left_waiting
-        )
-
-    async def ask_approver(self, question: AskPerson) -> Outcome | None:
-        assert self._one_at_a_time is not None
-        async with self._one_at_a_time:
-            # The observer hears of a question before the approver does.
-            if self._unannounced and self._log is not None:
-                await finish_in_thread(self._log.commit)
-            self.announce()
-            if question.id not in self._open:
-                return None
-            self._clock.set_running(False, anyio.current_time())
-            try:
-                decision = await ask_approver(self._approver, question)
-            finally:
-                self._clock.set_running(True, anyio.current_time())
-        if decision is None:
-            self._left_waiting.add(question.id)
-            return None
-        answered = await self.answer(question.id, decision)
-        return answered[1] if answered else None
-
-    async def answer(self, question_id: str, decision: Outcome) -> tuple[AskPerson, Outcome] | None:
-        """The question with the answer that stands. None if that has been handed out already."""
-        if question_id not in self._open:
-            return None
-        if decision.kind == "unknown":
-            # It decides nothing, and the machine will ask again.
-            self._stored.discard(question_id)
-        elif self._log is not None:
-            decision = await finish_in_thread(self._log.decide, question_id, decision)
-        question = self._open.pop(question_id, None)
-        return (question, decision) if question else None
+    def _closed_as(self, result: Result, is_at_rest: bool) -> str:
+        if result.status == "cancelled" and self._machine.finished:
+            return CANCELLED_FOR_GOOD
+        # Only the stored questions wake a waiting run, so it must have nothing else to go on with.
+        if result.status == "waiting" and not (
+            is_at_rest and all(self._questions.is_stored(each.call) for each in result.waiting)
+        ):
+            return "cancelled"
+        return result.status

@@ -14,7 +14,8 @@ they were queued, but one that its tool holds back takes no room from other tool
 no room at all, since a claim may wait for a call that needs it.
 
 Once the time is spent, calls in flight are given up, except clean-up. The machine then fails their steps and reaches
-`on_failure`. A run that is stopped starts nothing more, and its calls in flight get a grace period.
+`on_failure`. A run that is stopped starts nothing more, and its calls in flight get a grace period. It still tells
+other runs what came of its `once` writes.
 """
 
 import math
@@ -45,7 +46,7 @@ DEFAULT_MAX_IN_FLIGHT = 256
 # Seconds that calls in flight get to finish, once their run or worker is stopped.
 DEFAULT_GRACE = 10.0
 _SECONDS_TO_WIND_UP = 2.0
-_INTERRUPTED = Outcome("unknown", message="The run was interrupted while this call was in flight.")
+INTERRUPTED = Outcome("unknown", message="The run was interrupted while this call was in flight.")
 
 
 class Ask(NamedTuple):
@@ -87,13 +88,15 @@ class Dispatcher:
         # By tool: the calls that its own limit holds back, and how many are queued or in flight.
         self._parked: defaultdict[str, deque[CallCommand]] = defaultdict(deque)
         self._claimed: Counter[str] = Counter()
+        # By tool: the calls that wait for a turn under its `rate`. Only the first takes room.
+        self._lines: defaultdict[str, deque[CallTool]] = defaultdict(deque)
 
     def dispatch(self, command: Command) -> Action | None:
         """None if the call has been queued."""
         if isinstance(command, AskPerson):
             return Ask(command)
         if command.id in self._interrupted and after_interruption(is_repeatable(command)) == "unknown":
-            return Answer(command, _INTERRUPTED)
+            return Answer(command, INTERRUPTED)
         if self.spent is not None and not is_cleanup(command):
             return Answer(command, self.noting_interruption(command, Outcome("spent", message=self.spent)))
         if type(command) is CallTool and command.delay:
@@ -127,6 +130,21 @@ class Dispatcher:
         self._free -= 1
         return self._queue.popleft()
 
+    def is_first_in_line(self, call: CallTool) -> bool:
+        """For a call that was taken, and whose tool has a `rate`. If not, it gives up its room, and is taken again."""
+        line = self._lines[call.tool.name]
+        if not line or line[0] is not call:
+            line.append(call)
+        if line[0] is not call:
+            self._free += 1
+        return line[0] is call
+
+    def had_turn(self, call: CallTool) -> None:
+        line = self._lines[call.tool.name]
+        line.popleft()
+        if line:
+            self._queue.appendleft(line[0])
+
     def release(self, call: CallCommand) -> None:
         if type(call) is not UseKey:
             self._free += 1
@@ -152,6 +170,11 @@ def is_repeatable(call: CallCommand) -> bool:
             return True
         case _:
             assert_never(call)
+
+
+def settles_key(call: CallCommand) -> bool:
+    """Other runs may be waiting for it, so it is made even by a run that is stopping."""
+    return type(call) is UseKey and call.action not in ("claim", "seize")
 
 
 def is_cleanup(call: CallCommand) -> bool:

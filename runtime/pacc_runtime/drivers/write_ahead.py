@@ -9,7 +9,7 @@ import time
 from collections import deque
 from typing import assert_never
 
-from pacc_runtime.drivers.policy import CallCommand
+from pacc_runtime.drivers.policy import CallCommand, settles_key
 from pacc_runtime.journal.digests import CallDigests
 from pacc_runtime.journal.entries import Entry
 from pacc_runtime.journal.journal import RunLog
@@ -73,13 +73,17 @@ class WriteAhead:
             if is_write(command) or type(command) is AskPerson:
                 self._needed = log.appended
 
-    def withdraw(self) -> None:
+    def withdraw(self, *, keep_keys: bool = False) -> None:
         """Give up the calls that have not started, so that a resume does not take them for lost."""
-        for call in (*self.ready, *(call for _, call in self._held)):
-            if self.log is not None and is_write(call):
-                self.log.append(Entry("withdrawn", time.time(), call.id))
+        unstarted = [*((0, call) for call in self.ready), *self._held]
         self.ready.clear()
         self._held.clear()
+        for needed, call in unstarted:
+            if self.log is not None and is_write(call):
+                self.log.append(Entry("withdrawn", time.time(), call.id))
+            elif keep_keys and settles_key(call):
+                self._held.append((needed, call))
+        self.release()
 
     @property
     def owes_commit(self) -> bool:

@@ -62,6 +62,7 @@ class RunLog:
         self.cancel_request: bool | None = None
         # The list of runs may still have it as waiting or ended.
         self._may_be_at_rest = resumed
+        self._yields_to_cancel = False
         self._buffer: list[Entry] = []
         self._sampler = Sampler(resumed=resumed)
         self._samples: list[SampleRow] = []
@@ -71,6 +72,11 @@ class RunLog:
     def append(self, entry: Entry) -> None:
         self._buffer.append(entry)
         self.appended += 1
+
+    def append_close(self, entry: Entry, *, yields_to_cancel: bool) -> None:
+        """An ending that yields is dropped if a cancel request was stored first, so that none is accepted in vain."""
+        self._yields_to_cancel = yields_to_cancel
+        self.append(entry)
 
     def sample(self, tool: ToolSpec) -> None:
         """Say that the next entry is a result of this tool."""
@@ -85,7 +91,11 @@ class RunLog:
                 closed_as = entries[-1].value if entries[-1].kind == "closed" else None
                 # Before the write lock, so that a long history does not hold up other runs.
                 waiting = self._history_with(entries) if closed_as == "waiting" else None
+                dropped = 0
                 with self._database.transaction() as connection:
+                    self.cancel_request = mail.select_cancel_request(self._database, self._run)
+                    if self.cancel_request is not None and self._yields_to_cancel and closed_as in ENDINGS:
+                        entries, closed_as, dropped = entries[:-1], None, 1
                     insert_entries(connection, self._run, self.stored, entries)
                     insert_samples(connection, self._run, samples)
                     if waiting is not None:
@@ -94,11 +104,12 @@ class RunLog:
                         mail.note_end(self._database, self._run)
                     elif self._may_be_at_rest:
                         mail.note_progress(self._database, self._run)
-                    self.cancel_request = mail.select_cancel_request(self._database, self._run)
                 self._may_be_at_rest = closed_as is not None
                 del self._samples[: len(samples)]
-                del self._buffer[: len(entries)]
+                del self._buffer[: len(entries) + dropped]
                 self.stored += len(entries)
+                if dropped:
+                    self.appended -= dropped
 
     def decisions(self) -> dict[str, Outcome]:
         """What people have answered, from this process or any other."""
