@@ -10,13 +10,12 @@ its results fit what the run reads, and the run is at least as careful as the ne
 | `idempotent` is taken away            | no         | The run would repeat the write.                            |
 | `effect`                              | no         | The order of the run's calls was derived from it.          |
 | `key`                                 | for a plan | Only an agent, or `once`, tells writes apart by it.        |
-| `once` is added, or lasts longer      | no         | The run could repeat another run's write.                  |
+| `once` is added                       | no         | The run could repeat another run's write.                  |
 | An argument is no longer `editable`   | no         | The run would let a person change it.                      |
 | `untrusted` or `guarded` is added     | if unused  | The plan's flow of data was checked without it.            |
 | The default of an argument left out   | no         | The call would not be the one that was approved, or tried. |
 """
 
-import math
 import time
 from collections.abc import Collection, Iterator, Mapping
 
@@ -156,8 +155,8 @@ def _policy(use: ToolUse, now: ToolSpec) -> _Found:
     refused = {
         "effect": now.effect != was.effect,
         "idempotent": was.repeatable and not now.repeatable and now.effect == was.effect,
-        "key": (use.by_agent or bool(now.once)) and set(now.key) != set(was.key),
-        "once": _seconds_kept(now) > _seconds_kept(was),
+        "key": (use.by_agent or bool(was.once or now.once)) and set(now.key) != set(was.key),
+        "once": bool(now.once) and not was.once,
         "editable": not set(was.editable) <= set(now.editable),
         "approval": now.approval and not was.approval,
         "untrusted": _marks_more(was, now) and bool(use.read),
@@ -166,10 +165,6 @@ def _policy(use: ToolUse, now: ToolSpec) -> _Found:
     for option, is_refused in refused.items():
         if is_refused:
             yield f"`{option}`", _shown(getattr(was, option)), _shown(getattr(now, option))
-
-
-def _seconds_kept(spec: ToolSpec) -> float:
-    return math.inf if spec.once is True else spec.once
 
 
 def _marks_more(was: ToolSpec, now: ToolSpec) -> bool:

@@ -151,6 +151,9 @@ class _Search:
             self._add_node(plan, frame.block.nodes[position], frame)
         for activation in running.values():
             node, inside = activation.node, self._open[activation]
+            if isinstance(node, nodes.Call) and any(each.block is node.recheck for each in inside):
+                self._add_node(plan, node, frame)
+                continue
             if isinstance(node, nodes.Call) and inside:
                 inner = plan.nested[node.tool]
                 self._use(plan, node.tool)
@@ -272,7 +275,7 @@ class _DataFlow:
                 for awaited in node.after:
                     self._handed_to[awaited].append((node.id, False))
             for result in (block.result for block in blocks_of(node)):
-                if isinstance(result, Read) and not result.path:
+                if isinstance(result, Read) and not result.path and not isinstance(node, nodes.Call):
                     wraps = isinstance(node, nodes.ForEach) or (isinstance(node, nodes.Fork) and node.catch)
                     self._handed_to[result.source].append((node.id, not wraps))
                 else:
@@ -295,12 +298,13 @@ class _DataFlow:
         spec, operand, generated = self._ir.tools[call.tool], call.arguments, False
         may_be_fixed = any(each.on == "arguments" and each.on_fail == "fix" for each in spec.guardrails)
         while True:
-            possible = call.generated if generated else ()
-            if isinstance(value := _known(operand, frame), dict):
-                return Arguments(value, possible)
-            if isinstance(operand, ObjectOf):
+            given = _known(operand, frame)
+            if not isinstance(given, dict) and isinstance(operand, ObjectOf):
                 given = {name: _known(each, frame) for name, each in operand.fields.items()}
-                return Arguments(given, possible)
+            if isinstance(given, dict):
+                # A person may yet change these, or add them.
+                given = given | {name: ABSENT for name in spec.editable if name in given}
+                return Arguments(given, (*(call.generated if generated else ()), *spec.editable))
             match self._nodes.get(operand.source) if isinstance(operand, Read) and not operand.path else None:
                 case nodes.Inline(function="value" | "check_arguments" | "merge") as inline:
                     operand, generated = inline.operands[-1], generated or inline.function == "merge"

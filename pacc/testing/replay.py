@@ -80,8 +80,8 @@ def run_in_order(
     """Run a plan in memory. Of the calls in flight, `order` (a generator, or its seed) picks the next one to end.
 
     `events` has the values of the events of each name, which have all come before the run. A wait that finds none
-    times out, or with no `within` stays waiting. Sleeps take no time, retries do not back off, and `once` holds no
-    call back. The other arguments are those of `pacc.run`.
+    times out, or with no `within` stays waiting. Sleeps take no time, retries do not back off, and `once` and `rate`
+    hold no call back. The other arguments are those of `pacc.run`.
     """
     check_options(options, OrderOptions.__annotations__)
     launch = _prepare(compile(plan, tools=tools), inputs, cast(RunOptions, options))
@@ -149,6 +149,9 @@ async def _drive(launch: Launch, rng: random.Random, approver: Approver | None, 
             outcome = await ask_approver(approver, command)
         elif isinstance(command, UseKey):
             outcome = Outcome("approved")
+        elif isinstance(command, CallTool):
+            unlimited = attrs.evolve(command.tool, once=False, rate=None)
+            outcome = await performer.perform(attrs.evolve(command, tool=unlimited))
         else:
             outcome = await performer.perform(command)
         issued = [] if outcome is None else machine.deliver(command.id, outcome)

@@ -162,7 +162,7 @@ class _FailedRun:
         return actions + len(self._undos.intersection(call.undos))
 
     def uses_of_keys(self, attempts: Iterable[RecordedCall]) -> set[str]:
-        calls = {each.command.call for each in attempts if isinstance(each.command, CallTool)}
+        calls = {each.command.identity for each in attempts if isinstance(each.command, CallTool)}
         commands = (each.command for each in self.calls.values())
         return {each.id for each in commands if isinstance(each, UseKey) and each.call in calls}
 

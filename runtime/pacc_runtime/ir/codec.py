@@ -135,7 +135,7 @@ def _decode_node(data: dict[str, Json], block: Callable[[Json], Block]) -> Node:
             fields[name] = _decode_operand(value)
         elif name in ("operands", "needs"):
             fields[name] = tuple(map(_decode_operand, value))
-        elif name in ("body", "default"):
+        elif name in ("body", "default", "recheck"):
             fields[name] = block(value)
         elif name == "cases":
             fields[name] = {key: block(case) for key, case in value.items()}

@@ -125,6 +125,8 @@ class Call(_Node):
     role: Literal["step", "task", "validation", "action", "undo"] = "step"
     # Text that says how strangers can steer a guarded argument. Unless it is null, the call waits for a person.
     concern: Operand = NULL
+    # Checks arguments that a person has edited, which it reads as `edited_source(id)`. Its value is what is called.
+    recheck: Block | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -145,6 +147,8 @@ class Approval(_Node):
     tool: str
     arguments: Operand
     message: Operand
+    # The person may change the tool's `editable` arguments. Its value is then `{"edited", "arguments"}`.
+    editable: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -237,8 +241,14 @@ def previous_source(loop_id: str) -> str:
     return f"{loop_id}:previous"
 
 
+def edited_source(call_id: str) -> str:
+    return f"{call_id}:edited"
+
+
 def blocks_of(node: Node) -> tuple[Block, ...]:
-    if isinstance(node, (Call, Inline, Join, Terminate, Check, Approval, Generate, Wait)):
+    if isinstance(node, Call):
+        return () if node.recheck is None else (node.recheck,)
+    if isinstance(node, (Inline, Join, Terminate, Check, Approval, Generate, Wait)):
         return ()
     if isinstance(node, (Fork, ForEach, Repeat, Undo)):
         return (node.body,)

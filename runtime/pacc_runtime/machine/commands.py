@@ -76,7 +76,8 @@ class UseKey:
     call: str
     tool: ToolSpec
     arguments: Json
-    action: Literal["claim", "seize", "record", "doubt", "free"]
+    # `release` gives up a claim that wrote nothing, and `free` forgets a write that was undone.
+    action: Literal["claim", "seize", "record", "doubt", "release", "free"]
     result: Json = None
 
 
@@ -124,7 +125,8 @@ OutcomeKind: TypeAlias = Literal[
 # interrupted  True if this same attempt may have begun before, and was cut short
 # found        on Temporal, the answer of the lookup that the worker made next
 # args         of an approval: the arguments that the person changed
-Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found", "args"]
+# lost         True if it never started, because another call has taken its `once` key
+Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found", "args", "lost"]
 
 
 class Attribution(NamedTuple):

@@ -185,7 +185,12 @@ class Execution:
                 question = AskPerson(
                     activation.id, "approval", node.tool, arguments, message, activation.order
                 )
-                self.machine.step(_approved(question), activation, None)
+                if node.editable:
+                    self.machine.step(
+                        calls.approve_arguments(question, self.ir.tools[node.tool]), activation, None
+                    )
+                else:
+                    self.machine.step(_approved(question), activation, None)
             case nodes.Wait():
                 self.machine.step(waits.wait(activation, node), activation, None)
             case nodes.Undo():
