@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pacc.engine.temporal.settings import Temporal
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
+    from pacc.runner.api import Runner
+    from pacc.runner.handle import RunHandle
     from pacc_runtime import (
         Done,
         Guardrail,
@@ -81,8 +83,10 @@ __all__ = [
     "RegexGuardrail",
     "Result",
     "RunExists",
+    "RunHandle",
     "RunOwned",
     "RunSummary",
+    "Runner",
     "Step",
     "StepResult",
     "Template",
@@ -128,6 +132,8 @@ _HOMES = {
     "pacc.engine.runs": "delete_runs export replay runs",
     "pacc.engine.signals": "cancel signal",
     "pacc.engine.temporal.settings": "Temporal",
+    "pacc.runner.api": "Runner",
+    "pacc.runner.handle": "RunHandle",
     "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunOwned ToolChanged "
     "UsageError",
     "pacc_runtime.journal.journal": "RunSummary",

@@ -12,13 +12,19 @@ CallKind: TypeAlias = Literal["tool", "model", "guardrail"]
 
 
 @attrs.frozen
-class RunEvent:
+class _Event:
+    # Counts from 1 among the events of a `RunHandle`. An observer's events have none, as their order depends on timing.
+    position: int | None = attrs.field(default=None, kw_only=True, eq=False, repr=False)
+
+
+@attrs.frozen
+class RunEvent(_Event):
     # Set on the way to the observer, since a machine does not know its run. It has no part in patterns or equality.
     run_id: str = attrs.field(default="", kw_only=True, eq=False, repr=False)
 
 
 @attrs.frozen
-class RunStarted:
+class RunStarted(_Event):
     run_id: str
     # The plan's name, or the agent's goal.
     title: str | None
@@ -127,7 +133,7 @@ class VerdictGiven(RunEvent):
 
 
 @attrs.frozen
-class RunEnded:
+class RunEnded(_Event):
     result: Result
 
     @property

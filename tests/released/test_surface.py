@@ -15,6 +15,7 @@ ADDED = {
         Config Fault PlanVersion RunSummary StepResult Usage ModelUsage
         AlreadyDecided RunExists RunOwned ToolChanged
         Done NotDone
+        Runner RunHandle
         signal
     """,
     "pacc.events": "ModelInfo TextDelta with_text",

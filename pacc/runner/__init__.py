@@ -1,0 +1,1 @@
+"""`pacc.Runner`: hosts many runs inside a service, on a journal or on Temporal."""
