@@ -9,6 +9,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable
+from datetime import datetime
 from typing import TextIO
 
 import click
@@ -18,6 +19,7 @@ from pacc.diagnostics import Diagnostic, PlanError, printable
 from pacc.engine.options import DEFAULT_JOURNAL
 from pacc.engine.prepare import as_fault
 from pacc_runtime.result import Fault, Result, Waiting
+from pacc_runtime.schemas import describe_type
 from pacc_runtime.text.places import Source
 from pacc_runtime.values import Json, preview
 
@@ -85,15 +87,19 @@ def show_diagnostics(console: Console, diagnostics: Iterable[Diagnostic], source
         console.note(diagnostic.render(source), "red" if diagnostic.severity == "error" else "yellow")
 
 
-def show_result(console: Console, result: Result, journal: str, source: Source | None = None) -> int:
-    """Returns the exit status."""
+def show_result(
+    console: Console, result: Result, journal: str, source: Source | None = None, *, is_over: bool = False
+) -> int:
+    """Returns the exit status. `is_over` tells a run that was cancelled for good from one that was interrupted."""
     if console.wants_json:
         console.answer_json(result.to_dict())
     else:
         show_faults(console, result, source)
         for waiting in result.waiting[:_MAX_SHOWN]:
             console.note(describe_waiting(waiting, result.run_id or "", journal), "yellow")
-        console.note(_closing_line(result, journal), "green" if result.status == "completed" else None)
+        console.note(
+            _closing_line(result, journal, is_over), "green" if result.status == "completed" else None
+        )
         if result.status == "completed" and result.output is not None:
             output = result.output
             console.answer(
@@ -115,7 +121,35 @@ def show_faults(console: Console, result: Result, source: Source | None) -> None
         console.note(f"{hidden} more are not shown here. `--json` lists them all.")
 
 
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
 def describe_waiting(waiting: Waiting, run_id: str, journal: str) -> str:
+    """What it waits for, and what to type."""
+    describe = _time_and_event if waiting.reason in ("event", "timer") else _call_and_choices
+    return "\n  ".join([f"waiting[{waiting.reason}]: {waiting.message}", *describe(waiting, run_id, journal)])
+
+
+def _time_and_event(waiting: Waiting, run_id: str, journal: str) -> list[str]:
+    lines = []
+    if waiting.wakes_at is not None:
+        lines.append(f"Its time is up at {local_time(waiting.wakes_at)}.")
+    if waiting.reason == "event":
+        name, schema = waiting.args["name"], waiting.args["type"]
+        if name.startswith("-"):
+            command = f"{command_line('signal', journal=journal)} -- {shlex.join([run_id, name])}"
+        else:
+            command = command_line("signal", run_id, name, journal=journal)
+        lines += (
+            [f"{command} JSON", f"JSON has the type {describe_type(schema)}."]
+            if schema
+            else [f"{command} [JSON]"]
+        )
+    return lines
+
+
+def _call_and_choices(waiting: Waiting, run_id: str, journal: str) -> list[str]:
     def command(verb: str) -> str:
         return command_line(verb, run_id, waiting.call, journal=journal)
 
@@ -123,24 +157,28 @@ def describe_waiting(waiting: Waiting, run_id: str, journal: str) -> str:
         choices = [f"{command('resolve')} --result JSON | --retry | --fail"]
     else:
         choices = [command("approve"), command("deny")]
+    if waiting.editable:
+        choices.insert(1, f"{command('approve')} --args JSON    # to change {', '.join(waiting.editable)}")
     # The message of `ask --confirm` explains the plan, which is its arguments.
     call = [] if waiting.call.endswith(":confirm") else [f"{waiting.tool} {preview(waiting.args, 1000)}"]
-    return "\n  ".join([f"waiting[{waiting.reason}]: {waiting.message}", *call, *choices])
+    return [*call, *choices]
 
 
 def command_line(*words: str, journal: str) -> str:
     return shlex.join(["pacc", *words, *(() if journal == DEFAULT_JOURNAL else ("--journal", journal))])
 
 
-def _closing_line(result: Result, journal: str) -> str:
+def _closing_line(result: Result, journal: str, is_over: bool) -> str:
     usage, run_id = result.usage, result.run_id or ""
     spent = counted(usage.tool_calls, "tool call")
     if usage.model_calls:
         spent += f", {counted(usage.model_calls, 'model call')}, {counted(usage.tokens, 'token')}"
-    state = {"waiting": "is waiting", "cancelled": "was interrupted"}.get(result.status, result.status)
+    stopped = "was cancelled" if is_over else "was interrupted"
+    state = {"waiting": "is waiting", "cancelled": stopped}.get(result.status, result.status)
     line = f"Run {run_id} {state} ({spent})."
-    if result.status in ("waiting", "cancelled"):
-        line += f" Continue it with: {command_line('resume', run_id, journal=journal)}"
+    if result.status in ("waiting", "cancelled") and not is_over:
+        then = " then" if result.waiting and all(each.reason == "timer" for each in result.waiting) else ""
+        line += f" Continue it{then} with: {command_line('resume', run_id, journal=journal)}"
     return line
 
 

@@ -12,7 +12,7 @@ import click
 from pacc.cli import options
 from pacc.cli.live_view import Watcher
 from pacc.cli.options import engine_options, note_engine, take_engine
-from pacc.cli.output import INTERRUPTED, Console, command_line, show_result
+from pacc.cli.output import INTERRUPTED, Console, command_line, show_faults, show_result
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.api import drive_blocking
 from pacc.engine.local import LocalSession
@@ -109,7 +109,8 @@ def finish(
             result = _with_way_on(result, str(session.options["journal"]))
     if is_local:
         journal = str(session.options["journal"])
-        status = show_result(console, result, journal, source)
+        is_over = isinstance(session, LocalSession) and session.machine.finished
+        status = show_result(console, result, journal, source, is_over=is_over)
         _offer_retry(console, session, result, journal)
         return status, result
     return _show_remote_result(console, result, source, is_detached=bool(signals)), result
@@ -145,6 +146,8 @@ def _show_remote_result(console: Console, result: Result, source: Source | None,
         follow, cancel = (
             command_line(verb, run_id, journal=DEFAULT_JOURNAL) for verb in ("resume", "cancel")
         )
+        if not (is_detached or console.wants_json):
+            show_faults(console, result, source)
         console.note(
             f"Detached from the run {run_id}, which goes on.\n  Follow it: {follow}\n  End it: {cancel}"
             if is_detached

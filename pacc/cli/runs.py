@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import attrs
 import click
@@ -13,59 +13,81 @@ import click
 from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.options import engine_options, note_engine, take_engine
-from pacc.cli.output import Console, command_line, describe_waiting, show_faults, show_result, table
+from pacc.cli.output import (
+    Console,
+    command_line,
+    describe_waiting,
+    local_time,
+    show_faults,
+    show_result,
+    table,
+)
 from pacc.engine.runs import (
     CallRecord,
     delete_runs,
     export,
+    load_history,
     load_record,
     replay,
     runs,
 )
 from pacc_runtime.errors import UsageError
-from pacc_runtime.journal.journal import RunSummary
+from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.media import with_placeholders
 from pacc_runtime.values import Json, preview, shorten
 
 _AGE = re.compile(r"(\d{1,6})([smhdw])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _MAX_ROWS = 200
+_LONGEST_NOTE = 300
 
 _store_options = options.together(options.journal_option, engine_options)
 
 
 @options.command("runs")
+@click.option("--scope", metavar="NAME", help="Only the runs of this scope.")
+@click.option("--status", type=click.Choice(get_args(RunStatus)), help="Only the runs with this status.")
+@click.option("--search", metavar="TEXT", help="Only the runs with this in their id or title.")
+@click.option("--limit", type=int, metavar="N", help="Only the newest N.")
 @_store_options
 def runs_command(console: Console, journal: str, **given: Any) -> None:
     """List the runs of a journal, newest first."""
     engine = take_engine(given)
-    found = runs(journal=journal, engine=engine)
+    filters = {name: value for name, value in given.items() if value is not None}
+    found = runs(journal=journal, engine=engine, **filters)
     if console.wants_json:
         console.answer_json({"runs": list(map(_summary, found))})
     elif found:
-        rows = [
-            (r.run_id, _status(r), f"{r.created.astimezone():%Y-%m-%d %H:%M:%S}", shorten(r.title or ""))
-            for r in found
-        ]
-        console.answer(table([("RUN", "STATUS", "BEGAN", "TITLE"), *rows]))
+        columns = {
+            "RUN": [run.run_id for run in found],
+            "STATUS": list(map(_status, found)),
+            "BEGAN": [local_time(run.created) for run in found],
+            "WAKES": [local_time(run.wakes_at) if run.wakes_at else "" for run in found],
+            "SCOPE": [run.scope or "" for run in found],
+            "TITLE": [shorten(run.title or "") for run in found],
+        }
+        shown = [(name, *cells) for name, cells in columns.items() if any(cells) or name == "TITLE"]
+        console.answer(table(list(zip(*shown, strict=True))))
     else:
-        console.note(
-            f"There are no runs in {journal}." if engine is None else "There are no runs on Temporal."
-        )
+        where = f"in {journal}" if engine is None else "on Temporal"
+        console.note(f"There are no {'such ' if filters else ''}runs {where}.")
 
 
 @options.command("show")
 @click.argument("run")
 @_store_options
 def show_command(console: Console, run: str, journal: str, **given: Any) -> None:
-    """Show a run: its steps, its calls, and what it waits for."""
+    """Show a run: its steps, its calls, who decided what, and what it waits for."""
     engine = take_engine(given)
     record = load_record(run, journal, engine)
-    result, summary = record.result, record.summary
+    result, summary, values = record.result, record.summary, record.header.values
     if console.wants_json:
         calls = [call.to_dict() for call in record.calls]
         console.answer_json(
-            _summary(summary) | {"state": summary.status} | result.to_dict() | {"calls": calls}
+            _summary(summary)
+            | {"state": summary.status, "values": values}
+            | result.to_dict()
+            | {"calls": calls}
         )
         return
     steps = [
@@ -73,10 +95,28 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         for name, step in result.steps.items()
     ]
     models = [(name, *map(str, attrs.astuple(used))) for name, used in result.usage.models.items()]
+    decisions = [
+        (
+            call.id,
+            made.verb,
+            made.by or "",
+            local_time(made.at),
+            preview(made.args) if made.args else "",
+            shorten(made.note or "", _LONGEST_NOTE),
+        )
+        for call in record.calls
+        if (made := call.decision)
+    ]
+    heading = [
+        f"Run {run}: {_status(summary)}, begun {local_time(summary.created)}",
+        f"Scope: {summary.scope}" if summary.scope else "",
+        f"Values: {preview(values, 1000)}" if values else "",
+    ]
     sections = [
-        f"Run {run}: {_status(summary)}, begun {summary.created.astimezone():%Y-%m-%d %H:%M:%S}",
+        "\n".join(filter(None, heading)),
         _section(("STEP", "STATUS", "VALUE"), steps),
         _section(("CALL", "OF", "OUTCOME", "SECONDS", "ARGUMENTS"), list(map(_call_row, record.calls))),
+        _section(("CALL", "DECISION", "BY", "AT", "CHANGED", "NOTE"), decisions),
         _section(("MODEL", "REPLIES", "TOKENS", "INPUT", "CACHED", "OUTPUT"), models),
         *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
         f"Continue it with: {command_line('resume', run, journal=journal)}" if summary.ready else "",
@@ -106,8 +146,10 @@ def replay_command(
     """
     recording = Path(run) if run.endswith(".json") and os.path.isfile(run) else run
     edited = None if plan is None else options.plan_source(plan)[0]
-    result = replay(recording, journal=journal, engine=take_engine(given), plan=edited, tools=tools or None)
-    return show_result(console, result, journal)
+    engine = take_engine(given)
+    result = replay(recording, journal=journal, engine=engine, plan=edited, tools=tools or None)
+    is_over = result.status == "cancelled" and load_history(recording, journal, engine).has_finished()
+    return show_result(console, result, journal, is_over=is_over)
 
 
 @options.command("export", offers_json=False)
@@ -117,7 +159,7 @@ def replay_command(
 def export_command(console: Console, run: str, output: str, journal: str, **given: Any) -> None:
     """Write a run to a file, to replay it in a test."""
     export(run, output, journal=journal, engine=take_engine(given))
-    console.note(f"Wrote {output}. It holds the run's inputs and every result.")
+    console.note(f"Wrote {output}. It holds the run's inputs, its values and every result.")
 
 
 @options.command("delete")
@@ -153,6 +195,8 @@ def _summary(run: RunSummary) -> dict[str, Json]:
         "created": run.created.isoformat(),
         "title": run.title,
         "ready": run.ready,
+        "scope": run.scope,
+        "wakes_at": run.wakes_at and run.wakes_at.isoformat(),
     }
 
 
@@ -162,10 +206,8 @@ def _status(run: RunSummary) -> str:
 
 def _call_row(call: CallRecord) -> tuple[str, ...]:
     seconds = "" if call.seconds is None else f"{call.seconds:.3f}"
-    outcome: str = call.outcome or "none yet"
-    if call.kind == "lookup":
-        outcome = "looked up: done" if outcome == "returned" else "looked up: not done"
-    return call.id, call.name or call.kind, outcome, seconds, preview(with_placeholders(call.arguments), 60)
+    name = f"{call.name} (undo)" if call.is_undo else call.name or call.kind
+    return call.id, name, call.ending or "none yet", seconds, preview(with_placeholders(call.arguments), 60)
 
 
 def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

@@ -11,13 +11,16 @@ from pacc.compiler import Compiled
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.header import Header
 from pacc.engine.models import Models
-from pacc.engine.options import ResumeOptions, RunOptions, StrPath, as_json, can_ask
+from pacc.engine.options import ResumeOptions, RunOptions, StrPath, as_json, can_ask, is_stored
 from pacc.program import Program, Tools, catalogue_of
 from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc.toolsources.catalogue import Catalogue, nested_in, parts_of, resources_of
+from pacc_runtime.drivers.mailbox import LONGEST_SLEEP
 from pacc_runtime.drivers.policy import DEFAULT_MAX_IN_FLIGHT
+from pacc_runtime.durations import parse_duration
 from pacc_runtime.errors import UsageError
-from pacc_runtime.ir.nodes import Ir
+from pacc_runtime.ir.nodes import Ir, Wait
+from pacc_runtime.ir.operands import NULL, Constant
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.machine.machine import Budget
@@ -138,7 +141,7 @@ def models_of(options: ResumeOptions, catalogue: Catalogue) -> Models:
 def unmet_needs(
     runnable: Runnable, models: Models, options: RunOptions, compiled: Compiled | None = None
 ) -> list[Diagnostic]:
-    """The models that the run lacks, and the approvals that nobody could give."""
+    """The models that the run lacks, the approvals that nobody could give, and what it has nowhere to keep."""
 
     def diagnostic(code: str, message: str, node_id: str | None) -> Diagnostic:
         line, column = _place(compiled.ir, node_id) if compiled and node_id else (None, None)
@@ -165,7 +168,35 @@ def unmet_needs(
                         "which needs `journal=` or an `approver=` callback."
                     )
                     errors.append(diagnostic("no-approver", message, call.id if each is runnable else None))
+    if not is_stored(options):
+        for each in all_runnables(runnable):
+            for wait in each.ir.waits if isinstance(each, RunnablePlan) else ():
+                if message := _why_it_needs_journal(wait):
+                    errors.append(diagnostic("no-journal", message, wait.id if each is runnable else None))
+    if options.get("engine") is not None or options.get("journal") is None:
+        once = [name for name, spec in real_tools(runnable).items() if spec.once]
+        errors += (_unkept_keys(name, on_temporal=is_stored(options)) for name in once)
     return list(dict.fromkeys(errors))
+
+
+def _why_it_needs_journal(wait: Wait) -> str | None:
+    if wait.event != NULL:
+        return "A `wait` needs `journal=`, since events are delivered to a stored run."
+    if isinstance(wait.duration, Constant) and parse_duration(wait.duration.value) > LONGEST_SLEEP:
+        return (
+            "A `sleep` of more than a minute needs `journal=`, since the run leaves its process until then."
+        )
+    return None
+
+
+def _unkept_keys(tool: str, *, on_temporal: bool) -> Diagnostic:
+    if not on_temporal:
+        return Diagnostic("no-journal", f"`{tool}` has `once`, which needs `journal=` to keep its keys.")
+    return Diagnostic(
+        "unsupported",
+        f"`{tool}` has `once`, whose keys are kept in a journal, and Temporal's workers share none. "
+        "Use the local engine. Or drop `once`, and give the run an id that is made from the key.",
+    )
 
 
 def missing_models(runnable: Runnable, models: Models) -> Iterable[str | None]:

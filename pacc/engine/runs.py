@@ -25,17 +25,43 @@ from pacc_runtime.errors import RunOwned, UsageError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import RunSummary, journal_files
 from pacc_runtime.journal.recordings import read_recording, write_recording
-from pacc_runtime.machine.commands import AskPerson, Outcome, OutcomeKind
+from pacc_runtime.machine.commands import AskPerson, Attribution, Outcome, OutcomeKind, UseKey
 from pacc_runtime.machine.notes import ComparedNotes
-from pacc_runtime.result import Fault, Result
+from pacc_runtime.result import Fault, Result, with_wake_times
 from pacc_runtime.values import Json
+
+_ENDINGS = {
+    ("lookup", "returned"): "looked up: done",
+    ("lookup", "approved"): "looked up: not done",
+    ("event", "returned"): "received",
+    ("event", "refused"): "dropped",
+    ("event", "elapsed"): "timed out",
+    ("key", "approved"): "key claimed",
+    ("key", "returned"): "made by another call",
+    ("key", "refused"): "key taken",
+}
+
+
+@attrs.frozen(kw_only=True)
+class Decision:
+    """A person's answer to a waiting call."""
+
+    verb: Literal["approved", "denied", "resolved"]
+    at: datetime
+    by: str | None
+    note: str | None
+    # The arguments that they changed.
+    args: dict[str, Json] | None
+
+    def to_dict(self) -> dict[str, Json]:
+        return attrs.asdict(self, recurse=False) | {"at": self.at.isoformat()}
 
 
 @attrs.frozen(kw_only=True)
 class CallRecord:
     id: str
     step: str | None
-    kind: Literal["tool", "model", "guardrail", "person", "lookup"]
+    kind: Literal["tool", "model", "guardrail", "person", "lookup", "event", "timer", "key"]
     name: str | None
     # For a model, its messages.
     arguments: Json
@@ -45,13 +71,25 @@ class CallRecord:
     # Seconds since the epoch.
     started: float | None
     ended: float | None
+    decision: Decision | None = None
+    is_undo: bool = False
+
+    @property
+    def is_wait(self) -> bool:
+        """Whether the run did no work while it lasted."""
+        return self.kind in ("person", "event", "timer")
+
+    @property
+    def ending(self) -> str | None:
+        """The outcome, in words that suit the kind of call."""
+        return self.outcome and _ENDINGS.get((self.kind, self.outcome), self.outcome)
 
     @property
     def seconds(self) -> float | None:
         return None if self.started is None or self.ended is None else self.ended - self.started
 
     def to_dict(self) -> dict[str, Json]:
-        return attrs.asdict(self, recurse=False)
+        return attrs.asdict(self, recurse=False) | {"decision": self.decision and self.decision.to_dict()}
 
 
 @attrs.frozen
@@ -102,7 +140,7 @@ def replay(
     if plan is None:
         restore(machine, history)
         drain(machine)
-        return header.present(machine.result())
+        return header.present(with_wake_times(machine.result(), history.wake_times()))
     notes = machine.notes = ComparedNotes(enabled=machine.notes.enabled)
     recorded = recorded_calls(machine, history)
     edited = _with_plan(header, plan, tools)
@@ -159,8 +197,9 @@ def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -
         decisions = store.decisions(run_id)
     header = Header.of(history)
     machine = header.machine()
-    calls = [_call_record(call, decisions.get(call.command.id)) for call in recorded_calls(machine, history)]
-    result = header.present(result or machine.result())
+    recorded = filter(_is_worth_showing, recorded_calls(machine, history))
+    calls = [_call_record(call, decisions.get(call.command.id)) for call in recorded]
+    result = header.present(with_wake_times(result or machine.result(), history.wake_times()))
     undecided = tuple(waiting for waiting in result.waiting if waiting.call not in decisions)
     return RunRecord(summary, header, history, attrs.evolve(result, waiting=undecided), calls)
 
@@ -170,11 +209,22 @@ def check_output_path(path: StrPath, journal: StrPath) -> None:
         raise UsageError(f"`{os.fspath(path)}` is the journal itself. Name another file.")
 
 
+def _is_worth_showing(call: RecordedCall) -> bool:
+    """Once a key is claimed, what becomes of it follows from its call's outcome."""
+    return not isinstance(call.command, UseKey) or call.command.action == "claim"
+
+
 def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
     command, entry, outcome = call.command, call.entry, call.outcome or decision
-    kind, name, arguments = (
-        ("person", command.tool, command.arguments) if isinstance(command, AskPerson) else describe(command)
-    )
+    kind: str
+    name: str | None
+    if isinstance(command, AskPerson):
+        kind = command.reason if command.reason in ("event", "timer") else "person"
+        name, arguments = command.tool, command.arguments
+    elif isinstance(command, UseKey):
+        kind, name, arguments = "key", command.tool.name, command.arguments
+    else:
+        kind, name, arguments = describe(command)
     if kind == "person" and outcome and outcome.kind != "denied" and outcome.message == LOOKED_UP:
         kind = "lookup"
     return CallRecord(
@@ -188,6 +238,22 @@ def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
         message=outcome.message if outcome else "",
         started=entry.started if entry else None,
         ended=entry.at if entry else None,
+        decision=_decision(call, outcome) if kind == "person" and outcome else None,
+    )
+
+
+def _decision(call: RecordedCall, outcome: Outcome) -> Decision | None:
+    """The first release kept no attribution, but its entry has the time at which the run took the answer."""
+    given = outcome.attribution or (call.entry and Attribution(call.entry.at))
+    if given is None or outcome.kind not in ("approved", "denied", "returned"):
+        return None
+    is_resolved = outcome.kind == "returned" or getattr(call.command, "reason", None) == "unknown-outcome"
+    return Decision(
+        verb="resolved" if is_resolved else "approved" if outcome.kind == "approved" else "denied",
+        at=datetime.fromtimestamp(given.at, UTC),
+        by=given.by,
+        note=given.note,
+        args=outcome.detail("args"),
     )
 
 

@@ -62,6 +62,7 @@ def _entry(event: Event) -> _Entry:
             return logging.WARNING, "call failed", {**fields, "error": event.error}
         case events.CallWaiting(waiting):
             fields = {"call": waiting.call, "tool": waiting.tool, "reason": waiting.reason}
+            fields["wakes_at"] = waiting.wakes_at and waiting.wakes_at.isoformat()
             return logging.INFO, "call waiting", fields
         case events.PlanAdopted():
             return logging.INFO, "plan adopted", {"version": event.version, "steps": plan_size(event)}

@@ -16,7 +16,7 @@ from opentelemetry.util.types import AttributeValue
 from pacc.telemetry._runs import judgement, plan_size
 from pacc_runtime import events
 from pacc_runtime.events import Event
-from pacc_runtime.result import Result
+from pacc_runtime.result import Result, Waiting
 
 _OPERATIONS = {"tool": "execute_tool", "model": "chat", "guardrail": "guardrail"}
 _NAME_KEYS = {"tool": "gen_ai.tool.name", "model": "gen_ai.request.model", "guardrail": "pacc.guardrail.name"}
@@ -54,6 +54,16 @@ def _model_attributes(event: events.CallStarted | events.CallEnded) -> dict[str,
         if (url := urlsplit(model.base_url or "")).hostname:
             attributes["server.address"] = url.hostname
             attributes["server.port"] = url.port or (443 if url.scheme == "https" else 80)
+    return attributes
+
+
+def _waiting_attributes(waiting: Waiting) -> dict[str, AttributeValue]:
+    """Not an event's name, which a template may have made from private values."""
+    attributes: dict[str, AttributeValue] = {"pacc.call.id": waiting.call, "pacc.reason": waiting.reason}
+    if waiting.reason not in ("event", "timer"):
+        attributes["gen_ai.tool.name"] = waiting.tool
+    if waiting.wakes_at is not None:
+        attributes["pacc.wakes_at"] = waiting.wakes_at.isoformat()
     return attributes
 
 
@@ -100,8 +110,7 @@ class RunSpans:
             case events.CallEnded():
                 self._end_call(event)
             case events.CallWaiting(waiting):
-                call = {"pacc.call.id": waiting.call, "gen_ai.tool.name": waiting.tool}
-                self._run.add_event("pacc.call.waiting", {**call, "pacc.reason": waiting.reason})
+                self._run.add_event("pacc.call.waiting", _waiting_attributes(waiting))
             case events.PlanAdopted():
                 self._adopt(event)
             case events.VerdictGiven():

@@ -4,7 +4,7 @@ The run's text enters the page in one place, as JSON with every `<` escaped, and
 page's content security policy lets nothing load, and nothing run but that script.
 
 Values are cut, so that the page stays small whatever the run held. They become text here, since a browser would round
-big integers. The working folder, and where the tools came from, are left out.
+big integers. The working folder, where the tools came from, and the run's `values` are left out.
 """
 
 import base64
@@ -18,7 +18,7 @@ from string import Template
 
 from pacc.analysis.outline import all_parts, outline_of
 from pacc.engine.options import StrPath
-from pacc.engine.runs import CallRecord, RunRecord, check_output_path, load_record
+from pacc.engine.runs import CallRecord, Decision, RunRecord, check_output_path, load_record
 from pacc.engine.temporal.settings import Temporal
 from pacc.runnable import RunnablePlan, real_tools
 from pacc.syntax.sources import read_plan
@@ -29,7 +29,7 @@ from pacc.views.report.timeline import RunTrace, Timeline, timeline_of, trace_of
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir.nodes import Ir
 from pacc_runtime.result import Fault
-from pacc_runtime.values import Json, shorten, well_formed
+from pacc_runtime.values import Json, preview, shorten, well_formed
 
 _SCRIPTS = ("common.js", "graph.js", "timeline.js", "details.js", "main.js")
 
@@ -101,6 +101,7 @@ def content_of(record: RunRecord, trace: RunTrace) -> dict[str, Json]:
         "title": summary.title,
         "description": shorten(description or "", _LONGEST_DESCRIPTION),
         "status": summary.status,
+        "scope": summary.scope,
         "began": summary.created.isoformat(),
         "seconds": timeline.seconds,
         "pauses": timeline.pauses,
@@ -109,6 +110,7 @@ def content_of(record: RunRecord, trace: RunTrace) -> dict[str, Json]:
         "output": _clipped(result.output, _room_for_each(1)) if result.status == "completed" else None,
         "values": [[name, _clipped(value, room)] for name, value in values.items()],
         "notices": _notices(record),
+        "decisions": [_decision(call.id, call.decision, room) for call in calls if call.decision],
         "versions": versions,
         "verdicts": result.to_dict().get("verdicts", []),
         "unlisted": len(record.calls) - len(calls),
@@ -148,6 +150,9 @@ def _call(call: CallRecord, timeline: Timeline, room: int, default_model: str) -
         "kind": call.kind,
         "name": call.name or default_model,
         "outcome": call.outcome,
+        "ending": call.ending,
+        "waits": call.is_wait,
+        "undo": call.is_undo,
         "span": timeline.spans[call.id],
         "critical": call.id in timeline.critical,
     }
@@ -165,9 +170,21 @@ def _call(call: CallRecord, timeline: Timeline, room: int, default_model: str) -
         sections.append(["Result", _clipped(call.result, room)])
     if call.message:
         sections.insert(
-            0, ["Note" if call.kind in ("person", "lookup") else "Error", _clipped(call.message, room)]
+            0,
+            [
+                "Note" if call.is_wait or call.kind in ("lookup", "key") else "Error",
+                _clipped(call.message, room),
+            ],
         )
     return shown | {"sections": sections}
+
+
+def _decision(call_id: str, decision: Decision, room: int) -> dict[str, Json]:
+    return decision.to_dict() | {
+        "call": call_id,
+        "note": decision.note and shorten(decision.note, room),
+        "args": decision.args and preview(decision.args, room),
+    }
 
 
 def _prompt(messages: list[Json], room: int) -> list[Json]:
@@ -196,6 +213,7 @@ def _notices(record: RunRecord) -> list[dict[str, Json]]:
             "code": each.reason,
             "where": each.call,
             "message": shorten(each.message, _LONGEST_NOTICE),
+            **({"until": each.wakes_at.isoformat()} if each.wakes_at else {}),
         }
         for each in result.waiting
     ]

@@ -1,7 +1,7 @@
 """When each call ran, and the critical path: the chain of calls that the run's end had to wait for.
 
 A journal does not store which outcome set off each call, or how each step ended, so `trace_of` replays the run.
-A run can stand still for days, waiting for a person or to be resumed. Such pauses are cut out of the time axis.
+A run can stand still for days, waiting for a person, an event or a resume. Such pauses are cut out of the time axis.
 """
 
 import re
@@ -40,7 +40,7 @@ def timeline_of(
     """`queued` are the tools whose `concurrency` can make a call queue."""
     spans = _spans(calls, causes, began)
     origin = min((start for start, _ in spans.values()), default=began)
-    pauses = _pauses([spans[call.id] for call in calls if call.kind != "person"], spans, origin)
+    pauses = _pauses([spans[call.id] for call in calls if not call.is_wait], spans, origin)
     starts, removed = [start for start, _ in pauses], [0.0]
     for start, end in pauses:
         removed.append(removed[-1] + end - start)

@@ -14,6 +14,7 @@ const draw = (tag, attributes = {}, ...children) =>
 
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 function duration(seconds) {
   const units = [[172800, 86400, "days"], [7200, 3600, "h"], [120, 60, "min"], [1, 1, "s"], [0, 0.001, "ms"]];
@@ -24,5 +25,6 @@ function duration(seconds) {
 
 function stateOfCall(call) {
   if (call.outcome === null) return "waiting";
+  if (call.kind === "timer" || call.kind === "key") return "";
   return call.outcome === "returned" || call.outcome === "approved" ? "" : "failed";
 }

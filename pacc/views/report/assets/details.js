@@ -1,4 +1,6 @@
 // The panel that shows what was picked: the whole run, a version of its plan, a step or a call.
+const AWAITED = { person: "waits for a person", event: "waits for an event", timer: "sleeps" };
+const decisions = new Map(run.decisions.map((decision) => [decision.call, decision]));
 const topLevelValues = new Map(run.values);
 
 function section(heading, value, wide = false) {
@@ -21,9 +23,14 @@ function showDetails(heading, facts, sections) {
 const titled = (heading, ...children) => make("div", { class: "wide" }, make("h3", {}, heading), ...children);
 const bullets = (texts) => make("ul", {}, texts.map((text) => make("li", {}, text)));
 
-function notice({ kind, code, where, message }) {
+function notice({ kind, code, where, message, until }) {
   const pill = make("span", { class: `pill ${kind}` }, code ? `${kind}: ${code}` : kind);
-  return make("li", { class: "notice" }, pill, make("code", {}, where), message);
+  return make("li", { class: "notice" }, pill, make("code", {}, where), message, until && ` Its time is up at ${moment(until)}.`);
+}
+
+function decisionText({ call, verb, by, at, args, note }) {
+  const parts = [`${call}: ${verb}`, by && ` by ${by}`, `, ${moment(at)}`, args && `, with ${args}`, note && `. ${note}`];
+  return parts.filter(Boolean).join("");
 }
 
 function describeRun() {
@@ -37,6 +44,7 @@ function describeRun() {
   const warnings = run.notices.filter(({ kind }) => kind === "warning");
   showDetails("Run", facts, [
     question && section(`Waiting: the arguments of ${question.name}`, question.sections[0][1]),
+    run.decisions.length && titled("Decisions", bullets(run.decisions.map(decisionText))),
     run.inputs && section("Inputs", run.inputs),
     run.output && section("Output", run.output),
     run.versions.filter((version) => version.version).flatMap(versionStory),
@@ -86,8 +94,9 @@ function describeCall(call) {
   const [start, end] = call.span;
   const facts = [
     call.id,
-    call.outcome ?? (call.kind === "person" ? "waits for a person" : "has no outcome"),
-    call.outcome && call.kind !== "person" && duration(end - start),
+    call.undo && "an undo",
+    call.ending ?? AWAITED[call.kind] ?? "has no outcome",
+    call.outcome && !call.waits && duration(end - start),
     call.tokens !== undefined && counted(call.tokens, "token"),
     call.critical && "on the critical path",
   ];
@@ -95,5 +104,9 @@ function describeCall(call) {
 }
 
 function callSections(call) {
-  return call.sections.map(([heading, value]) => section(heading, value, call.kind === "model" || heading === "Error"));
+  const decision = decisions.get(call.id);
+  return [
+    ...(decision ? [titled("Decision", make("p", {}, decisionText(decision)))] : []),
+    ...call.sections.map(([heading, value]) => section(heading, value, call.kind === "model" || heading === "Error")),
+  ];
 }

@@ -4,8 +4,8 @@ function showHeading() {
   document.title = `${title} · pacc`;
   byId("title").textContent = title;
   filled(byId("status"), { class: `pill ${run.status}` }, [run.status]);
-  const began = new Date(run.began).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-  byId("about").textContent = [run.description, run.title && `Run ${run.run}`, began].filter(Boolean).join(" · ");
+  const about = [run.description, run.title && `Run ${run.run}`, run.scope && `scope ${run.scope}`, moment(run.began)];
+  byId("about").textContent = about.filter(Boolean).join(" · ");
   const figures = [
     ["Time", duration(run.seconds)],
     ["Tool calls", number(run.usage.tool_calls)],

@@ -59,7 +59,7 @@ class Timeline {
 
   row(call, position) {
     const [start, end] = call.span;
-    const took = call.kind === "person" ? (call.outcome ?? "waiting") : call.outcome ? duration(end - start) : "no end";
+    const took = call.waits ? (call.ending ?? "waiting") : call.outcome ? duration(end - start) : "no end";
     const path = call.version && run.versions.length > 1 ? `v${call.version.version} ${call.path}` : call.path;
     const row = make(
       "div",
@@ -69,7 +69,7 @@ class Timeline {
         "aria-selected": call === this.picked,
         title: `${call.name} ${path}`,
       },
-      make("div", { class: "who" }, make("b", {}, call.name), make("span", {}, path)),
+      make("div", { class: "who" }, make("b", {}, call.undo ? `↶ ${call.name}` : call.name), make("span", {}, path)),
       make(
         "div",
         { class: "track" },
