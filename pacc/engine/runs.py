@@ -239,6 +239,7 @@ def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
         started=entry.started if entry else None,
         ended=entry.at if entry else None,
         decision=_decision(call, outcome) if kind == "person" and outcome else None,
+        is_undo=bool(call.undos),
     )
 
 
