@@ -39,6 +39,8 @@ def approve_command(console: Console, run: str, call: str | None, args: str | No
     """Let a waiting call run. CALL may be left out when only one waits."""
     engine = take_engine(given)
     edits = None if args is None else options.json_argument(args, "`--args`")
+    if args is not None and edits is None:
+        raise UsageError("`--args` must be a mapping from names to values, not null.")
     calls = approve(run, call, args=edits, engine=engine, **given)
     _confirm(console, "approved", run, calls, None if engine else given["journal"])
 

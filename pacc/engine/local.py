@@ -17,16 +17,19 @@ from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, RunFilters, StrP
 from pacc.engine.prepare import Launch, prepare_resume
 from pacc.program import Tools
 from pacc.toolsources.catalogue import resources_of
+from pacc_runtime.drivers.cancelling import cancel_at_once
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
+from pacc_runtime.drivers.mailbox import LONGEST_SLEEP
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.drivers.retry import NotRetried, plan_retry
 from pacc_runtime.drivers.write_ahead import store_notes
-from pacc_runtime.errors import JournalError
+from pacc_runtime.errors import JournalError, RunOwned
 from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
 from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary, journal_files
+from pacc_runtime.journal.keys import Keys
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.options import check_journal
@@ -53,12 +56,17 @@ class LocalStore:
     def files(self) -> tuple[Path, ...]:
         return () if self._journal is None else journal_files(self._journal.database.path)
 
+    @property
+    def keys(self) -> Keys | None:
+        return None if self._journal is None else Keys(self._journal.database.path)
+
     @contextmanager
     def begin(self, launch: Launch, options: ResumeOptions) -> Iterator["LocalSession"]:
         header = launch.header
         session = LocalSession(self, header, header.machine(), options, launch)
         if self._path is not None:
-            session.log = self._open(create=True).begin(header.run_id, header.title, header.to_dict())
+            journal = self._open(create=True)
+            session.log = journal.begin(header.run_id, header.title, header.to_dict(), header.scope)
             store_notes(session.machine, session.log)
         try:
             yield session
@@ -75,6 +83,10 @@ class LocalStore:
             machine: Machine | None = None
             stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
             header = Header.of(history)
+            is_told_to_cancel = not history.has_finished() and self._open().cancel_request(run_id) is not None
+            if is_told_to_cancel and (machine := _cancelled_at_once(log, history)):
+                yield LocalSession(self, header, machine, options, None)
+                return
             retry = plan_retry(header.machine, history) if retry_failed and history.has_failed() else None
             if retry is not None:
                 history = history.after(retry.entry)
@@ -116,7 +128,17 @@ class LocalStore:
         return self._open().signal(run_id, name, value, id)
 
     def cancel(self, run_id: str, undo: bool) -> None:
-        self._open().request_cancel(run_id, undo)
+        journal = self._open()
+        journal.request_cancel(run_id, undo)
+        try:
+            log, history = journal.take(run_id)
+        except RunOwned:
+            return
+        is_over = False
+        try:
+            is_over = not history.has_finished() and _cancelled_at_once(log, history) is not None
+        finally:
+            log.release(finished=is_over)
 
     def delete(self, run_id: str) -> None:
         self._open().delete(run_id)
@@ -139,6 +161,13 @@ class LocalStore:
         return self._journal
 
 
+def _cancelled_at_once(log: RunLog, history: History) -> Machine | None:
+    """Ends a run that was told to cancel, and gives its machine. None if it has to undo first, which takes tools."""
+    machine = Header.of(history).machine()
+    restore(machine, history)
+    return machine if cancel_at_once(machine, log, history) else None
+
+
 def _is_over(machine: Machine) -> bool:
     """A failed run can be retried, so its lock's file has to stay."""
     return machine.finished and not machine.causes()
@@ -154,6 +183,8 @@ class LocalSession:
     launch: Launch | None
     log: RunLog | None = None
     history: History | None = None
+    # A runner parks every sleep, since it wakes runs itself.
+    longest_sleep: float = LONGEST_SLEEP
     _driver: LiveDriver | None = attrs.field(default=None, init=False)
 
     @property
@@ -166,7 +197,13 @@ class LocalSession:
         header, options, available = self.header, self.options, resources_of(launch.catalogue)
         protected = (*available.files, *self.store.files)
         around = Surroundings(
-            run_id=header.run_id, nonce=header.nonce, workdir=header.workdir, protected=protected
+            run_id=header.run_id,
+            nonce=header.nonce,
+            workdir=header.workdir,
+            protected=protected,
+            values=header.values,
+            scope=header.scope,
+            keys=self.store.keys,
         )
         live = LiveOptions(
             timeout=header.budget.timeout,
@@ -174,6 +211,7 @@ class LocalSession:
             approver=options.get("approver"),
             observer=observer,
             owns_loop=owns_loop,
+            longest_sleep=self.longest_sleep,
         )
         if (grace := options.get("grace")) is not None:
             live = attrs.evolve(live, grace=grace)

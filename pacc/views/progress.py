@@ -4,6 +4,7 @@ Only what is under way is held, and each event costs the same. A resumed run has
 any event may be the first of its step. The lines are capped by kind, and a long silence is broken by a summary.
 """
 
+import re
 import time
 from collections import Counter
 from itertools import islice
@@ -20,6 +21,8 @@ from pacc_runtime.values import Json
 _MOST_LINES = {"completed": 50, "failed": 20, "blocked": 20, "retrying": 20, "waiting": 20, "verdict": 20}
 _COLORS = {"failed": "red", "retrying": "yellow", "waiting": "yellow"}
 _SECONDS_BETWEEN_SUMMARIES = 15.0
+# Without this, the id of a wait under `try` is that of its step.
+_WRAPPED = re.compile(r"(\.\w+)+(?=(@\d+)*$)")
 
 
 @attrs.define(eq=False)
@@ -54,6 +57,7 @@ class Progress:
             case events.StepEnded():
                 if (step := self._steps.pop(event.id, None)) and step.parent:
                     del step.parent.inside[event.id]
+                self.waiting.pop(event.id, None)
                 if event.parent is None:
                     self.ended[event.status] += 1
             case events.CallStarted():
@@ -70,6 +74,8 @@ class Progress:
                 self.tokens += event.tokens
             case events.LoopAdvanced():
                 self.step(event.id).loop = event
+            case events.CallWaiting(waiting) if waiting.reason in ("event", "timer"):
+                self.waiting[_WRAPPED.sub("", waiting.call)] = waiting
             case events.CallWaiting():
                 self.waiting[event.waiting.call] = event.waiting
             case events.PlanAdopted():
