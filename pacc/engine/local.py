@@ -83,10 +83,6 @@ class LocalStore:
             machine: Machine | None = None
             stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
             header = Header.of(history)
-            is_told_to_cancel = not history.has_finished() and self._open().cancel_request(run_id) is not None
-            if is_told_to_cancel and (machine := _cancelled_at_once(log, history)):
-                yield LocalSession(self, header, machine, options, None)
-                return
             retry = plan_retry(header.machine, history) if retry_failed and history.has_failed() else None
             if retry is not None:
                 history = history.after(retry.entry)
@@ -99,7 +95,7 @@ class LocalStore:
                 return
             # A retry asks its questions afresh.
             decisions = log.decisions() if retry is None else {}
-            launch = prepare_resume(header, history, decisions, tools, options)
+            launch = prepare_resume(header, history, decisions, log.cancel_request, tools, options)
             if retry is not None:
                 log.begin_retry(retry.entry, retry.questions)
             store_notes(machine, log)
@@ -124,10 +120,14 @@ class LocalStore:
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         return self._open().decisions(run_id)
 
+    def cancel_request(self, run_id: str) -> bool | None:
+        return self._open().cancel_request(run_id)
+
     def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
         return self._open().signal(run_id, name, value, id)
 
     def cancel(self, run_id: str, undo: bool) -> None:
+        """An owner acts on the request. With none, this does so itself if that takes no tool."""
         journal = self._open()
         journal.request_cancel(run_id, undo)
         try:
@@ -136,7 +136,9 @@ class LocalStore:
             return
         is_over = False
         try:
-            is_over = not history.has_finished() and _cancelled_at_once(log, history) is not None
+            machine = Header.of(history).machine()
+            restore(machine, history)
+            is_over = cancel_at_once(machine, log, history)
         finally:
             log.release(finished=is_over)
 
@@ -159,13 +161,6 @@ class LocalStore:
             path = DEFAULT_JOURNAL if self._path is None else self._path
             self._journal = Journal(Path(path), create=create)
         return self._journal
-
-
-def _cancelled_at_once(log: RunLog, history: History) -> Machine | None:
-    """Ends a run that was told to cancel, and gives its machine. None if it has to undo first, which takes tools."""
-    machine = Header.of(history).machine()
-    restore(machine, history)
-    return machine if cancel_at_once(machine, log, history) else None
 
 
 def _is_over(machine: Machine) -> bool:

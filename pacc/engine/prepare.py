@@ -99,13 +99,18 @@ def _with_defaults_fixed(runnable: Runnable, options: RunOptions, done: dict[str
         if name not in done:
             done[name] = _with_defaults_fixed(inner, options, done)
     on_untrusted = options.get("on_untrusted") or ("ask" if can_ask(options) else "reject")
-    return runnable.begun({name: done[name] for name in runnable.nested}, on_untrusted)
+    return runnable.begun({name: done[name] for name in runnable.nested}, on_untrusted, is_stored(options))
 
 
 def prepare_resume(
-    header: Header, history: History, decisions: Mapping[str, Outcome], tools: Tools, options: ResumeOptions
+    header: Header,
+    history: History,
+    decisions: Mapping[str, Outcome],
+    cancel: bool | None,
+    tools: Tools,
+    options: ResumeOptions,
 ) -> Launch:
-    """A run needs only the tools, models and folder that it can still use."""
+    """A run needs only the tools, models and folder that it can still use. `cancel` is a request's `undo`."""
     from pacc.engine.deploys import differences, fits_from_start, folder_user, refusal, remaining_after
 
     if workdir := options.get("workdir"):
@@ -116,7 +121,7 @@ def prepare_resume(
     has_folder = header.workdir.is_dir()
     # Finding out what is left takes another replay, which a run that has all that it began with is spared.
     if not has_folder or missing_models(header.runnable, models) or not fits_from_start(header, available):
-        remaining = remaining_after(header, history, decisions)
+        remaining = remaining_after(header, history, decisions, cancel=cancel)
         if found := differences(remaining, available):
             raise refusal(
                 f"These tools cannot finish the run `{header.run_id}`.",
@@ -171,7 +176,7 @@ def unmet_needs(
     if not is_stored(options):
         for each in all_runnables(runnable):
             for wait in each.ir.waits if isinstance(each, RunnablePlan) else ():
-                if message := _why_it_needs_journal(wait):
+                if message := why_it_needs_journal(wait):
                     errors.append(diagnostic("no-journal", message, wait.id if each is runnable else None))
     if options.get("engine") is not None or options.get("journal") is None:
         once = [name for name, spec in real_tools(runnable).items() if spec.once]
@@ -179,7 +184,7 @@ def unmet_needs(
     return list(dict.fromkeys(errors))
 
 
-def _why_it_needs_journal(wait: Wait) -> str | None:
+def why_it_needs_journal(wait: Wait) -> str | None:
     if wait.event != NULL:
         return "A `wait` needs `journal=`, since events are delivered to a stored run."
     if isinstance(wait.duration, Constant) and parse_duration(wait.duration.value) > LONGEST_SLEEP:

@@ -146,7 +146,7 @@ def replay(
     edited = _with_plan(header, plan, tools)
     machine = edited.machine()
     machine.notes = ComparedNotes(enabled=notes.enabled, recorded=notes)
-    difference = first_difference(machine, recorded)
+    difference = first_difference(machine, recorded, history)
     result = edited.present(machine.result())
     if difference is None:
         return result

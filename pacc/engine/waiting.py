@@ -6,6 +6,7 @@ import attrs
 
 from pacc.engine.deploys import Difference, differences, fits_from_start, remaining_after
 from pacc.engine.header import Header
+from pacc.engine.local import LocalStore
 from pacc.engine.options import StrPath
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
@@ -34,7 +35,7 @@ class RunCheck:
 def check_waiting(catalogue: Catalogue | None, journal: StrPath, engine: Temporal | None) -> list[RunCheck]:
     """Without a catalogue, each run's tools are loaded from where it had them."""
     checked, load = [], cache(catalogue_of)
-    # On Temporal, an interrupted run is one that was cancelled for good.
+    # On Temporal, an interrupted run is one that was ended from outside.
     unfinished = ("running", "waiting") if engine else ("running", "waiting", "interrupted")
     with open_store(journal, engine) as store:
         for run in store.runs():
@@ -45,7 +46,10 @@ def check_waiting(catalogue: Catalogue | None, journal: StrPath, engine: Tempora
                 header, found = Header.of(history), []
                 tools = resources_of(catalogue or load(header.tool_sources)).tools
                 if not fits_from_start(header, tools):
-                    found = differences(remaining_after(header, history, store.decisions(run.run_id)), tools)
+                    # On Temporal, a request to cancel is in the history from the moment that it arrives.
+                    cancel = store.cancel_request(run.run_id) if isinstance(store, LocalStore) else None
+                    remaining = remaining_after(header, history, store.decisions(run.run_id), cancel=cancel)
+                    found = differences(remaining, tools)
                 checked.append(RunCheck(run.run_id, run.status, found))
             except PaccError as error:
                 checked.append(RunCheck(run.run_id, run.status, error=str(error)))

@@ -17,7 +17,7 @@ from pacc_runtime.values import preview
 
 _MOST_LINES = 16
 _MOST_WAITING = 3
-_AWAITED = {"event": "an event", "timer": "its time"}
+_AWAITED = {"event": "waits for an event", "timer": "waits for a timer"}
 _BAR_WIDTH = 20
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
@@ -92,7 +92,8 @@ def _call(call: CallStarted) -> Text:
 def _waiting(progress: Progress) -> list[Text]:
     lines = [
         Text(
-            f"  {one_line(waiting.call, 60)} waits for {_AWAITED.get(waiting.reason, 'a person')}: {one_line(waiting.message)}",
+            f"  {one_line(waiting.call, 60)} {_AWAITED.get(waiting.reason, 'waits for a person')}: "
+            f"{one_line(waiting.message)}",
             "yellow",
         )
         for waiting in islice(progress.waiting.values(), _MOST_WAITING)

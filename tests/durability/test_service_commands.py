@@ -173,7 +173,7 @@ def test_runs_are_filtered(cli, journal):
     [{"scope": ""}, {"scope": 7}, {"values": ["u"]}, {"values": {1: 2}}, {"values": {"db": object()}}],
 )
 def test_bad_values_and_scopes_are_refused_before_anything_is_stored(journal, options):
-    with pytest.raises(pacc.UsageError, match="scope|values"):
+    with pytest.raises(pacc.UsageError, match=r"scope|values"):
         pacc.run("step v = 1", tools=[], journal=journal, **options)
     assert not journal.exists()
 
