@@ -37,7 +37,9 @@ def check_choice(run: str | None, retry_failed: bool, every: bool, watch: bool) 
 def resume_all(console: Console, tools: tuple[str, ...], watch: bool, given: dict[str, Any]) -> int:
     log = _Log(console, given["journal"], is_quiet=given.pop("quiet"), is_stream=watch)
     if take_engine(given) is not None:
-        raise UsageError("On Temporal, runs go on by themselves while a worker serves them. Start `pacc worker`.")
+        raise UsageError(
+            "On Temporal, runs go on by themselves while a worker serves them. Start `pacc worker`."
+        )
     if os.environ.get("PACC_LOG") or os.environ.get("PACC_OTEL"):
         from pacc.telemetry import from_environment
 

@@ -65,16 +65,29 @@ def run_command(
 
 
 @options.command("resume")
-@click.argument("run")
+@click.argument("run", required=False)
+@click.option("--all", "every", is_flag=True, help="Every run that is ready, in place of RUN.")
+@click.option("--watch", is_flag=True, help="With --all: take up runs as they become ready, until Ctrl-C.")
 @click.option("--tools", multiple=True, metavar="SOURCE", help="Default: those that the run began with.")
 @click.option("--retry-failed", is_flag=True, help="Take a failed run on from the calls that failed it.")
 @options.model_options
 @options.session_options
 @engine_options
 def resume_command(
-    console: Console, run: str, tools: tuple[str, ...], retry_failed: bool, **given: Any
+    console: Console,
+    run: str | None,
+    every: bool,
+    watch: bool,
+    tools: tuple[str, ...],
+    retry_failed: bool,
+    **given: Any,
 ) -> int:
     """Continue a run from its journal, or follow one that is on Temporal."""
+    if run is None or every or watch:
+        from pacc.cli.resume_all import check_choice, resume_all
+
+        check_choice(run, retry_failed, every, watch)
+        return resume_all(console, tools, watch, given)
     watcher, settings = watched(console, given)
     with take_over(run, tools or None, settings, retry_failed) as session:
         return finish(console, session, watcher)[0]

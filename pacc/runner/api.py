@@ -141,13 +141,14 @@ class Runner:
         try:
             await host.start(launch, settings, owner)
         except RunExists:
-            ours, theirs = _request(launch.header), _request(await host.header(run_id))
+            existing = await host.header(run_id)
+            ours, theirs = _request(launch.header), _request(existing)
             if other := [part for part in ours if _canonical(ours[part]) != _canonical(theirs.get(part))]:
                 raise RunExists(
                     f"There is already a run `{run_id}`, and it differs from this one in its {' and '.join(other)}. "
                     "Choose another id."
                 ) from None
-            host.attach(run_id, owner)
+            host.attach(existing, owner)
             return RunHandle(host, run_id)
         return RunHandle(host, run_id, is_new=True)
 
@@ -181,7 +182,9 @@ class Runner:
         note: str | None = None,
     ) -> list[str]:
         """As `pacc.approve`."""
-        return await self._tell(decisions.approve, run_id, call, all=all, tool=tool, args=args, by=by, note=note)
+        return await self._tell(
+            decisions.approve, run_id, call, all=all, tool=tool, args=args, by=by, note=note
+        )
 
     async def deny(
         self,
@@ -195,7 +198,9 @@ class Runner:
         note: str | None = None,
     ) -> list[str]:
         """As `pacc.deny`."""
-        return await self._tell(decisions.deny, run_id, call, reason=reason, all=all, tool=tool, by=by, note=note)
+        return await self._tell(
+            decisions.deny, run_id, call, reason=reason, all=all, tool=tool, by=by, note=note
+        )
 
     async def resolve(
         self,
@@ -212,7 +217,9 @@ class Runner:
     ) -> list[str]:
         """As `pacc.resolve`."""
         answer = {"result": result, "retry": retry, "fail": fail}
-        return await self._tell(decisions.resolve, run_id, call, all=all, tool=tool, by=by, note=note, **answer)
+        return await self._tell(
+            decisions.resolve, run_id, call, all=all, tool=tool, by=by, note=note, **answer
+        )
 
     @property
     def _host(self) -> Host:

@@ -52,15 +52,21 @@ class Equipment:
             return self.agents.get(owner.name) is owner
         return owner is self.catalogue
 
-    def for_run(self, owner: Owner | None, read_header: Callable[[], Header]) -> tuple[Catalogue, RunOptions]:
-        if owner is None and (self.agents or self._given is None):
-            header = read_header()
-            if isinstance(header.runnable, RunnableAgent):
-                owner = self.agents.get(header.runnable.settings.name)
-            owner = owner or self._given or self._load(header.tool_sources)
+    def of(self, owner: Owner) -> tuple[Catalogue, RunOptions]:
         if isinstance(owner, Definition):
             return owner.catalogue, with_models_of(owner, self.options)
-        return owner or self.catalogue, self.options
+        return owner, self.options
+
+    def agent_of(self, header: Header) -> Definition | None:
+        runnable = header.runnable
+        return self.agents.get(runnable.settings.name) if isinstance(runnable, RunnableAgent) else None
+
+    def find_again(self, read_header: Callable[[], Header]) -> Owner:
+        """For a local run. Whoever starts one on Temporal must not get to choose the code that a worker loads."""
+        if self._given is not None and not self.agents:
+            return self._given
+        header = read_header()
+        return self.agent_of(header) or self._given or self._load(header.tool_sources)
 
 
 def with_models_of(agent: Definition, options: RunOptions) -> RunOptions:

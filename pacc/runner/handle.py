@@ -5,9 +5,8 @@ from contextlib import aclosing
 
 from pacc.engine.store import open_store
 from pacc.runner.host import Host
-from pacc.runner.narrator import Narrator
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import Event, RunEnded
+from pacc_runtime.events import Event
 from pacc_runtime.journal.journal import RunSummary
 from pacc_runtime.result import Result
 from pacc_runtime.threads import run_in_thread
@@ -51,21 +50,13 @@ class RunHandle:
         """
         seen = self._position(after)
         position = 0
-        async with aclosing(self._all_events()) as events:
+        async with aclosing(self._host.events(self.run_id)) as events:
             async for event in events:
                 position += 1
                 if position > seen:
                     # Nobody else has the event.
                     object.__setattr__(event, "position", position)
                     yield event
-
-    async def _all_events(self) -> AsyncGenerator[Event, None]:
-        narrator = Narrator(await self._host.header(self.run_id))
-        async with aclosing(self._host.entries(self.run_id)) as batches:
-            async for entries in batches:
-                for event in await run_in_thread(narrator.tell, entries):
-                    yield event
-        yield RunEnded(await self.result())
 
     def _position(self, after: Event | int | None) -> int:
         if after is None:

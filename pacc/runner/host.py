@@ -10,7 +10,7 @@ from pacc.engine.prepare import Launch
 from pacc.engine.temporal.settings import Temporal
 from pacc.runner.equipment import Owner
 from pacc_runtime.errors import UsageError
-from pacc_runtime.journal.entries import Entry
+from pacc_runtime.events import Event
 from pacc_runtime.result import Result
 
 ENDED = ("completed", "failed", "cancelled")
@@ -29,7 +29,7 @@ class Host(Protocol):
     async def start(self, launch: Launch, options: RunOptions, owner: Owner) -> None:
         """Returns once the run is stored. Raises RunExists."""
 
-    def attach(self, run_id: str, owner: Owner) -> None:
+    def attach(self, header: Header, owner: Owner) -> None:
         """An equal `start` has found the run, and brings tools and models that can finish it."""
 
     def wake(self, run_id: str) -> None:
@@ -37,8 +37,8 @@ class Host(Protocol):
 
     async def header(self, run_id: str) -> Header: ...
 
-    def entries(self, run_id: str) -> AsyncGenerator[list[Entry], None]:
-        """The run's record from its start, as it grows, until the run has ended."""
+    def events(self, run_id: str) -> AsyncGenerator[Event, None]:
+        """From the run's start to its end, the same for every reader. Each is the reader's own."""
 
     async def result(self, run_id: str) -> Result:
         """Once the run has ended."""

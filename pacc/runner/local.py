@@ -29,12 +29,13 @@ from pacc.engine.prepare import Launch
 from pacc.engine.runs import replay
 from pacc.runner.equipment import Equipment, Owner
 from pacc.runner.host import ENDED, has_stopped, left_unfinished
+from pacc.runner.narrator import Narrator
 from pacc_runtime.drivers.reporter import EventQueue
 from pacc_runtime.errors import JournalError, PaccError, RunOwned, UsageError
-from pacc_runtime.journal.entries import ENDINGS, Entry
+from pacc_runtime.events import Event, RunEnded
 from pacc_runtime.journal.journal import Journal
 from pacc_runtime.result import Result
-from pacc_runtime.threads import finish_in_thread
+from pacc_runtime.threads import finish_in_thread, run_in_thread
 
 # Each takes three descriptors.
 DEFAULT_MAX_RUNS = 64
@@ -88,7 +89,7 @@ class LocalHost:
         equipment: Equipment,
         max_runs: int = DEFAULT_MAX_RUNS,
         *,
-        on_result: Callable[[Result], object] = lambda result: None,
+        on_result: Callable[[Result, bool], object] = lambda result, has_ended: None,
         on_trouble: Callable[[str | None, Exception], object] = _log_trouble,
     ) -> None:
         self.journal = journal
@@ -114,8 +115,8 @@ class LocalHost:
         self._idle = anyio.Event()
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
-        journal = await finish_in_thread(lambda: Journal(self.journal, create=True))
+    async def serving(self, *, create: bool = True) -> AsyncIterator[None]:
+        journal = await finish_in_thread(lambda: Journal(self.journal, create=create))
         # Raised outside the task group, which would wrap it.
         error: BaseException | None = None
         try:
@@ -161,7 +162,8 @@ class LocalHost:
         if errors:
             raise errors[0]
 
-    def attach(self, run_id: str, owner: Owner) -> None:
+    def attach(self, header: Header, owner: Owner) -> None:
+        run_id = header.run_id
         if not self._equipment.is_found_again(owner):
             self._owners.setdefault(run_id, owner)
             if run_id in self._troubles:
@@ -179,16 +181,22 @@ class LocalHost:
     async def header(self, run_id: str) -> Header:
         return await self._read(lambda journal: Header.of(journal.history(run_id)))
 
-    async def entries(self, run_id: str) -> AsyncGenerator[list[Entry], None]:
+    async def events(self, run_id: str) -> AsyncGenerator[Event, None]:
         history = await self._read(lambda journal: journal.history(run_id))
+        narrator = Narrator(await run_in_thread(Header.of, history))
         entries, length = history.entries, 1 + len(history.stored)
-        # A failed run may be retried later, which is no part of this telling.
-        while (end := next((n for n, entry in enumerate(entries) if _is_end(entry)), None)) is None:
-            yield entries
+        del history
+        while True:
+            for event in await run_in_thread(narrator.tell, entries):
+                yield event
+            if (result := narrator.result) is not None:
+                break
             await self._growth(run_id, length)
             entries = await self._read(partial(Journal.entries_from, run_id=run_id, seq=length))
             length += len(entries)
-        yield entries[: end + 1]
+        if (turn := self._turns.get(run_id)) is not None:
+            await turn.ended.wait()
+        yield RunEnded(result)
 
     async def result(self, run_id: str) -> Result:
         return await self._result(run_id, ENDED)
@@ -323,7 +331,7 @@ class LocalHost:
             try:
                 session = await finish_in_thread(stack.enter_context, store.begin(launch, options))
                 self._owners.pop(run_id, None)
-                self.attach(run_id, owner)
+                self.attach(launch.header, owner)
                 if len(self._turns) < self._max_runs:
                     # Any other turn at this id is about to find the run owned.
                     self._turns[run_id] = turn = _Turn(session)
@@ -367,9 +375,10 @@ class LocalHost:
         store = stack.enter_context(closing(LocalStore(self.journal)))
         if not store.summary(run_id).ready:
             return None
-        tools, options = self._equipment.for_run(
-            self._owners.get(run_id), lambda: Header.of(store.history(run_id))
+        owner = self._owners.get(run_id) or self._equipment.find_again(
+            lambda: Header.of(store.history(run_id))
         )
+        tools, options = self._equipment.of(owner)
         return stack.enter_context(store.take_over(run_id, tools, options, False))
 
     async def _drive(self, session: LocalSession, turn: _Turn) -> None:
@@ -383,17 +392,13 @@ class LocalHost:
             turn.result = result
         # With no launch, another process had just ended the run.
         if session.launch is not None:
-            self._on_result(result)
+            self._on_result(result, session.machine.finished)
 
     def _note_trouble(self, run_id: str, error: Exception) -> None:
         known = self._troubles.get(run_id)
         self._troubles[run_id] = _Trouble(str(error), time.monotonic() + _SECONDS_TO_TRY_AGAIN)
         if known is None or known.message != str(error):
             self._on_trouble(run_id, error)
-
-
-def _is_end(entry: Entry) -> bool:
-    return entry.kind == "closed" and entry.value in ENDINGS
 
 
 def _length(journal: Journal, run_id: str) -> int:

@@ -17,13 +17,16 @@ from pacc_runtime.drivers.replay import _replay_entry, drain
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
 from pacc_runtime.events import CallWaiting, Event
 from pacc_runtime.journal.digests import CallDigests
-from pacc_runtime.journal.entries import Entry, History
+from pacc_runtime.journal.entries import ENDINGS, Entry, History
 from pacc_runtime.machine.commands import AskPerson, Command
+from pacc_runtime.result import Result
 
 
 class Narrator:
     def __init__(self, header: Header) -> None:
-        self._run_id = header.run_id
+        # Set once the run has ended.
+        self.result: Result | None = None
+        self._header = header
         self._machine = header.machine()
         self._digests = CallDigests(header.format)
         self._events: list[Event] = [header.started(resumed=False)]
@@ -33,7 +36,7 @@ class Narrator:
 
     def tell(self, entries: list[Entry]) -> list[Event]:
         """The events that these further entries add."""
-        machine, batch = self._machine, History(self._run_id, {}, entries)
+        machine, batch = self._machine, History(self._header.run_id, {}, entries)
         proven = batch.proven_length()
         for entry in entries:
             if entry.kind == "note":
@@ -45,6 +48,10 @@ class Narrator:
             self._reporter.pass_on_machine_events()
             if entry.kind == "question":
                 self._on_question(entry)
+            elif entry.kind == "closed" and entry.value in ENDINGS:
+                # A failed run may be retried later, which is no part of this telling.
+                self.result = self._header.present(machine.result())
+                break
         told = self._events[:]
         self._events.clear()
         return told
@@ -55,7 +62,11 @@ class Narrator:
         if not machine.advances:
             for issued in machine.advance():
                 self._on_issue(issued)
-        if outcome is not None or entry.kind == "cancel" or (entry.kind == "closed" and entry.value != "cancelled"):
+        if (
+            outcome is not None
+            or entry.kind == "cancel"
+            or (entry.kind == "closed" and entry.value != "cancelled")
+        ):
             drain(machine, self._on_issue)
         self._reporter.pass_on_machine_events()
         if outcome is None or (command := machine.command(entry.call)) is None:

@@ -23,7 +23,7 @@ from pacc_runtime.events import (
     TextDelta,
     TextObserver,
 )
-from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome
+from pacc_runtime.machine.commands import CallModel, CallTool, CheckGuardrail, Outcome, UseKey
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.machine.usage import ESTIMATED, usage_of, warnings_of
 from pacc_runtime.media import with_placeholders
@@ -158,6 +158,8 @@ class Reporter:
 
     def call_started(self, call: CallCommand) -> CallCommand:
         """Returns the call to perform, which asks for a stream if the observer does."""
+        if isinstance(call, UseKey):
+            return call
         kind, name, arguments = describe(call)
         step = self._machine.step_of(call.id)
         attempt = call.attempt if isinstance(call, CallTool) else 1
@@ -169,6 +171,8 @@ class Reporter:
         return CallModel(call.id, StreamedRequest(**attrs.asdict(call.request, recurse=False), stream=stream))
 
     def call_ended(self, call: CallCommand, outcome: Outcome, seconds: float) -> None:
+        if isinstance(call, UseKey):
+            return
         kind, name, _ = describe(call)
         step = self._machine.step_of(call.id)
         error = None if outcome.kind == "returned" else outcome.message
@@ -217,7 +221,7 @@ class _Deltas:
         self._is_closed = True
 
 
-def describe(call: CallCommand) -> tuple[CallKind, str | None, Json]:
+def describe(call: CallTool | CallModel | CheckGuardrail) -> tuple[CallKind, str | None, Json]:
     match call:
         case CallTool():
             return "tool", call.tool.name, call.arguments
