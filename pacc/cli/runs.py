@@ -207,7 +207,8 @@ def _status(run: RunSummary) -> str:
 def _call_row(call: CallRecord) -> tuple[str, ...]:
     seconds = "" if call.seconds is None else f"{call.seconds:.3f}"
     name = f"{call.name} (undo)" if call.is_undo else call.name or call.kind
-    return call.id, name, call.ending or "none yet", seconds, preview(with_placeholders(call.arguments), 60)
+    arguments = call.arguments["name"] if call.kind == "event" else with_placeholders(call.arguments)
+    return call.id, name, call.ending or "none yet", seconds, preview(arguments, 60)
 
 
 def _section(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

@@ -1,5 +1,6 @@
 """The commands that tell a run of an event, or to end."""
 
+import time
 from typing import Any
 
 import click
@@ -9,6 +10,8 @@ from pacc.cli.options import engine_options, take_engine
 from pacc.cli.output import Console, command_line
 from pacc.engine.signals import cancel, signal
 from pacc.engine.store import open_store
+from pacc.engine.temporal.settings import Temporal
+from pacc_runtime.suggest import suggestion
 
 
 @options.command("signal")
@@ -28,27 +31,32 @@ def signal_command(
     engine = take_engine(given)
     text = options.read_text("-") if value == "-" else value
     sent = None if text is None else options.json_argument(text, "VALUE")
+    # Before the event, which a process may take at once.
+    awaited = [] if console.wants_json else _awaited_names(run, journal, engine)
     is_new = signal(run, name, sent, id=id, journal=journal, engine=engine)
     if console.wants_json:
         console.answer_json({"run_id": run, "name": name, "delivered": is_new})
     elif not is_new:
         console.note(f"Ignored: the run has had an event with the id `{id}`.")
+    elif name not in awaited:
+        # A misspelt name looks like an early event.
+        console.note(f"No step waits for `{name}` now, so the event is kept.{suggestion(name, awaited)}")
     elif engine is not None:
         console.note(f"Delivered `{name}`. The run goes on, and `pacc resume` follows it.")
     else:
-        console.note(f"Delivered `{name}`. {_what_follows_event(run, journal)}")
+        console.note(f"Delivered `{name}`. Continue with: {command_line('resume', run, journal=journal)}")
 
 
-def _what_follows_event(run: str, journal: str) -> str:
-    """A misspelt name looks like an early event, so this says when nothing has taken it."""
-    with open_store(journal) as store:
-        summary = store.summary(run)
-    if summary.ready:
-        return f"Continue with: {command_line('resume', run, journal=journal)}"
-    if summary.status == "waiting":
-        show = command_line("show", run, journal=journal)
-        return f"No step waits for it now, so it is kept. See what the run waits for: {show}"
-    return "A process has the run, and goes on with it."
+def _awaited_names(run: str, journal: str, engine: Temporal | None) -> list[str]:
+    """Without the waits whose time is up."""
+    with open_store(journal, engine) as store:
+        history = store.history(run)
+    deadlines, now = history.wake_times(), time.time()
+    return [
+        question["args"]["name"]
+        for call, question in history.open_questions().items()
+        if question["reason"] == "event" and deadlines.get(call, now) >= now
+    ]
 
 
 @options.command("cancel")
@@ -72,6 +80,4 @@ def cancel_command(console: Console, run: str, undo: bool, journal: str, **given
         console.note(f"Cancelled {run}. It lets its calls in flight finish, and then {rest}.")
     else:
         resume = command_line("resume", run, journal=journal)
-        console.note(
-            f"Cancelled {run}. Nothing is undone yet, since no process has the run. Undo with: {resume}"
-        )
+        console.note(f"Cancelled {run}. It has no process, so its clean-up waits for: {resume}")

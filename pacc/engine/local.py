@@ -138,7 +138,7 @@ class LocalStore:
         try:
             machine = Header.of(history).machine()
             restore(machine, history)
-            is_over = cancel_at_once(machine, log, history)
+            is_over = history.has_finished() or cancel_at_once(machine, log, history)
         finally:
             log.release(finished=is_over)
 

@@ -3,7 +3,9 @@
 from pacc.engine.options import DEFAULT_JOURNAL, NAME, StrPath, as_json
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
-from pacc_runtime.options import FLAG, TEXT, check_kinds
+from pacc_runtime.options import FLAG, TEXT, Kind, check_kinds
+
+_EVENT_NAME = Kind("text that is not empty", lambda value: TEXT.holds(value) and bool(value.strip()))
 
 
 def signal(
@@ -22,7 +24,7 @@ def signal(
 
     `resume` or a `Runner` then continues a local run; one on Temporal goes on by itself.
     """
-    check_kinds({"name": name, "id": id}, {"name": TEXT, "id": NAME.or_none()})
+    check_kinds({"name": name, "id": id}, {"name": _EVENT_NAME, "id": NAME.or_none()})
     value = as_json(value, "The event's value")
     with open_store(journal, engine) as store:
         return store.signal(run_id, name, value, id)

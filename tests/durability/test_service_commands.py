@@ -55,7 +55,8 @@ def test_a_waiting_run_prints_a_command_that_works(cli, start, name):
 
 def test_signal_says_what_became_of_the_event(cli, start, monkeypatch):
     start(STAY)
-    assert "No step waits for it now" in cli("signal", "r", "gest").err
+    assert "is kept. Did you mean `guest`?" in cli("signal", "r", "gest").err
+    assert "not empty" in cli("signal", "r", "").err
     assert "takes JSON" in cli("signal", "r", "guest", "yes").err
     assert "does not fit" in cli("signal", "r", "guest", '{"ok": 1}', "--id", "d1").err
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO('{"ok": true}\r\n'.encode("utf-16"))))
@@ -97,7 +98,7 @@ def test_with_nothing_to_undo_a_run_is_cancelled_at_once(cli, start, plan, flags
 
 def test_the_next_resume_undoes_a_cancelled_run(cli, start):
     start(STAY)
-    assert "Undo with: pacc resume r" in cli("cancel", "r", "--undo").err
+    assert "waits for: pacc resume r" in cli("cancel", "r", "--undo").err
     done = cli("resume", "r")
     assert "gave back car" in done.out and "was cancelled" in done.err
     assert "unbook (undo)" in cli("show", "r").out

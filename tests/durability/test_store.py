@@ -39,7 +39,6 @@ def test_an_export_never_overwrites_the_journal(on_temporal):
     assert [run.run_id for run in pacc.runs(journal="runs.db")] == [run_id]
 
 
-@pytest.mark.parametrize("engine", [None, "temporal"])
-def test_cancel_needs_an_engine(engine):
+def test_an_engine_is_no_name():
     with pytest.raises(pacc.UsageError, match=r"`engine` must be a `pacc\.Temporal"):
-        pacc.cancel("june", engine=engine)
+        pacc.cancel("june", engine="temporal")
