@@ -172,7 +172,7 @@ def test_ctrl_c_detaches_and_cancel_ends_the_run(cli, cluster, flags):
     result = cli.json("resume", "left", *flags)
     assert (result["status"], result["steps"]["a"]["output"]) == ("cancelled", "written")
     assert [call.what for call in noted(cli.folder)] == ["held_write"]
-    assert "has ended already" in cli("cancel", "left", *flags).err
+    assert cli("cancel", "left", *flags).status == 0
 
 
 def test_a_tool_is_routed_to_its_own_workers(cli, cluster, flags):

@@ -27,7 +27,7 @@ from pacc_runtime.drivers.temporal.codec import Codec, in_thread
 from pacc_runtime.drivers.temporal.follower import Mirror
 from pacc_runtime.drivers.temporal.messages import Needs, Run
 from pacc_runtime.drivers.temporal.remote import RemoteRun
-from pacc_runtime.drivers.temporal.worker import serve
+from pacc_runtime.drivers.temporal.worker import Host, serve
 from pacc_runtime.errors import PaccError, UsageError
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.models.endpoint import DEFAULT_URL
@@ -45,32 +45,51 @@ _SECONDS_A_REFUSAL_STANDS = 5.0
 
 async def run_worker(engine: Temporal, catalogue: Catalogue, options: WorkerOptions, notify: Notify) -> None:
     need_asyncio()
-    codec, task_queue = codec_of(engine), task_queue_of(engine)
-    secrets = (engine.tls_ca, engine.tls_cert, engine.tls_key, codec.store and codec.store.folder)
-    protected = tuple(Path(os.path.realpath(path)) for path in secrets if path)
     # A bad option is refused before any wait for the server.
-    host = WorkerHost(catalogue, options, protected)
+    host = WorkerHost(catalogue, options, _secrets_of(engine))
     client = await connect(engine)
-    host.admissions = Admissions(client, codec, resources_of(catalogue).tools)
-    # Asked only so that a wrong namespace or key gets a clear error now.
-    await RemoteRun(client, "").has_workers(task_queue)
+    host.connect(client, codec_of(engine))
     greeting = (
-        f"Serving {len(catalogue.tools)} tools on the task queue `{task_queue}`, in the namespace "
+        f"Serving {len(catalogue.tools)} tools on the task queue `{task_queue_of(engine)}`, in the namespace "
         f"`{client.namespace}` of {client.service_client.config.target_host}."
     )
-    grace = options.get("grace")
     try:
-        await serve(
-            client,
-            task_queue,
-            host,
-            codec,
-            max_in_flight=options.get("max_in_flight") or DEFAULT_MAX_IN_FLIGHT,
-            grace=DEFAULT_GRACE if grace is None else grace,
-            on_ready=lambda: notify(greeting),
-        )
+        await serve_host(engine, client, host, options, lambda: notify(greeting))
     finally:
         await host.aclose()
+
+
+def worker_host(
+    engine: Temporal, client: Client, catalogue: Catalogue, options: WorkerOptions
+) -> "WorkerHost":
+    """The caller closes it."""
+    host = WorkerHost(catalogue, options, _secrets_of(engine))
+    host.connect(client, codec_of(engine))
+    return host
+
+
+async def serve_host(
+    engine: Temporal, client: Client, host: Host, options: WorkerOptions, on_ready: Callable[[], object]
+) -> None:
+    """Until cancelled."""
+    task_queue, grace = task_queue_of(engine), options.get("grace")
+    # Asked only so that a wrong namespace or key gets a clear error now.
+    await RemoteRun(client, "").has_workers(task_queue)
+    await serve(
+        client,
+        task_queue,
+        host,
+        codec_of(engine),
+        max_in_flight=options.get("max_in_flight") or DEFAULT_MAX_IN_FLIGHT,
+        grace=DEFAULT_GRACE if grace is None else grace,
+        on_ready=on_ready,
+    )
+
+
+def _secrets_of(engine: Temporal) -> tuple[Path, ...]:
+    store = codec_of(engine).store
+    paths = (engine.tls_ca, engine.tls_cert, engine.tls_key, store and store.folder)
+    return tuple(Path(os.path.realpath(path)) for path in paths if path)
 
 
 def run_worker_blocking(
@@ -184,9 +203,6 @@ def _remaining_in(header: Header, mirror: Mirror) -> Remaining:
 class WorkerHost:
     """A worker's own working folder and models stand in for those of a run."""
 
-    # Set once the worker is connected.
-    admissions: Admissions
-
     def __init__(self, catalogue: Catalogue, options: WorkerOptions, protected: tuple[Path, ...]) -> None:
         available = resources_of(catalogue)
         self._tools = available.tools
@@ -199,11 +215,14 @@ class WorkerHost:
         # By nonce.
         self._runs: dict[str, tuple[Performer, Models]] = {}
 
+    def connect(self, client: Client, codec: Codec) -> None:
+        self._admissions = Admissions(client, codec, self._tools)
+
     def machine(self, run_id: str, header: Json) -> Machine:
         return Header.from_dict(run_id, header).machine()
 
     async def admit(self, needs: Needs, *, is_new: bool) -> Performer:
-        return self.performer(needs, await self.admissions.admit(needs, is_new=is_new))
+        return self.performer(needs, await self._admissions.admit(needs, is_new=is_new))
 
     def performer(self, needs: Needs, owner: Owner) -> Performer:
         context = needs["context"]
