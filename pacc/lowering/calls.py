@@ -7,9 +7,11 @@ goes on or fails. A gate is a guardrail's verdict, then a SWITCH between the sub
 
 A guardrail that retries wraps a LOOP around as much of that as it makes sense to do again, which never includes a
 write that cannot be repeated.
+
+Where a person may edit the arguments, the gates that those have passed are lowered once more, for the edited ones.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, assert_never
 
 import attrs
@@ -26,6 +28,7 @@ from pacc_runtime.ir.nodes import (
     Node,
     Repeat,
     Switch,
+    edited_source,
     previous_source,
 )
 from pacc_runtime.ir.operands import NULL, Constant, Operand, Read
@@ -34,7 +37,7 @@ from pacc_runtime.machine.commands import result_retries
 from pacc_runtime.tools.spec import VALIDATORS, GuardrailSpec, ToolSpec
 from pacc_runtime.values import Schema
 
-_Role = Literal["step", "task", "validation", "action"]
+_Role = Literal["step", "task", "validation", "action", "undo"]
 
 _REPLY_ATTEMPTS = 2
 
@@ -50,6 +53,8 @@ class Guarded:
     arguments: Operand | None = None
     # Why `retry` cannot try again here, if it cannot.
     no_retry: str | None = None
+    # The tool, if a person who is asked may edit the subject.
+    editable: ToolSpec | None = None
 
 
 def lower_operation(
@@ -58,7 +63,11 @@ def lower_operation(
     """The `concern` goes on the CALL itself, so that a person is shown the arguments that the tool will get."""
     tool, generation = operation.tool, operation.generation
     if tool is not None and generation is None and not tool.guardrails:
-        return Call(id=node_id, tool=tool.name, arguments=operation.arguments, role=role, concern=concern)
+        recheck = _recheck(node_id, origins, tool, concern) if tool.editable else None
+        arguments = operation.arguments
+        return Call(
+            id=node_id, tool=tool.name, arguments=arguments, role=role, concern=concern, recheck=recheck
+        )
     chain = Chain(node_id, origins)
     if tool is None:
         assert generation is not None
@@ -104,7 +113,8 @@ class _GatedCall:
         # In a task, the model is told of a rejection and chooses its next call.
         retryable = self.generation is not None or self.role == "task"
         no_retry = None if retryable else "they are fixed, so there is nothing to generate again"
-        return self._gates(chain, arguments, Guarded(tool.name, "arguments", no_retry=no_retry))
+        guarded = Guarded(tool.name, "arguments", no_retry=no_retry, editable=tool if tool.editable else None)
+        return _gates(chain, tool.guardrails, arguments, guarded)
 
     def _call(self, chain: Chain, arguments: Operand) -> Read:
         tool = self.tool
@@ -117,22 +127,46 @@ class _GatedCall:
                 generated=written,
                 role=self.role,
                 concern=self.concern,
+                recheck=_recheck(chain.id("call"), chain.origins, tool, self.concern),
             )
         )
         no_retry = None if tool.repeatable else "it is a write, so it is not called again"
-        gated = self._gates(chain, result, Guarded(tool.name, "result", arguments, no_retry))
+        gated = _gates(chain, tool.guardrails, result, Guarded(tool.name, "result", arguments, no_retry))
         assert isinstance(gated, Read)
         return gated
-
-    def _gates(self, chain: Chain, subject: Operand, guarded: Guarded) -> Operand:
-        for index, guardrail in enumerate(self.tool.guardrails):
-            if guardrail.on == guarded.noun:
-                subject = lower_gate(chain, f"guard{index}", guardrail, subject, guarded)
-        return subject
 
     def _argument_retries(self) -> int:
         retrying = (g.retries for g in self.tool.guardrails if g.on == "arguments" and g.on_fail == "retry")
         return max(retrying, default=0)
+
+
+def _gates(chain: Chain, guardrails: Sequence[GuardrailSpec], subject: Operand, guarded: Guarded) -> Operand:
+    for index, guardrail in enumerate(guardrails):
+        if guardrail.on == guarded.noun:
+            subject = lower_gate(chain, f"guard{index}", guardrail, subject, guarded)
+    return subject
+
+
+def _recheck(call_id: str, origins: Origins, tool: ToolSpec, concern: Operand) -> Block | None:
+    """An agent may ask about any call that has guarded arguments."""
+    if not (tool.editable and (tool.approval or tool.guarded or concern != NULL)):
+        return None
+    chain = Chain(f"{call_id}.edit", origins)
+    block = _checks_of_edit(chain, tool, tool.guardrails, Read(edited_source(call_id)))
+    return block if block.nodes else None
+
+
+def _checks_of_edit(chain: Chain, tool: ToolSpec, guardrails: Sequence[GuardrailSpec], edited: Read) -> Block:
+    """A guardrail that asks a person here allows no further edit, so the checks come to an end."""
+    guarded = Guarded(tool.name, "arguments", no_retry="a person edited them")
+    arguments = _gates(chain, guardrails, edited, guarded)
+    if tool.validates:
+        check = Check(id=chain.id("validate"), tool=tool.name, guardrail=VALIDATORS, subject=arguments)
+        verdict = chain.add(check)
+        opening = f"`{tool.name}` does not take the arguments as a person edited them. "
+        refused = failing(check.id, "bad-arguments", opening, field(verdict, "error"))
+        arguments = chain.gate("validate.gate", field(verdict, "ok"), arguments, refused)
+    return chain.block(arguments)
 
 
 def _retrying(chain: Chain, retries: int, lower_attempt: Callable[[Chain, Operand], Operand]) -> Read:
@@ -269,9 +303,12 @@ def _objection(
                 parts += [Constant(" The result is "), chain.inline("preview", "preview", subject)]
             message = chain.inline("message", "concat", *parts)
             arguments = guarded.arguments or subject
-            chain.add(
-                Approval(id=chain.id("approval"), tool=guarded.tool, arguments=arguments, message=message)
+            approval = Approval(
+                id=chain.id("approval"), tool=guarded.tool, arguments=arguments, message=message
             )
+            if guarded.editable is not None:
+                return chain.block(_editable_approval(chain, approval, guarded.editable, guardrail))
+            chain.add(approval)
             return chain.block(subject)
         case "retry" if guarded.no_retry is None:
             return failing(chain.stem, "guardrail", f"{opening}: ", reason, grade="rejection")
@@ -280,3 +317,12 @@ def _objection(
         case "raise":
             return failing(chain.stem, "guardrail", f"{opening}: ", reason)
     assert_never(guardrail.on_fail)
+
+
+def _editable_approval(chain: Chain, approval: Approval, tool: ToolSpec, asking: GuardrailSpec) -> Read:
+    """The guardrail that asked has had its answer, and those after it are still to come."""
+    answer = chain.add(attrs.evolve(approval, editable=True))
+    passed = tool.guardrails[: tool.guardrails.index(asking)]
+    checks = _checks_of_edit(chain.inner(chain.id("edit")), tool, passed, field(answer, "arguments"))
+    cases = {"true": checks, "false": Block((), approval.arguments)}
+    return chain.add(Switch(id=chain.id("edited"), on=field(answer, "edited"), cases=cases))

@@ -235,7 +235,7 @@ class _Loader:
 
 
 def _check_runnable_tool(spec: ToolSpec) -> None:
-    for option in ("retries", "timeout", "concurrency"):
+    for option in ("retries", "timeout", "concurrency", "once", "rate"):
         if getattr(spec, option):
             raise UsageError(
                 f"The tool `{spec.name}` is a plan or an agent, whose steps run as part of the caller's run, so "

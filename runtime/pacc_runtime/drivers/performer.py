@@ -14,11 +14,11 @@ import anyio
 import anyio.lowlevel
 import attrs
 
-from pacc_runtime.drivers import lookups
+from pacc_runtime.drivers import lookups, rates
 from pacc_runtime.drivers.policy import Approver, CallCommand, approver_decision, suits_approver
-from pacc_runtime.errors import ModelError, OutcomeUnknown, ToolError
+from pacc_runtime.errors import JournalError, ModelError, OutcomeUnknown, ToolError
 from pacc_runtime.events import ModelInfo
-from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Outcome
+from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Outcome, UseKey
 from pacc_runtime.models.protocol import Model, ModelReply
 from pacc_runtime.retry_after import MayAskForPause
 from pacc_runtime.threads import asyncio_task, run_in_thread
@@ -68,9 +68,12 @@ class Performer:
         self._protected = (*surroundings.protected, logins_folder())
 
     def perform(self, command: CallCommand) -> Coroutine[Any, Any, Outcome]:
-        if not isinstance(command, CallTool) or command.tool.timeout is None:
-            return self._attempt(command)
-        return self._attempt_within(command.tool.timeout, command)
+        """It may raise JournalError for a `once` tool, whose keys are in the journal."""
+        if isinstance(command, CallTool):
+            if command.tool.once:
+                return self._under_key(command)
+            return self._paced(command) if command.tool.rate else self._timed(command)
+        return self._under_key(command) if isinstance(command, UseKey) else self._attempt(command)
 
     def model_info(self, name: str | None) -> ModelInfo:
         try:
@@ -95,12 +98,39 @@ class Performer:
             _log.debug("The lookup of %s raised.", call.id, exc_info=True)
             return lookups.undecided(f"failed: {_outcome_of(error).message}")
 
+    async def _under_key(self, command: CallTool | UseKey) -> Outcome:
+        from pacc_runtime.drivers.once import attempt_under_key, use_key
+        from pacc_runtime.journal.keys import KeyedWrite
+
+        around = self._surroundings
+        if around.keys is None:
+            raise JournalError(f"The tool `{command.tool.name}` has `once`, which needs a journal.")
+        call = command.identity if isinstance(command, CallTool) else command.call
+        write = KeyedWrite(
+            scope=around.scope,
+            run_id=around.run_id,
+            holder=f"{around.nonce}/{call}",
+            tool=command.tool,
+            arguments=command.arguments,
+        )
+        if isinstance(command, UseKey):
+            return await use_key(around.keys, write, command)
+        return await attempt_under_key(around.keys, write, functools.partial(self._paced, command))
+
+    async def _paced(self, command: CallTool) -> Outcome:
+        await rates.wait_to_start(command.tool)
+        return await self._timed(command)
+
+    def _timed(self, command: CallTool) -> Coroutine[Any, Any, Outcome]:
+        timeout = command.tool.timeout
+        return self._attempt(command) if timeout is None else self._attempt_within(timeout, command)
+
     async def _attempt_within(self, timeout: float, command: CallTool) -> Outcome:
         with anyio.move_on_after(timeout):
             return await self._attempt(command)
         return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")
 
-    async def _attempt(self, command: CallCommand) -> Outcome:
+    async def _attempt(self, command: CallTool | CallModel | CheckGuardrail) -> Outcome:
         try:
             if isinstance(command, CallTool):
                 return Outcome("returned", to_result(await self._start_tool(command)))

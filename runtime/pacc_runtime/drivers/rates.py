@@ -1,9 +1,12 @@
 """Holds a tool's `rate` across the runs of a process, whichever threads and event loops they are on.
 
-A tool is known by its name. No span of the rate's length holds more turns than it allows. A turn is taken only when it
-is due and never booked ahead, so a call that gives up waiting costs the others nothing.
+A tool is known by its name. No span of the rate's length holds more starts than the rate allows.
+
+A call first books a turn and waits for it, before its intent is stored, so a crash in a long queue leaves no write in
+doubt. Storing takes a varying time, which could bunch the calls, so each is checked once more just as it starts.
 """
 
+import contextlib
 import threading
 import time
 from collections import defaultdict, deque
@@ -12,45 +15,40 @@ import anyio
 
 from pacc_runtime.tools.spec import ToolSpec
 
-_SHORTEST_SLEEP = 0.002
-
-
-class _Turns:
-    def __init__(self) -> None:
-        self._taken: deque[float] = deque()
-        # In order of arrival, as an ordered set.
-        self.waiting: dict[object, None] = {}
-
-    def take(self, waiter: object, calls: int, seconds: float) -> float:
-        """Zero if the waiter has its turn, and otherwise the seconds before it can have."""
-        now = time.monotonic()
-        while self._taken and self._taken[0] <= now - seconds:
-            self._taken.popleft()
-        self.waiting.setdefault(waiter)
-        ahead = list(self.waiting).index(waiter)
-        spans, place = divmod(len(self._taken) + ahead, calls)
-        if not spans:
-            self._taken.append(now)
-            return 0.0
-        return max((self._taken[0] if self._taken else now) + seconds - now, _SHORTEST_SLEEP)
-
-
 _lock = threading.Lock()
-_turns: defaultdict[tuple[str, int, float], _Turns] = defaultdict(_Turns)
+# By tool and rate, in order of time. Turns may lie ahead.
+_turns: defaultdict[object, deque[float]] = defaultdict(deque)
+_starts: defaultdict[object, deque[float]] = defaultdict(deque)
 
 
 async def wait_for_turn(tool: ToolSpec) -> None:
-    """Returns when a call may start. It can be cancelled."""
+    """Turns go in order of arrival. A call that is cancelled gives its own back."""
     if tool.rate is None:
         return
-    waiter, name = object(), (tool.name, *tool.rate)
-    try:
-        while True:
-            with _lock:
-                pause = _turns[name].take(waiter, *tool.rate)
-            if not pause:
-                return
-            await anyio.sleep(pause)
-    finally:
+    with _lock:
+        turns, now = _turns[tool.name, tool.rate], time.monotonic()
+        turns.append(turn := _earliest(turns, now, *tool.rate))
+    if turn > now:
+        try:
+            await anyio.sleep(turn - now)
+        except BaseException:
+            with _lock, contextlib.suppress(ValueError):
+                turns.remove(turn)
+            raise
+
+
+async def wait_to_start(tool: ToolSpec) -> None:
+    while tool.rate is not None:
         with _lock:
-            _turns[name].waiting.pop(waiter, None)
+            starts, now = _starts[tool.name, tool.rate], time.monotonic()
+            if (start := _earliest(starts, now, *tool.rate)) <= now:
+                starts.append(now)
+                return
+        await anyio.sleep(start - now)
+
+
+def _earliest(times: deque[float], now: float, calls: int, seconds: float) -> float:
+    """The first time that can follow `times`. Those that no longer matter are dropped."""
+    while times and times[0] + seconds <= now:
+        times.popleft()
+    return max(now, times[-1] if times else now, times[-calls] + seconds if len(times) >= calls else now)

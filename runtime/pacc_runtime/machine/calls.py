@@ -10,6 +10,7 @@
 
 An idempotent write stays in doubt once an attempt was unknown or interrupted: it asks a person wherever it would fail.
 A refusal may forbid a retry, or set its pause. A driver may answer the question by the tool's `reconcile`.
+A call of a `once` tool holds its key from after its approval until its last attempt has ended (see once.py).
 
 In format 1, an idempotent write fails as a read does, and every refusal is retried after the usual pause.
 """
@@ -30,7 +31,10 @@ from pacc_runtime.machine.commands import (
     Outcome,
     Routine,
 )
+from pacc_runtime.machine.edits import edited_arguments, recheck
+from pacc_runtime.machine.frames import Activation
 from pacc_runtime.machine.machine import FORMAT
+from pacc_runtime.machine.once import Key
 from pacc_runtime.models.protocol import ModelRequest
 from pacc_runtime.result import Reason
 from pacc_runtime.tools.spec import ToolSpec
@@ -80,28 +84,68 @@ class ToolCall:
 
 
 def call_tool(call: ToolCall) -> Routine[Json]:
-    return _once_approved(call) if call.tool.approval or call.concern else _attempt_call(call)
+    return (
+        _with_consent(call) if call.tool.approval or call.concern or call.tool.once else _attempt_call(call)
+    )
 
 
 def approve_call(call: ToolCall) -> Routine[None]:
     """One question covers both a tool that needs approval and an untrusted argument."""
     if call.tool.approval:
         message = f"`{call.tool.name}` needs approval. {call.concern or ''}".rstrip()
-        yield from seek_approval(call.question("approval", message))
+        yield from seek_consent(call, call.question("approval", message))
     elif call.concern:
-        yield from seek_approval(call.question("untrusted-flow", call.concern))
+        yield from seek_consent(call, call.question("untrusted-flow", call.concern))
 
 
-def _once_approved(call: ToolCall) -> Routine[Json]:
+def seek_consent(call: ToolCall, question: AskPerson) -> Routine[None]:
+    """An approval that may change the tool's `editable` arguments, which then replace the call's."""
+    approval = yield from approve_arguments(question, call.tool)
+    if approval["edited"]:
+        arguments = approval["arguments"]
+        if call.node.recheck is not None:
+            assert isinstance(call.site, Activation)
+            arguments = yield from recheck(call.tool, arguments, call.node.recheck, call.site)
+        call.arguments = arguments
+
+
+def approve_arguments(question: AskPerson, tool: ToolSpec) -> Routine[Json]:
+    """Gives the `arguments` that were approved, and whether they were `edited`."""
+    decision = yield from seek_approval(attrs.evolve(question, editable=tool.editable))
+    edited = edited_arguments(tool, question.arguments, decision)
+    return {"edited": edited is not None, "arguments": edited or question.arguments}
+
+
+def _with_consent(call: ToolCall) -> Routine[Json]:
     yield from approve_call(call)
-    return (yield from _attempt_call(call))
+    if not call.tool.once:
+        return (yield from _attempt_call(call))
+    key = Key(
+        CallTool(call.id, call.id, call.tool, call.arguments),
+        lambda message, about: seek_approval(call.question("repeat", message, about)),
+    )
+    if (claim := (yield from key.claim())).kind == "returned":
+        return _borrow(call, claim)
+    result = yield from _attempt_call(call, key)
+    if not call.is_borrowed:
+        call.on_undone.append(key.free)
+    return result
 
 
-def _attempt_call(call: ToolCall) -> Routine[Json]:
+def _borrow(call: ToolCall, claim: Outcome) -> Json:
+    call.is_borrowed = True
+    if claim.message:
+        call.site.warn("not-repeated", claim.message)
+    return claim.value
+
+
+def _attempt_call(call: ToolCall, key: Key | None = None) -> Routine[Json]:
     tool = call.tool
     attempt, retries, delay = 1, 0, 0.0
     # Why the write may have happened.
     doubt: str | None = None
+    # A write that raised asks nobody, but it may have happened too.
+    has_raised = False
     while True:
         attempt_id = call.id if attempt == 1 else f"{call.id}~{attempt}"
         command = CallTool(attempt_id, call.id, tool, call.arguments, attempt, delay, call.cleanup)
@@ -109,6 +153,11 @@ def _attempt_call(call: ToolCall) -> Routine[Json]:
         if outcome.kind == "returned":
             return outcome.value
         attempt += 1
+        if key is not None and outcome.detail("lost"):
+            if (claim := (yield from key.claim())).kind == "returned":
+                return _borrow(call, claim)
+            continue
+        has_raised |= outcome.kind == "raised"
         doubt = _doubt_after(call, outcome, doubt)
         pause, message = _pause_after(call, outcome, retries)
         if pause is not None:
@@ -116,15 +165,27 @@ def _attempt_call(call: ToolCall) -> Routine[Json]:
         elif doubt is not None:
             if doubt != message:
                 doubt = f"{doubt} Then: {message}"
-            decision = yield from settle(call, command, doubt)
+            decision = yield from _settle_key(key, settle(call, command, doubt))
             if decision.kind == "returned":
                 return decision.value
-            doubt, delay = None, 0.0
+            doubt, has_raised, delay = None, False, 0.0
         else:
+            if key is not None:
+                yield from key.doubt() if has_raised else key.release()
             _fail_if_spent(outcome)
             tries = f" after {retries + 1} attempts" if retries else ""
             grade: Grade = "harmless" if outcome.kind == "refused" or tool.repeatable else "failure"
             raise Failed("tool-failed", f"`{tool.name}` failed{tries}: {message}", grade)
+
+
+def _settle_key(key: Key | None, settling: Routine[Outcome]) -> Routine[Outcome]:
+    """The key stays in doubt unless the write is found to have happened, or is made again."""
+    if key is not None and (known := (yield from key.doubt())).kind == "returned":
+        return known
+    decision = yield from settling
+    if key is not None and decision.kind == "returned":
+        yield from key.record(decision.value)
+    return decision
 
 
 def _doubt_after(call: ToolCall, outcome: Outcome, doubt: str | None) -> str | None:
@@ -175,7 +236,7 @@ def seek_approval(question: AskPerson) -> Routine[Outcome]:
         case "approved" | "returned":
             return decision
         # Of these, drivers send only `denied`. None of the others may pass for an approval.
-        case "denied" | "refused" | "raised" | "unknown" | "spent":
+        case "denied" | "refused" | "raised" | "unknown" | "spent" | "elapsed":
             note = f" Their reason: {decision.message}" if decision.message else ""
             raise Failed("denied", f"A person denied the call of `{question.tool}`.{note}")
         case _:

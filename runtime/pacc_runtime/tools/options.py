@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 import attrs
 
+from pacc_runtime.durations import parse_duration, parse_rate
 from pacc_runtime.errors import UsageError
 from pacc_runtime.options import FLAG, LINE, SECONDS, TEXT, Kind, count, one_of
 from pacc_runtime.suggest import suggestion
@@ -30,6 +31,9 @@ class ToolOptions(TypedDict, total=False):
     guardrails: Sequence[GuardrailLike]
     untrusted: bool | Sequence[str]
     guarded: Sequence[str]
+    editable: Sequence[str]
+    once: bool | str
+    rate: str | None
 
 
 _NAMES = Kind(
@@ -57,6 +61,10 @@ _KINDS = {
         lambda value: FLAG.holds(value) or (not isinstance(value, str) and _NAMES.holds(value)),
     ),
     "guarded": _NAMES,
+    "editable": _NAMES,
+    # Not a number, since a 1 that means `True` would hold for one second.
+    "once": Kind('`True`, `False` or a duration, such as "24h"', lambda v: FLAG.holds(v) or TEXT.holds(v)),
+    "rate": TEXT.worded('text, such as "5/s"').or_none(),
 }
 
 
@@ -91,12 +99,18 @@ def _apply(base: ToolSpec, changes: dict[str, Any]) -> tuple[ToolSpec, dict[str,
             changes[option] = _schema(option, changes[option])
     if "input_schema" in changes:
         _check_fit(changes["input_schema"], base.input_schema)
-    for option in ("key", "guarded"):
+    for option in ("key", "guarded", "editable"):
         if option in changes:
             names = changes[option]
             changes[option] = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
     if isinstance(changes.get("untrusted"), list | tuple):
         changes["untrusted"] = tuple(dict.fromkeys(changes["untrusted"])) or False
+    for option, parse in (("once", _parse_once), ("rate", parse_rate)):
+        if isinstance(changes.get(option), str):
+            try:
+                changes[option] = parse(changes[option])
+            except ValueError as error:
+                raise UsageError(f"`{option}` cannot be used. {error}") from None
     guardrails = list(changes.get("guardrails", ()))
     if callable(changes.get("approval")):
         input_schema = changes.get("input_schema", base.input_schema)
@@ -106,7 +120,19 @@ def _apply(base: ToolSpec, changes: dict[str, Any]) -> tuple[ToolSpec, dict[str,
     changes["guardrails"] = specs if "guardrails" in changes else base.guardrails + specs
     spec = attrs.evolve(base, **changes)
     _check_references(spec)
+    if spec.once and spec.effect != "write":
+        raise UsageError(f"`once` keeps a write from being repeated, and its `effect` is `{spec.effect}`.")
+    if spec.once and not spec.key:
+        raise UsageError(
+            '`once` needs a `key`: the arguments that tell two writes apart, as in `key=["order"]`.'
+        )
     return spec, checks
+
+
+def _parse_once(text: str) -> float:
+    if not (seconds := parse_duration(text)):
+        raise ValueError("Its duration must be longer than zero.")
+    return seconds
 
 
 def _schema(option: str, given: Mapping[str, Any]) -> Schema:
@@ -138,6 +164,7 @@ def _check_fit(given: Schema, own: Schema) -> None:
 def _check_references(spec: ToolSpec) -> None:
     _check_names("`key`", spec.key, spec.input_schema)
     _check_names("`guarded`", spec.guarded, spec.input_schema)
+    _check_names("`editable`", spec.editable, spec.input_schema)
     if isinstance(spec.untrusted, tuple):
         _check_marks(spec.untrusted, spec.output_schema)
     for guardrail in spec.guardrails:

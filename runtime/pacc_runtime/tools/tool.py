@@ -211,12 +211,15 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         output_schema: A JSON Schema of the result, instead of the hint's.
         effect: "pure", "read" or "write". A tool that declares none is treated as a write.
         idempotent: This write is safe to repeat.
-        key: The arguments that identify a write across versions of a plan.
+        key: The arguments that identify a write, across versions of a plan and for `once`.
+        once: One write for a `key` among all runs of a scope: for good, or for a duration such as "24h".
         approval: Each call waits for a person; or a function of the arguments says which calls do.
+        editable: The arguments that a person may change while approving a call.
         reconcile: Looks up a call whose outcome is unknown, and returns `Done(result)` or `NotDone()`.
         retries: Extra attempts after an error.
         timeout: Seconds for each attempt.
         concurrency: The most calls at once.
+        rate: The most calls in a span of time, such as "5/s", across the runs of a process.
         guardrails: Checks on the arguments or the result, in order.
         untrusted: Strangers can write the result, or its fields of these names, at any depth.
         guarded: The arguments that must not be derived from an untrusted result.
