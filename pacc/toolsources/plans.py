@@ -14,10 +14,12 @@ from pacc.runnable import Runnable, RunnablePlan
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, nested_in, parts_of, runnable_tool
 from pacc_runtime.errors import UsageError
+from pacc_runtime.ir.nodes import Wait
+from pacc_runtime.ir.operands import NULL
 from pacc_runtime.options import OnUntrusted
 from pacc_runtime.schemas.structure import is_marked_untrusted, rebased
 from pacc_runtime.text.places import Place
-from pacc_runtime.tools.spec import EFFECTS, ToolSpec
+from pacc_runtime.tools.spec import EFFECTS, Effect, ToolSpec
 from pacc_runtime.values import Schema
 
 MAX_NESTING = 20
@@ -139,13 +141,18 @@ def _spec(name: str, compiled: Compiled) -> ToolSpec:
     called = ir.tools.values()
     flow = Flow(compiled.checked) if any(spec.guarded for spec in called) else None
     guarded = flow.guarded_inputs() if flow else ()
+    waits = [node for node in ir.nodes() if isinstance(node, Wait)]
+    # A wait orders as a write, and an event's value is a stranger's.
+    effects: list[Effect] = ["write"] if waits or ir.undoable else [spec.effect for spec in called]
+    takes_events = any(wait.event != NULL for wait in waits)
+    is_marked = any(spec.untrusted for spec in called) or any(map(is_marked_untrusted, ir.inputs.values()))
     return ToolSpec(
         name=name,
         description=ir.description or "",
         input_schema=_input_schema(ir.inputs),
         output_schema=compiled.output_type,
-        declared_effect=max((spec.effect for spec in called), key=EFFECTS.index, default="pure"),
-        untrusted=any(spec.untrusted for spec in called) or any(map(is_marked_untrusted, ir.inputs.values())),
+        declared_effect=max(effects, key=EFFECTS.index, default="pure"),
+        untrusted=is_marked or takes_events,
         guarded=guarded,
         joins_guarded=flow is not None and flow.joins_inputs(guarded),
     )
