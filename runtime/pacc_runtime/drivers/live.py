@@ -339,6 +339,9 @@ class LiveDriver:
             self._abort(interrupt)
             self.stop()
             return 0.0
+        except JournalError as error:
+            self._abort(error)
+            return 0.0
         seconds = time.time() - started
         del self._in_flight[call.id]
         if reporter is not None:
@@ -352,7 +355,10 @@ class LiveDriver:
     async def _claim(self, claim: UseKey) -> None:
         """It may wait for another run's write."""
         started = time.time()
-        self._inbox.append((claim, await self._performer.perform(claim), started))
+        try:
+            self._inbox.append((claim, await self._performer.perform(claim), started))
+        except JournalError as error:
+            self._abort(error)
 
     async def _idle(self, wait: Callable[[_T], Awaitable[None]], subject: _T) -> None:
         with anyio.CancelScope() as scope:
