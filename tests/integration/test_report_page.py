@@ -83,6 +83,26 @@ def report(cli, page):
     return visit
 
 
+def test_decisions_waits_and_undos(report, page):
+    gated = pacc.tool(name="hire", approval=True)(lambda: 1)
+    plan = 'step a = hire() undo write()\nstep s = sleep "1ms"\nstep w = wait "go" within "3d"'
+    options = {"tools": [*TOOLS, gated], "journal": JOURNAL}
+    aside(pacc.run, plan, run_id="r", scope="tenant-7", values={"user": "u-81"}, **options)
+    pacc.approve("r", by="<b>dana</b>", note=AWKWARD)
+    aside(pacc.resume, "r", **options)
+    report()
+    assert "Its time is up at" in page.locator("#notices").text_content()
+    assert "scope tenant-7" in page.locator("#about").text_content() and "u-81" not in page.content()
+    decisions = page.locator("#sections").text_content()
+    assert "a:approval: approved by <b>dana</b>" in decisions and AWKWARD in decisions
+    pacc.cancel("r", undo=True)
+    aside(pacc.resume, "r", **options)
+    report()
+    assert page.locator("#status").text_content() == "cancelled"
+    assert page.locator(".row b").all_text_contents() == ["hire", "hire", "sleep", "wait", "↶ write"]
+    assert page.locator(".row.failed").count() == 0
+
+
 def test_users_text_stays_text(report, page):
     report(awkward_plan())
     assert page.locator("h1").text_content() == AWKWARD
