@@ -59,7 +59,7 @@ class StepChecker:
             freed=step.depends_on is not None,
             guards=declared.guards,
             at=step.at,
-            undo=step.undo and self._undo(declared, step.undo, value_type),
+            undo=self._undo(declared, step.undo, value_type) if step.undo else None,
         )
 
     def _undo(self, declared: DeclaredStep, call: Op, value_type: Schema) -> checked.Undo:
