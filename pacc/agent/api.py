@@ -80,7 +80,7 @@ class Agent:
     ) -> AgentResult:
         """Takes the options of `pacc.run`. One budget covers it all, and `timeout` is 600 seconds by default.
 
-        `after` is the id of an earlier run of the same scope. The planner is shown that conversation's goals and answers.
+        `after` names an earlier run of the same scope, whose conversation the planner is shown.
         """
         check_options(options, RunOptions.__annotations__)
         refuse_running_loop("Agent.run")
@@ -199,6 +199,7 @@ def prepare_agent(
         policy=policy,
         on_untrusted=chosen or ("ask" if can_ask(options) else "reject"),
         can_wait=is_stored(options),
+        scope=options.get("scope"),
     )
     runnable = _runnable(definition, settings)
     checked_inputs = _check_users_plan(runnable, goal, inputs or {})
@@ -242,7 +243,8 @@ def _agent_tool(definition: Definition, description: str | None) -> Tool[..., An
     runnable = _runnable(
         definition, attrs.evolve(definition.settings, roles=roles, usable_models=[None], context=context)
     )
-    _check_users_plan(runnable, "", {})
+    # Only the calling run will know whether it can wait.
+    _check_users_plan(_runnable(definition, attrs.evolve(runnable.settings, can_wait=True)), "", {})
     tools = runnable.specs.values()
     goal = {"type": "string", "minLength": 1, "description": "What the agent is to achieve, in words."}
     spec = ToolSpec(
@@ -292,4 +294,8 @@ def _with_memory(
         return settings
     with open_store(path) as store:
         past = store.plan_store()
-        return attrs.evolve(settings, memory=recall(past, goal), result_shapes=recall_shapes(past, tools))
+        return attrs.evolve(
+            settings,
+            memory=recall(past, goal, settings.scope),
+            result_shapes=recall_shapes(past, tools, settings.scope),
+        )

@@ -3,7 +3,7 @@
 | Failure                                    | Next     | Reason                                            |
 |--------------------------------------------|----------|---------------------------------------------------|
 | a person denied a call or the plan         | stop     | A new plan must not get around a person.          |
-| the budget is spent                        | stop     | A new plan would have none either.                |
+| the budget is spent, or the run cancelled  | stop     | A new plan could make no call either.             |
 | a `require` of the user's own plan         | stop     | It is the user's condition for going on.          |
 | no verifier's reply on a plan or a result  | stop     | What is unchecked cannot be accepted.             |
 | an answer guardrail with no retry left     | stop     | The user set how often the answer may be redone.  |
@@ -25,14 +25,14 @@ from pacc.lowering.steps import Options
 from pacc.model import Plan, Step
 from pacc_runtime.events import PlanAdopted
 from pacc_runtime.machine.calls import ToolCall, seek_approval
-from pacc_runtime.machine.commands import AskPerson, Cause, Failed, Routine
+from pacc_runtime.machine.commands import CANCELLED, AskPerson, Cause, Failed, Routine
 from pacc_runtime.machine.machine import Announce
 from pacc_runtime.result import Fault
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, copy_value
 
 _FALLBACK = "fallback"
-_FINAL_CODES = ("denied", "budget")
+_FINAL_CODES = ("denied", "budget", CANCELLED)
 
 
 @attrs.define

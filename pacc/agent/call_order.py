@@ -32,6 +32,10 @@ class CallPosition(Activity):
     def begin(self, machine: Machine, resume: _Resume) -> None:
         self._wait(resume)
 
+    def without_waiting(self) -> "CallPosition":
+        """For a call of an undo. It runs after its place in the order has passed, so its turn would never come."""
+        return CallPosition(self.order, lambda resume: resume(None))
+
 
 class _Waiter(NamedTuple):
     order: Order

@@ -140,7 +140,7 @@ def _require_paths(block: checked.CheckedBlock, prefix: str) -> Iterator[str]:
                 yield from _require_paths(otherwise, f"{path}.")
             case checked.Each(body=body) | checked.Rounds(body=body) | checked.Group(body=body):
                 yield from _require_paths(body, f"{path}.")
-            case checked.Operations() | checked.Compute() | checked.Task():
+            case checked.Operations() | checked.Compute() | checked.Task() | checked.Wait() | checked.Sleep():
                 pass
             case _:
                 assert_never(step.form)

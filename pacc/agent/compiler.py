@@ -18,7 +18,7 @@ from pacc.agent.settings import Settings
 from pacc.checker.checked import CheckedStep
 from pacc.compiler import Compiled, compile_read
 from pacc.diagnostics import Diagnostic, PlanError, Report
-from pacc.engine.prepare import check_inputs
+from pacc.engine.prepare import check_inputs, why_it_needs_journal
 from pacc.lowering.chain import Chain, object_of
 from pacc.lowering.steps import Options
 from pacc.model import ABSENT, Plan, Ref, Step
@@ -149,6 +149,7 @@ class Compiler:
             *report.errors,
             *self._replaced_inputs(compiled),
             *self._missing_models(compiled),
+            *self._unkept_waits(compiled),
             *self.policy_faults(compiled),
         ]
         if errors:
@@ -206,6 +207,14 @@ class Compiler:
                 hint = suggestion(name, filter(None, usable), "configured models")
                 errors.append(f"The model `{name}` is not configured.{hint}")
         return [Diagnostic("no-model", message) for message in errors]
+
+    def _unkept_waits(self, compiled: Compiled) -> list[Diagnostic]:
+        waits = () if self.settings.can_wait else compiled.ir.waits
+        return [
+            Diagnostic("no-journal", message, *compiled.ir.places.get(wait.id, (None, None)))
+            for wait in waits
+            if (message := why_it_needs_journal(wait))
+        ]
 
     def policy_faults(self, compiled: Compiled) -> list[Diagnostic]:
         if not (policy := self.settings.policy):

@@ -11,7 +11,7 @@ A plan that ends with `continue` is a round: it skips `verify`, and leads back t
 | It depends only on its settings and calls' outcomes.  | It is journaled, resumed and nested as a plan is.  |
 | A plan that equals a failed one ends replanning.      | No round has changed anything since it failed.     |
 | `on_success` runs only once the result is accepted.   | The verifier or a guardrail may still reject it.   |
-| `on_failure` runs only on giving up, newest first.    | Until then, a later plan may build on the writes.  |
+| Undos, then `on_failure`, run only on giving up.      | Until then, a later plan may build on the writes.  |
 """
 
 import json
@@ -125,9 +125,9 @@ class _AgentJob:
         causes = [*self._causes, *self._context.causes]
         if last is not None:
             causes += (*last.causes, *last.version.execution.causes())
-        for attempt in attempts.begun:
-            if attempt is not last:
-                causes += attempt.version.execution.causes(only_cleanup=True)
+        for version in self._context.versions:
+            if last is None or version is not last.version:
+                causes += version.execution.causes(only_cleanup=True)
         return causes
 
     def _try_plans(self) -> Routine[Attempt | None]:
@@ -244,12 +244,16 @@ class _AgentJob:
         return []
 
     def _give_up(self) -> Routine[None]:
-        """Run the `on_failure` actions of every plan that began."""
+        """Run the undos and then the `on_failure` actions of every plan that began, newest first."""
+        undo_errors: list[Fault] = []
+        for version in reversed(self._context.versions):
+            undo_errors += yield from version.execution.run_undos()
+        self._errors += undo_errors
         done: CleanedUp = {}
         for attempt in reversed(self._attempts.begun):
             execution = attempt.version.execution
             before = len(execution.failures)
-            yield from attempt.version.clean_up(attempt.errors, done)
+            yield from attempt.version.clean_up([*attempt.errors, *undo_errors], done)
             self._errors += (failure.fault for failure in execution.failures[before:])
 
     def _earlier_failures(self) -> list[Fault]:
@@ -311,7 +315,7 @@ class RunnableAgent:
         )
 
     def plans_to_store(self, result: Result) -> list[StoredPlan]:
-        return plans_to_store(result)
+        return plans_to_store(result, self.settings.scope)
 
     def to_dict(self) -> dict[str, Json]:
         return {

@@ -1,4 +1,7 @@
-"""The agent's memory: what a run adds to the plan store, and what a planner is shown of earlier runs."""
+"""The agent's memory: what a run adds to the plan store, and what a planner is shown of earlier runs.
+
+All of it stays within a scope. Runs without one share a scope of their own.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -24,7 +27,7 @@ _RECALLED_LENGTH = 2_000
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-def plans_to_store(result: Result) -> list[StoredPlan]:
+def plans_to_store(result: Result, scope: str | None) -> list[StoredPlan]:
     if not isinstance(result, AgentResult) or result.run_id is None:
         return []
     return [
@@ -38,12 +41,13 @@ def plans_to_store(result: Result) -> list[StoredPlan]:
             plan=each.plan,
             findings=list(each.findings),
             untrusted=each.untrusted,
+            scope=scope,
         )
         for each in result.plans
     ]
 
 
-def recall(store: PlanStore, goal: str) -> list[Json]:
+def recall(store: PlanStore, goal: str, scope: str | None) -> list[Json]:
     """The successes and failures whose goals share the most words with this one. Among equals, the newer wins.
 
     A plan that untrusted text could have shaped is never recalled, or that text would outlive its run.
@@ -51,7 +55,7 @@ def recall(store: PlanStore, goal: str) -> list[Json]:
     words = _words(goal)
     recalled: list[Json] = []
     for status in ("completed", "failed"):
-        latest = store.trusted_goals(status, _SEARCHED)
+        latest = store.trusted_goals(status, _SEARCHED, scope)
         ranked = sorted(((_similarity(words, _words(other)), row) for row, other in latest), reverse=True)
         for similarity, row in ranked[:_RECALLED]:
             if similarity >= _LEAST_SIMILARITY:
@@ -70,10 +74,10 @@ def _from_the_start(store: PlanStore, stored: StoredPlan) -> StoredPlan:
     return attrs.evolve(stored, plan=first.plan)
 
 
-def recall_shapes(store: PlanStore, tools: Mapping[str, ToolSpec]) -> dict[str, str]:
+def recall_shapes(store: PlanStore, tools: Mapping[str, ToolSpec], scope: str | None) -> dict[str, str]:
     """How the latest results looked of the tools that do not say."""
     shapes = {}
-    for name, samples in store.samples(lambda name: name in tools and is_sampled(tools[name])).items():
+    for name, samples in store.samples(lambda name: name in tools and is_sampled(tools[name]), scope).items():
         untrusted = bool(tools[name].untrusted) or any(sample.untrusted for sample in samples)
         shapes[name] = describe_results(
             tools[name], [sample.value for sample in samples], untrusted=untrusted

@@ -62,3 +62,5 @@ class Settings:
     can_wait: bool = False
     # The runs that this one follows on from, oldest first: `goal`, `status`, `answer` and `untrusted`.
     conversation: list[Json] = attrs.Factory(list)
+    # The run's. Its plans are stored under it.
+    scope: str | None = None

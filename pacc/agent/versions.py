@@ -5,6 +5,7 @@
 | of a plan or agent used as a tool    | its inner calls are recorded  | It may fail midway, with some writes made. |
 | guarded, and the author was exposed  | waits for a person            | Untrusted text may have steered the plan.  |
 | in `on_failure`                      | made once across all versions | Each version may carry the same clean-up.  |
+| of an undo                           | has a scope of its own        | Later versions may have run by then.       |
 | of JUDGE                             | answered by the verifier      | It is no tool, and writes nothing.         |
 
 An author is "exposed" once it has read untrusted text.
@@ -20,12 +21,13 @@ import attrs
 from pacc.agent.call_order import CallOrder, CallPosition
 from pacc.agent.compiled import CompiledPlan, marked
 from pacc.agent.knowledge import Kept
-from pacc.agent.write_ledger import Provenance, WriteLedger, approve_guarded, signature
-from pacc.runnable import Runnable, involves_models, nesting, with_defaults
+from pacc.agent.write_ledger import Provenance, WriteLedger, WriteScope, approve_guarded, signature
+from pacc.runnable import Runnable, RunnablePlan, all_runnables, involves_models, nesting, with_defaults
 from pacc_runtime.ir.origins import JUDGE
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import Routine
 from pacc_runtime.machine.execution import Embedding, Execution
+from pacc_runtime.machine.undos import undos_around
 from pacc_runtime.result import Fault
 from pacc_runtime.schemas.structure import without
 from pacc_runtime.values import Json, Schema, dump
@@ -58,7 +60,9 @@ class Version:
         self.exposed = exposed
         self.trust = compiled.trust
         self._ledger = ledger
-        self._scope = ledger.open_scope(number)
+        self._scope = ledger.open_scope(number, may_undo=_has_undos(compiled, nested))
+        # The agent itself may serve as an undo, and its calls are then ordinary ones to its own ledger.
+        self._outer_undos = len(undos_around(embedding.site))
         self._judge = judge
         self._nested = nested
         self._model = embedding.model
@@ -123,7 +127,17 @@ class Version:
     def _call(self, call: ToolCall) -> Routine[Json]:
         if call.tool.name == JUDGE and self._judge is not None:
             return self._judge(self, call)
-        return self._make(call) if self._cleaned_up is None else self._make_once(call, self._cleaned_up)
+        if self._cleaned_up is None or self._is_undo(call):
+            return self._make(call)
+        return self._make_once(call, self._cleaned_up)
+
+    def _is_undo(self, call: ToolCall) -> bool:
+        return len(undos_around(call.site)) > self._outer_undos
+
+    def _place(self, call: ToolCall, position: CallPosition) -> tuple[WriteScope, CallPosition]:
+        if self._is_undo(call):
+            return self._ledger.undo_scope(self.number), position.without_waiting()
+        return self._scope, position
 
     def _make_once(self, call: ToolCall, done: CleanedUp) -> Routine[Json]:
         exact = signature(call)
@@ -136,18 +150,20 @@ class Version:
     def _make(self, call: ToolCall) -> Routine[Json]:
         # A task's own graph asks for approval, since its model may also become exposed while it runs.
         exposed = self.exposed and call.node.role != "task"
-        provenance, position = self._provenance(call), self._order.position_of(call)
+        provenance = self._provenance(call)
+        scope, position = self._place(call, self._order.position_of(call))
         if call.tool.name not in self._nested:
-            return (yield from self._scope.call(call, provenance, position, exposed=exposed))
-        yield from self._scope.spend(call, position)
+            return (yield from scope.call(call, provenance, position, exposed=exposed))
+        yield from scope.spend(call, position)
+        inner = partial(self._make_inner, self._requester_of(call, provenance), position)
         if exposed:
             yield from approve_guarded(call)
-        inner = partial(self._make_inner, self._requester_of(call, provenance), position)
         return (yield from nesting(self._nested, inner, self._model)(call))
 
     def _make_inner(self, requester: str | None, position: CallPosition, call: ToolCall) -> Routine[Json]:
         """A call made inside a plan or agent that is used as a tool."""
-        return self._scope.call(call, self._untraced(call, requester), position)
+        scope, position = self._place(call, position)
+        return scope.call(call, self._untraced(call, requester), position)
 
     def _requester_of(self, call: ToolCall, provenance: Provenance) -> str | None:
         """Identifies a call of a nested plan or agent, if calling it again could lead to different writes."""
@@ -177,6 +193,13 @@ class Version:
         while node_id not in self.trust.operations and "." in node_id:
             node_id = node_id.rpartition(".")[0]
         return self.trust.operations.get(node_id)
+
+
+def _has_undos(compiled: CompiledPlan, nested: Mapping[str, Runnable]) -> bool:
+    called = (each for name in compiled.ir.tools if name in nested for each in all_runnables(nested[name]))
+    return bool(compiled.ir.undoable) or any(
+        isinstance(each, RunnablePlan) and each.ir.undoable for each in called
+    )
 
 
 def _marked_untrusted(schema: Schema) -> Schema:

@@ -1,8 +1,8 @@
-"""The ledger of an agent's writes, which keeps a replan or the fallback from repeating one.
+"""The ledger of writes, which keeps a later plan, such as an agent's replan or fallback, from repeating one.
 
 A call is matched by its tool and its resolved arguments, never by a step's id, which a planner may change. Each run of
-a plan's steps, or of its `on_failure` actions, is a scope. Its calls are compared with the writes of earlier scopes,
-which no longer change. Within one scope a plan may repeat a write on purpose, as it may without an agent.
+a plan's steps, or of its `on_failure` actions, is a scope. Its calls are compared with the writes of earlier
+scopes. Within one scope a plan may repeat a write on purpose, as it may without an agent.
 
 For a tool that is not safe to repeat, the first row that fits decides:
 
@@ -10,9 +10,11 @@ For a tool that is not safe to repeat, the first row that fits decides:
 |---------------------------------------|--------------|---------------------------------------------------------|
 | this call, which raised               | ask a person | It may have happened all the same.                      |
 | this `key`, with other arguments      | ask a person | It may be a correction, or a duplicate.                 |
+| this call, whose undo raised          | ask a person | It may have been taken back.                            |
 | this call and then another write, and | ask a person | If the tool only reads, its result is stale. If it      |
 | the tool declares no `effect`         |              | writes, it must not run again.                          |
 | this call, which returned             | reuse result | Each result is used once, so two writes stay two.       |
+| this call, made by an undo            | ask a person | It may take the same write back twice.                  |
 | this call or `key` in this scope, and | ask a person | A model that asks twice may have lost track.            |
 | a task's model asks for it            |              |                                                         |
 | a call that differs only in what a    | ask a person | A model words the same message differently each time. A |
@@ -20,20 +22,25 @@ For a tool that is not safe to repeat, the first row that fits decides:
 | none of these                         | call it      |                                                         |
 
 Within a scope, "first" and "since" go by written order, so timing does not decide which call gets a recorded result.
+
+A write whose arguments a person edited is matched both as it was asked for and as it was made. One that is undone
+leaves the ledger. An undo is compared only with the writes of later versions, which may have made its call already.
 """
 
-import json
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import TypeAlias
 
 import attrs
 
 from pacc.agent.call_order import CallPosition, Order
 from pacc.lowering.tasks import exposure_message
-from pacc_runtime.machine.calls import ToolCall, seek_approval
+from pacc_runtime.machine.calls import ToolCall, seek_approval, seek_consent
 from pacc_runtime.machine.commands import Failed, Routine
 from pacc_runtime.machine.execution import Caller
-from pacc_runtime.tools.spec import ToolSpec
+from pacc_runtime.machine.undos import note_reuse, taken_back_by
+from pacc_runtime.tools.spec import call_signature
 from pacc_runtime.values import Json, preview
 
 
@@ -58,6 +65,19 @@ class Write:
     # Until it returns, and for good if it raises, nobody knows whether it happened.
     returned: bool = False
     result: Json = None
+    # The arguments before any edit.
+    asked: Json = attrs.Factory(lambda self: self.call.arguments, takes_self=True)
+
+    @property
+    def identity(self) -> str:
+        return call_signature(self.call.tool, self.asked, only=self.call.tool.key or None)
+
+    def signatures(self, *, only: Collection[str] | None = None, without: Collection[str] = ()) -> set[str]:
+        spellings = [self.asked] if self.asked is self.call.arguments else [self.asked, self.call.arguments]
+        return {call_signature(self.call.tool, each, only=only, without=without) for each in spellings}
+
+
+_Index: TypeAlias = defaultdict[str, list[Write]]
 
 
 class WriteLedger:
@@ -68,26 +88,59 @@ class WriteLedger:
         self.made: Counter[str] = Counter()
         # Every write that did or may have happened, idempotent ones too, as an ordered set.
         self.writes: dict[Write, None] = {}
+        # The signatures of the calls that completed undos have made, each with its version.
+        self.undo_calls: set[tuple[str, int]] = set()
+        # The ids of the calls whose undo raised.
+        self.perhaps_undone: set[str] = set()
         self.latest_writing_version = -1
         self._scopes = 0
+        self._undo_scopes: dict[int, WriteScope] = {}
 
-    def open_scope(self, version: int, *, cleanup: bool = False) -> "WriteScope":
+    def open_scope(self, version: int, *, cleanup: bool = False, may_undo: bool = False) -> "WriteScope":
         """A version's clean-up may repeat that version's own calls, as it does in a plain run."""
-        earlier = [write for write in self.writes if not (cleanup and write.version == version)]
+        own = version if cleanup else None
+        earlier = [write for write in self.writes if write.version != own]
+        undo_calls = {exact for exact, made_in in self.undo_calls if made_in != own}
         self._scopes += 1
-        return WriteScope(self, self._scopes, version, sorted(earlier, key=lambda write: write.order))
+        self._undo_scopes.clear()
+        return WriteScope(self, self._scopes, version, earlier, undo_calls, may_undo=may_undo)
+
+    def undo_scope(self, version: int) -> "WriteScope":
+        """For the calls of that version's undos, which may run long after its steps."""
+        if version not in self._undo_scopes:
+            later = [write for write in self.writes if write.version > version]
+            self._undo_scopes[version] = WriteScope(self, self._scopes, version, later, is_undoing=True)
+        return self._undo_scopes[version]
 
 
 class WriteScope:
-    def __init__(self, ledger: WriteLedger, number: int, version: int, earlier: list[Write]) -> None:
+    def __init__(
+        self,
+        ledger: WriteLedger,
+        number: int,
+        version: int,
+        earlier: list[Write],
+        undo_calls: Collection[str] = (),
+        *,
+        may_undo: bool = False,
+        is_undoing: bool = False,
+    ) -> None:
         self._ledger = ledger
         self._number = number
         self._version = version
-        self._earlier: defaultdict[str, list[Write]] = defaultdict(list)
-        # By signature, the earlier writes whose results no call of this scope has taken yet.
-        self._unclaimed: defaultdict[str, deque[Write]] = defaultdict(deque)
-        self._latest_by_key: dict[str, Write] = {}
-        self._latest_by_requester: dict[tuple[str, str], Write] = {}
+        self._undo_calls = undo_calls
+        self._perhaps_undone = frozenset(ledger.perhaps_undone)
+        # Its plan has undos, so an earlier write may leave the ledger while it runs.
+        self._may_undo = may_undo
+        self._is_undoing = is_undoing
+        self._other_plan = "A later plan" if is_undoing else "An earlier plan"
+        # Each index lists earlier writes, oldest first. Those that have left the ledger are dropped as they are met.
+        self._earlier: _Index = defaultdict(list)
+        self._by_key: _Index = defaultdict(list)
+        self._by_requester: _Index = defaultdict(list)
+        # By signature, those that returned. Each answers one call of this scope.
+        self._returned: defaultdict[str, deque[Write]] = defaultdict(deque)
+        self._claimed: set[Write] = set()
         # The calls that may have happened, each with the latest version in which it raised.
         self._uncertain: dict[str, int] = {}
         # How often this scope has asked for each call, or for each key.
@@ -96,10 +149,10 @@ class WriteScope:
         self._first_write: Order | None = None
         # The compiler held this plan to the policy, so only these tools can reach their limit.
         self._partly_spent = frozenset(ledger.made)
-        # An index of earlier writes for each way of leaving out generated arguments, made on first use.
-        self._alike: dict[tuple[str, frozenset[str], frozenset[str]], dict[str, Write]] = {}
+        # An index for each way of leaving out generated arguments, made on first use.
+        self._alike: dict[tuple[str, frozenset[str], frozenset[str]], _Index] = {}
         self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
-        for write in earlier:
+        for write in sorted(earlier, key=lambda write: write.order):
             self._index(write)
 
     def call(
@@ -112,30 +165,29 @@ class WriteScope:
         order = (self._number, *position.order)
         if not (tool.repeatable or is_check):
             exact = signature(call)
-            if self._unclaimed[exact]:
-                # A step above may yet claim the recorded result. A new write never waits here.
+            reason_to_ask = partial(self._reason_to_ask, call, provenance, exact, order)
+            if self._unclaimed(exact) or (self._may_undo and reason_to_ask()):
+                # A step above may yet claim the recorded result, or undo that write. A new write never waits here.
                 yield position
-            if (reason := self._reason_to_ask(call, provenance, exact, order)) is not None:
+            if (reason := reason_to_ask()) is not None:
                 decision = yield from seek_approval(call.question("repeat", reason))
                 if decision.kind == "returned":
                     # The person says that it has happened, and gives its result. A plain approval runs it below.
                     self._requested[_identity(call)] += 1
-                    write = Write(call, provenance, self._version, order, True, decision.value)
+                    write = Write(call, provenance, self._version, order)
                     self._ledger.writes[write] = None
-                    return decision.value
-            elif self._unclaimed[exact]:
-                call.site.warn(
-                    "not-repeated", f"An earlier plan made this call of `{tool.name}`, so its result stands."
-                )
+                    return self._completed(write, decision.value)
+            elif recorded := self._unclaimed(exact):
                 self._requested[_identity(call)] += 1
-                return self._unclaimed[exact].popleft().result
+                return self._reuse(call, recorded)
             self._requested[_identity(call)] += 1
         yield from self.spend(call, position)
+        write = Write(call, provenance, self._version, order)
         if exposed:
             yield from approve_guarded(call)
         if tool.effect != "write" or is_check:
             return (yield from self._ledger.perform(call))
-        return (yield from self._write(Write(call, provenance, self._version, order)))
+        return (yield from self._write(write))
 
     def spend(self, call: ToolCall, position: CallPosition) -> Routine[None]:
         """Count a call against the policy. The compiler has held each plan to it, but not their sum."""
@@ -154,46 +206,88 @@ class WriteScope:
         ledger, call = self._ledger, write.call
         ledger.writes[write] = None
         try:
-            write.result = yield from ledger.perform(call)
+            result = yield from ledger.perform(call)
         except Failed as failure:
             if failure.code != "tool-failed" or (failure.grade == "harmless" and not call.tool.idempotent):
                 # Denied, refused or never started.
                 del ledger.writes[write]
-                self._requested[_identity(call)] -= 1
+                self._requested[write.identity] -= 1
+            elif self._is_undoing:
+                ledger.perhaps_undone |= {each.id for each in taken_back_by(call)}
             raise
         finally:
             if write in ledger.writes:
                 ledger.latest_writing_version = max(ledger.latest_writing_version, self._version)
                 self._first_write = min(self._first_write or write.order, write.order)
-        write.returned = True
-        return write.result
+        return self._completed(write, result)
+
+    def _completed(self, write: Write, result: Json) -> Json:
+        write.returned, write.result = True, result
+        if self._is_undoing:
+            self._count_as_undo(write)
+        else:
+            write.call.on_undone.append(partial(self._forget, write))
+        return result
+
+    def _reuse(self, call: ToolCall, recorded: Write) -> Json:
+        self._claimed.add(recorded)
+        if self._is_undoing:
+            self._count_as_undo(recorded)
+        else:
+            note_reuse(call, recorded.call)
+        message = f"{self._other_plan} made this call of `{call.tool.name}`, so its result stands."
+        call.site.warn("not-repeated", message)
+        return recorded.result
+
+    def _count_as_undo(self, write: Write) -> None:
+        """It and the write that it takes back leave no change that a later plan could build on."""
+        del self._ledger.writes[write]
+        self._ledger.undo_calls |= {(exact, self._version) for exact in write.signatures()}
+
+    def _forget(self, write: Write) -> Routine[None]:
+        self._ledger.writes.pop(write, None)
+        self._requested[write.identity] -= 1
+        yield from ()
+
+    def _unclaimed(self, exact: str) -> Write | None:
+        writes = self._returned[exact]
+        while writes and (writes[0] in self._claimed or writes[0] not in self._ledger.writes):
+            writes.popleft()
+        return writes[0] if writes else None
+
+    def _latest(self, writes: list[Write]) -> Write | None:
+        while writes and writes[-1] not in self._ledger.writes:
+            writes.pop()
+        return writes[-1] if writes else None
 
     def _reason_to_ask(self, call: ToolCall, provenance: Provenance, exact: str, order: Order) -> str | None:
         """The rows of the table above, in order. None if the call may run, or reuse a result, without a person."""
-        name = call.tool.name
+        name, plan = call.tool.name, self._other_plan
         if exact in self._uncertain:
-            return (
-                f"An earlier plan made this call of `{name}`. It failed, and may have happened all the same."
-            )
+            return f"{plan} made this call of `{name}`. It failed, and may have happened all the same."
         if call.tool.key:
-            latest = self._latest_by_key.get(signature(call, only=call.tool.key))
-            if latest is not None and signature(latest.call) != exact:
-                return f"An earlier plan called `{name}` with the same key, and {preview(latest.call.arguments, 300)}."
-        if recorded := self._unclaimed[exact]:
-            if call.tool.declared_effect is None and self._has_written_since(recorded[0], order):
+            latest = self._latest(self._by_key[signature(call, only=call.tool.key)])
+            if latest is not None and exact not in latest.signatures():
+                return f"{plan} called `{name}` with the same key, and {preview(latest.call.arguments, 300)}."
+        if recorded := self._unclaimed(exact):
+            if recorded.call.id in self._perhaps_undone:
                 return (
-                    f"An earlier plan made this call of `{name}`, and something has been written since. "
+                    f"{plan} made this call of `{name}`. Its undo failed, and may have happened all the same."
+                )
+            if call.tool.declared_effect is None and self._has_written_since(recorded, order):
+                return (
+                    f"{plan} made this call of `{name}`, and something has been written since. "
                     "A tool that only reads should run again, and one that writes should not: declare its `effect`."
                 )
             # An exact match is certain, so the rows that look for similar calls do not apply.
             return None
+        if exact in self._undo_calls:
+            return f"An undo has already made this call of `{name}`."
         if call.node.role == "task" and self._requested[_identity(call)]:
             return f"The model asks for this call of `{name}`, or one with the same key, a second time."
         if not call.tool.key and (alike := self._find_alike(call, provenance, exact)):
             arguments = preview(alike.call.arguments, 300)
-            return (
-                f"An earlier plan called `{name}` with {arguments}, which differs only in what a model wrote."
-            )
+            return f"{plan} called `{name}` with {arguments}, which differs only in what a model wrote."
         return None
 
     def _has_written_since(self, recorded: Write, order: Order) -> bool:
@@ -202,40 +296,48 @@ class WriteScope:
         return max(self._latest_writing_version, self._version if wrote_above else -1) > recorded.version
 
     def _index(self, write: Write) -> None:
-        call, exact = write.call, signature(write.call)
-        self._earlier[call.tool.name].append(write)
-        self._generated[call.tool.name].add(write.provenance.generated)
-        if call.tool.key:
-            self._latest_by_key[signature(call, only=call.tool.key)] = write
+        tool = write.call.tool
+        self._earlier[tool.name].append(write)
+        self._generated[tool.name].add(write.provenance.generated)
+        for key in write.signatures(only=tool.key) if tool.key else ():
+            self._by_key[key].append(write)
         if write.provenance.requester is not None:
-            self._latest_by_requester[call.tool.name, write.provenance.requester] = write
-        if not write.returned:
-            self._uncertain[exact] = write.version
-            return
-        self._unclaimed[exact].append(write)
-        # If it raised in an earlier version, a person was asked before this write, which settles it.
-        if self._uncertain.get(exact, write.version) != write.version:
-            del self._uncertain[exact]
+            self._by_requester[f"{tool.name} {write.provenance.requester}"].append(write)
+        for exact in write.signatures():
+            if not write.returned:
+                self._uncertain[exact] = write.version
+                continue
+            self._returned[exact].append(write)
+            # If it raised in an earlier version, a person was asked before this write, which settles it.
+            if self._uncertain.get(exact, write.version) != write.version:
+                del self._uncertain[exact]
 
     def _find_alike(self, call: ToolCall, provenance: Provenance, exact: str) -> Write | None:
         """An earlier write from the same requester, or one that differs only in arguments that a model wrote."""
         name = call.tool.name
         if provenance.requester is not None and (
-            chosen := self._latest_by_requester.get((name, provenance.requester))
+            chosen := self._latest(self._by_requester[f"{name} {provenance.requester}"])
         ):
             return chosen
         for generated in sorted(self._generated[name], key=sorted):
             if not (ignored := generated | provenance.generated):
                 continue
-            if (name, generated, ignored) not in self._alike:
-                writes = (write for write in self._earlier[name] if write.provenance.generated == generated)
-                self._alike[name, generated, ignored] = {
-                    signature(w.call, without=ignored): w for w in writes
-                }
-            alike = self._alike[name, generated, ignored].get(signature(call, without=ignored))
-            if alike is not None and signature(alike.call) != exact:
+            alike = self._latest(
+                self._alike_index(name, generated, ignored)[signature(call, without=ignored)]
+            )
+            if alike is not None and exact not in alike.signatures():
                 return alike
         return None
+
+    def _alike_index(self, name: str, generated: frozenset[str], ignored: frozenset[str]) -> _Index:
+        if (index := self._alike.get((name, generated, ignored))) is None:
+            index = self._alike[name, generated, ignored] = defaultdict(list)
+            for write in self._earlier[name]:
+                for rest in (
+                    write.signatures(without=ignored) if write.provenance.generated == generated else ()
+                ):
+                    index[rest].append(write)
+        return index
 
 
 def approve_guarded(call: ToolCall) -> Routine[None]:
@@ -243,37 +345,15 @@ def approve_guarded(call: ToolCall) -> Routine[None]:
     if call.concern:
         call.concern += f" {exposure_message(call.tool)}"
     elif call.tool.guarded and not call.tool.approval:
-        yield from seek_approval(call.question("approval", exposure_message(call.tool), f"{call.id}:guarded"))
+        yield from seek_consent(
+            call, call.question("approval", exposure_message(call.tool), f"{call.id}:guarded")
+        )
 
 
 def signature(call: ToolCall, *, only: Collection[str] | None = None, without: Collection[str] = ()) -> str:
-    """Equal for calls that mean the same to their tool."""
-    arguments = _defaults(call.tool) | call.arguments
-    names: Iterable[str] = arguments if only is None else only
-    chosen = {name: _plain(arguments.get(name)) for name in names if name not in without}
-    return json.dumps(
-        [call.tool.name, {name: value for name, value in chosen.items() if value is not None}], sort_keys=True
-    )
+    return call_signature(call.tool, call.arguments, only=only, without=without)
 
 
 def _identity(call: ToolCall) -> str:
     """The signature of its `key` arguments, or of them all if the tool has no key."""
     return signature(call, only=call.tool.key or None)
-
-
-def _defaults(tool: ToolSpec) -> dict[str, Json]:
-    properties = tool.input_schema.get("properties", {}).items()
-    return {
-        name: schema["default"]
-        for name, schema in properties
-        if isinstance(schema, dict) and "default" in schema
-    }
-
-
-def _plain(value: Json) -> Json:
-    """Whole floats as integers, since 20.0 and 20 are the same JSON number."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value

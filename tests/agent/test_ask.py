@@ -119,3 +119,16 @@ def test_the_policy_binds_the_sum_of_all_versions(cli, server):
 def test_refusals(cli, arguments, code):
     result = cli.json("ask", *arguments)
     assert (result["status"], result["errors"][0]["code"]) == ("rejected", code)
+
+
+def test_a_run_follows_on_from_another_of_its_scope(cli, server):
+    ask(cli, "--run-id", "r", "--scope", "ann")
+    assert (
+        "another scope"
+        in cli("ask", "Double it.", "--planner-model", "planner", "--verify", "off", "--after", "r").err
+    )
+    server.script("planner", says("step b = add(a: 42, b: 42)"))
+    options = "--after", "r", "--scope", "ann", "--value", "user=u-4711"
+    assert ask(cli, *options, goal="Double it.")["output"] == 84
+    asked = server.asked("planner")[-1].prompt
+    assert "Its answer: 42" in asked and "u-4711" not in asked

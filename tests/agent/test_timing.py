@@ -103,3 +103,13 @@ def test_a_result_that_is_handed_back_does_not_count_against_the_policy(shop):
     second = f'step a = {POST}\nstep b = post(to: "b")'
     result = the_ending(shop, ONCE, second, policy={"max_calls": {"post": 2}, "max_model_calls": None})
     assert result.output == "v2/b"
+
+
+def test_a_write_that_is_undone_above_no_longer_holds_its_key(shop):
+    paid = "refund(order: 1, amount: 5)"
+    second = (
+        "step x = look()\nstep y = look()\n"
+        f'step t after x = try do {{ step r = {paid} undo post(to: "bank")\nstep f after r = look(fail: true) }}\n'
+        "step s after y = refund(order: 1, amount: 6)"
+    )
+    assert the_ending(shop, f"step r = {paid}\n{FAIL}", second).output == "v2/s"
