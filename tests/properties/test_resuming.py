@@ -1,6 +1,7 @@
 """A journal is cut after each of its events, as a crash would leave it, and every cut is resumed."""
 
 import hashlib
+import json
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -56,6 +57,18 @@ def store_cuts(journal, history):
             log.release(finished=False)
 
 
+def send_event(run_id, waiting, journal):
+    """The same for a wait in every cut. One that has no time at all gets none."""
+    if waiting.args["seconds"] != 0:
+        value = waiting.call if waiting.args["type"] == {"type": "string"} else len(waiting.call)
+        pacc.signal(run_id, waiting.args["name"], value, journal=journal)
+
+
+def run_whole(plan, journal):
+    whole = pacc.run(plan, tools=TOOLS, journal=journal, run_id="whole", model=model())
+    return resume_truthfully("whole", journal, {})[0] if whole.waiting else whole
+
+
 def resume_truthfully(run_id, journal, happened, deploys=lambda: (TOOLS, TOOLS)):
     """`happened` has the result of each payment that the bank made. Returns the result, and the payments started."""
     started = []
@@ -73,6 +86,9 @@ def resume_truthfully(run_id, journal, happened, deploys=lambda: (TOOLS, TOOLS))
 
     while (result := resume()).waiting:
         for waiting in result.waiting:
+            if waiting.reason == "event":
+                send_event(run_id, waiting, journal)
+                continue
             assert waiting.reason == "unknown-outcome"
             call = waiting.call.removesuffix(":outcome")
             answer = {"result": happened[call]} if call in happened else {"retry": True}
@@ -81,12 +97,12 @@ def resume_truthfully(run_id, journal, happened, deploys=lambda: (TOOLS, TOOLS))
 
 
 @examples(12)
-@given(plans(tools=TOOLS, max_steps=4), st.randoms(use_true_random=True))
+@given(plans(tools=TOOLS, undos=True, waits=True, max_steps=4), st.randoms(use_true_random=True))
 def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
     assume("bank.pay" in str(plan))
     with tempfile.TemporaryDirectory() as folder:
         journal = Path(folder, "runs.db")
-        whole = pacc.run(plan, tools=TOOLS, journal=journal, run_id="whole", model=model())
+        whole = run_whole(plan, journal)
         assume(whole.usage.tool_calls <= 15)
         with closing(Journal(journal)) as opened:
             history = opened.history("whole")
@@ -107,7 +123,44 @@ def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
 
 
 @examples(5)
-@given(plans(tools=TOOLS, max_steps=4), st.randoms(use_true_random=True))
+@given(plans(tools=TOOLS, undos=True, waits=True, max_steps=4))
+def test_a_run_cancelled_at_any_cut_undoes_each_completed_step_once_and_does_nothing_else(plan):
+    assume('"undo"' in json.dumps(plan))
+    undoable = pacc.program.parts_of(pacc.compile(plan, tools=TOOLS))[0].ir.undoable
+    with tempfile.TemporaryDirectory() as folder:
+        journal = Path(folder, "runs.db")
+        whole = run_whole(plan, journal)
+        history = load_record("whole", journal).history
+        assume(whole.usage.tool_calls <= 10)
+        store_cuts(journal, history)
+        for length in range(1, len(history.entries)):
+            run_id, before = f"cut-{length}", history.entries[:length]
+            pacc.cancel(run_id, undo=True, journal=journal)
+            result = pacc.resume(run_id, tools=TOOLS, journal=journal, model=model())
+            while result.waiting:
+                pacc.resolve(run_id, result.waiting[0].call, retry=True, journal=journal)
+                result = pacc.resume(run_id, tools=TOOLS, journal=journal, model=model())
+            after = load_record(run_id, journal).history.entries
+            # A run that had made its last call may have ended by itself.
+            assert result.status == "cancelled" or essence(result) == essence(whole)
+            assert essence(pacc.replay(run_id, journal=journal)) == essence(result)
+            assert all(".undo." in entry.call for entry in after[length:] if entry.kind == "intent")
+            due = set()
+            for entry in before:
+                node, at, indices = entry.call.partition("@")
+                if entry.kind == "returned" and (undo := undoable.get(node.removesuffix(".call"))):
+                    due.add(f"{undo.id}.call{at}{indices}")
+            made = [e.call.partition("~")[0] for e in after if e.kind == "returned" and ".undo." in e.call]
+            assert len(made) == len(set(made)) and set(made) <= due
+            if result.status == "cancelled":
+                failed = [
+                    fault for fault in (*result.errors, *result.warnings) if fault.code == "undo-failed"
+                ]
+                assert len(made) + len(failed) == len(due)
+
+
+@examples(5)
+@given(plans(tools=TOOLS, undos=True, max_steps=4), st.randoms(use_true_random=True))
 def test_a_retried_run_resumed_from_any_cut_pays_once(plan, chance):
     assume("bank.pay" in str(plan))
     payments, is_down = [], True

@@ -12,6 +12,7 @@ from pacc.analysis.explanation import explain_text
 from pacc.analysis.policy import policy_faults
 from pacc.runnable import RunnablePlan
 from pacc.testing import ScriptedModel, plans, run_in_order, sample_reply, sample_tools
+from support.properties import events_for
 from support.views import TOOLS, as_tool, work_of
 
 LOOP = "input xs: [integer]\nstep l = for x in xs"
@@ -139,12 +140,12 @@ def _troubled_tools():
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-@given(plans(tasks=True, max_steps=4))
+@given(plans(tasks=True, undos=True, waits=True, max_steps=4))
 def test_no_run_exceeds_its_bounds(plan):
     program = pacc.compile(plan, tools=_troubled_tools())
     work = RunnablePlan(pacc.program.parts_of(program)[0].ir)
     bounds = bounds_of(work)
-    trace = run_in_order(program, order=0, model=ScriptedModel(sample_reply))
+    trace = run_in_order(program, order=0, model=ScriptedModel(sample_reply), events=events_for(plan))
     for tool, count in Counter(call.tool for call in trace.calls if call.tool).items():
         assert count <= bounds.tools[tool].max_calls
     assert trace.result.usage.tool_calls <= bounds.max_tool_calls
