@@ -26,6 +26,7 @@ from pacc_runtime.journal.entries import History
 from pacc_runtime.journal.journal import RunSummary, journal_files
 from pacc_runtime.journal.recordings import read_recording, write_recording
 from pacc_runtime.machine.commands import AskPerson, Attribution, Outcome, OutcomeKind, UseKey
+from pacc_runtime.machine.machine import Machine
 from pacc_runtime.machine.notes import ComparedNotes
 from pacc_runtime.result import Fault, Result, with_wake_times
 from pacc_runtime.values import Json
@@ -73,6 +74,8 @@ class CallRecord:
     ended: float | None
     decision: Decision | None = None
     is_undo: bool = False
+    # Whether the run can still take an outcome for it. A cancelled one has given its calls up.
+    is_pending: bool = False
 
     @property
     def is_wait(self) -> bool:
@@ -82,7 +85,9 @@ class CallRecord:
     @property
     def ending(self) -> str | None:
         """The outcome, in words that suit the kind of call."""
-        return self.outcome and _ENDINGS.get((self.kind, self.outcome), self.outcome)
+        if self.outcome is None:
+            return None if self.is_pending else "given up"
+        return _ENDINGS.get((self.kind, self.outcome), self.outcome)
 
     @property
     def seconds(self) -> float | None:
@@ -198,7 +203,7 @@ def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -
     header = Header.of(history)
     machine = header.machine()
     recorded = filter(_is_worth_showing, recorded_calls(machine, history))
-    calls = [_call_record(call, decisions.get(call.command.id)) for call in recorded]
+    calls = [_call_record(call, decisions.get(call.command.id), machine) for call in recorded]
     result = header.present(with_wake_times(result or machine.result(), history.wake_times()))
     undecided = tuple(waiting for waiting in result.waiting if waiting.call not in decisions)
     return RunRecord(summary, header, history, attrs.evolve(result, waiting=undecided), calls)
@@ -214,7 +219,7 @@ def _is_worth_showing(call: RecordedCall) -> bool:
     return not isinstance(call.command, UseKey) or call.command.action == "claim"
 
 
-def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
+def _call_record(call: RecordedCall, decision: Outcome | None, machine: Machine) -> CallRecord:
     command, entry, outcome = call.command, call.entry, call.outcome or decision
     kind: str
     name: str | None
@@ -240,6 +245,7 @@ def _call_record(call: RecordedCall, decision: Outcome | None) -> CallRecord:
         ended=entry.at if entry else None,
         decision=_decision(call, outcome) if kind == "person" and outcome else None,
         is_undo=bool(call.undos),
+        is_pending=machine.command(command.id) is not None,
     )
 
 

@@ -101,7 +101,7 @@ def test_the_next_resume_undoes_a_cancelled_run(cli, start):
     assert "waits for: pacc resume r" in cli("cancel", "r", "--undo").err
     done = cli("resume", "r")
     assert "gave back car" in done.out and "was cancelled" in done.err
-    assert "unbook (undo)" in cli("show", "r").out
+    assert all(text in cli("show", "r").out for text in ("unbook (undo)", "given up"))
     assert "gave back" not in cli("resume", "r").out
 
 

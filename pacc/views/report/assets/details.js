@@ -40,7 +40,7 @@ function describeRun() {
     paused && `the timeline leaves out pauses of ${duration(paused)}`,
     run.unlisted && `this page leaves out ${counted(run.unlisted, "call")}`,
   ];
-  const question = run.calls.find((call) => call.kind === "person" && !call.outcome);
+  const question = run.calls.find((call) => call.kind === "person" && !call.ending);
   const warnings = run.notices.filter(({ kind }) => kind === "warning");
   showDetails("Run", facts, [
     question && section(`Waiting: the arguments of ${question.name}`, question.sections[0][1]),
