@@ -89,7 +89,7 @@ class _Log:
         self._entries: dict[str | None, dict[str, Json]] = {}
 
     def note(self, text: str, color: str | None = None) -> None:
-        if not (self._is_quiet or self._console.wants_json):
+        if not self._is_quiet:
             self._console.note(text, color)
 
     def add_result(self, result: Result, has_ended: bool) -> None:

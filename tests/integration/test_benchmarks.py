@@ -21,6 +21,12 @@ def test_every_row_runs_on_every_engine():
         assert f"| {engine} |" in done.stdout
 
 
+def test_runs_are_parked_and_woken():
+    done = python(BENCHMARKS / "parked_runs.py", "--quick")
+    assert done.returncode == 0, done.stderr
+    assert "\n| 10 | " in done.stdout and "| From another process | " in done.stdout
+
+
 def test_a_wrong_result_ends_the_measurement():
     done = python(
         "-c",
