@@ -4,16 +4,20 @@ import json
 import re
 import shutil
 import sys
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
 
 import pacc
+from integration.temporal_cluster.cluster import wait_for
 from integration.temporal_cluster.fixtures import TOOLS, engine_of, essence, module_cluster, noted
 from pacc.events import TextDelta, with_text
 from pacc.testing import ScriptedModel, plans, sample_reply, sample_tools
 from support.examples import EXAMPLES
 from support.model_server import ModelServer, says
+from support.properties import waits_in
 
 SAMPLE_WORKER = """
 import logging, sys
@@ -51,15 +55,19 @@ def examples(cluster):
     return engine_of(cluster, "examples")
 
 
-@settings(
-    max_examples=50,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-)
-@given(plans(tasks=True))
+def seeded(examples):
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+@seeded(50)
+@given(plans(tasks=True, undos=True))
 def test_random_plans(samples, plan):
     program = pacc.compile(plan, tools=[sample_tools])
 
@@ -68,6 +76,35 @@ def test_random_plans(samples, plan):
 
     assert essence(there) == essence(here)
     assert there.usage.to_dict() == here.usage.to_dict()
+
+
+def live_through(plan, **where):
+    """The results once a few early events have been taken, and once what still waits has been cancelled."""
+    run_id, options = (
+        uuid.uuid4().hex,
+        {"tools": [sample_tools], "model": ScriptedModel(sample_reply), **where},
+    )
+    pacc.run(plan | {"steps": [{"id": "gate", "wait": "gate"}, *plan["steps"]]}, run_id=run_id, **options)
+    for name in sorted(waits_in(plan).keys() - {"last"}):
+        for value in (1, "text"):
+            pacc.signal(run_id, name, value, **where)
+    pacc.signal(run_id, "gate", **where)
+    results = [pacc.resume(run_id, **options)]
+    if results[0].status == "waiting":
+        pacc.cancel(run_id, undo=True, **where)
+        wait_for(lambda: pacc.resume(run_id, **options).status != "waiting", "the undos")
+        results.append(pacc.replay(run_id, **where))
+    return [(essence(each), each.warnings, each.usage.tool_calls) for each in results]
+
+
+@seeded(12)
+@given(
+    plans(undos=True, waits=True).filter(waits_in), st.sampled_from([[{"id": "last", "wait": "last"}], []])
+)
+def test_random_plans_that_wait(cluster, samples, plan, last):
+    plan = plan | {"steps": plan["steps"] + last}
+
+    assert live_through(plan, engine=samples) == live_through(plan, journal=cluster.folder / "local.db")
 
 
 def test_an_observer_gets_a_replys_text_in_one_piece(samples):

@@ -21,6 +21,7 @@ from integration.temporal_cluster.fixtures import (
 )
 from pacc.engine.runs import load_history
 from pacc.events import CallWaiting
+from pacc.testing import ScriptedModel
 from pacc_runtime.drivers.temporal import follower
 from pacc_runtime.drivers.temporal.workflow import WORKFLOWS
 
@@ -104,7 +105,7 @@ def test_early_events_and_deadlines_outlive_continue_as_new(cluster, engine, run
     step a = wait "paid" as integer
     step b = wait "paid" within "3d"
     """
-    run(plan, run_id="early")
+    run(plan, run_id="early", scope="patient")
     pacc.signal("early", "paid", "not a number", engine=engine)
     with ThreadPoolExecutor() as pool:
         twins = list(pool.map(lambda _: pacc.signal("early", "paid", 1, id="d1", engine=engine), range(4)))
@@ -121,7 +122,7 @@ def test_early_events_and_deadlines_outlive_continue_as_new(cluster, engine, run
         pacc.signal("early", "other", engine=engine)
     assert pacc.resume("early", engine=engine).waiting == result.waiting
     assert len(assert_replays(cluster, "early")) > before > 1
-    wait_for(lambda: "early" in listed(engine, status="waiting"), "the list")
+    wait_for(lambda: listed(engine, status="waiting", scope="patient") == ["early"], "the list")
     pacc.signal("early", "paid", 2, engine=engine)
     assert pacc.resume("early", engine=engine).output == 2
 
@@ -138,7 +139,7 @@ def test_the_time_of_sending_decides_while_no_worker_is_there(cluster, run, monk
     (worker,) = cluster.start_workers(1, "away", "--tools", BOOKING)
     engine = engine_of(cluster, "away")
     with ThreadPoolExecutor() as pool:
-        prompt, late = pool.map(lambda _: run(ASK % "5s", engine=engine), range(2))
+        prompt, late = pool.map(lambda _: run(ASK % "8s", engine=engine), range(2))
     kill(worker)
     monkeypatch.setattr(follower, "_SECONDS_TO_CHECK_AN_EVENT", 0.1)
 
@@ -281,8 +282,27 @@ def test_a_write_that_waits_for_its_rate_is_not_in_doubt_when_its_worker_dies(cl
     assert calls(tmp_path) == ["hourly"] * 2
 
 
+def test_a_runner_attaches_and_follows_an_agent_that_waits_and_gives_up(cluster, tmp_path):
+    plan = BOOKINGS + 'step go = wait "go"\nstep c = book(kind: "full")'
+    agent = pacc.Agent(tools=[BOOKING], model=ScriptedModel([plan]), verify="off", max_replans=0)
+
+    async def serve():
+        async with pacc.Runner(tools=[BOOKING], engine=engine_of(cluster, "hosted")) as runner:
+            first, second = [
+                await runner.start(agent, "Book.", run_id="hook", workdir=tmp_path) for _ in range(2)
+            ]
+            async for event in first.events():
+                if isinstance(event, CallWaiting):
+                    await runner.signal("hook", "go")
+            return await second.result()
+
+    assert asyncio.run(asyncio.wait_for(serve(), 120)).status == "failed"
+    assert calls(tmp_path) == ["+car", "+r1", "+r2", "-r2", "-r1", "-car"]
+    assert len(assert_replays(cluster, "hook")) > 1
+
+
 def test_once_is_refused(engine):
     once = pacc.tool(name="pay", effect="write", key=["order"], once=True)(lambda order: order)
 
-    with pytest.raises(pacc.PaccError, match="Temporal"):
-        pacc.run("step = pay(order: 1)", tools=[once], engine=engine, check=True)
+    with pytest.raises(pacc.PlanError, match="workers share none"):
+        pacc.run("step = pay(order: 1)", tools=[once], engine=engine)
