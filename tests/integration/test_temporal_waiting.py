@@ -186,7 +186,10 @@ def test_cancelling_is_as_it_is_locally(cluster, engine, run, tmp_path, undo):
     assert len({essence(result) for result in results}) == 1
     assert calls(tmp_path) == (["+car", "+r1", "+r2"] + ["-r2", "-r1", "-car"] * undo) * 2
     wait_for(lambda: run_id in listed(engine, status="cancelled"), "the list")
-    pacc.cancel(run_id, engine=engine)
+    pacc.cancel(run_id, undo=undo, engine=engine)
+    if not undo:
+        with pytest.raises(pacc.UsageError, match="cancelled without `undo`"):
+            pacc.cancel(run_id, undo=True, engine=engine)
     assert_replays(cluster, run_id)
 
 

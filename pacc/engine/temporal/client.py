@@ -294,6 +294,10 @@ class TemporalStore:
         # A decision is a signal, which is in the history from the moment that it arrives.
         return {}
 
+    def cancel_request(self, run_id: str) -> bool | None:
+        # As for a decision.
+        return None
+
     def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
         return _blocking(_signal(self._engine, run_id, name, value, id))
 
@@ -367,6 +371,8 @@ async def _cancel(engine: Temporal, run_id: str, undo: bool) -> None:
         await remote.cancel(undo)
     elif (status := (await remote.ending())["status"]) != "cancelled":
         raise has_ended(run_id, status, "it cannot be cancelled")
+    elif undo and (await _find(engine, run_id)).follower.mirror.machine.cancellation != "undo":
+        raise UsageError(f"The run `{run_id}` has been cancelled without `undo`, and that stands.")
 
 
 async def _find(engine: Temporal, run_id: str) -> _LoadedRun:
