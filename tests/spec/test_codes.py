@@ -16,14 +16,14 @@ CODE = re.compile(r"[a-z]+(-[a-z]+)*")
 TAKERS = dict.fromkeys(
     ["error", "_error", "warning", "warn", "diagnostic", "Diagnostic", "Fault", "Failed"], 0
 )
-TAKERS |= {"failing": 1, "EvaluationError": 1, "ReadError": 2, "ExpressionError": 2}
+TAKERS |= {"failing": 1, "EvaluationError": 1, "ReadError": 2, "ExpressionError": 2, "fault": 0, "_about": 2}
 
 
 def code_expressions(node):
     match node:
         case ast.Call(ast.Name(name) | ast.Attribute(_, name), arguments) if name in TAKERS:
             return arguments[TAKERS[name] :][:1]
-        case ast.keyword("code", value) | ast.Assign([ast.Name("code")], value):
+        case ast.keyword("code", value) | ast.Assign([ast.Name("code" | "UNDO_FAILED")], value):
             return [value]
         case ast.Dict([ast.Constant("code"), *_], [value, *_]):
             return [value]

@@ -157,3 +157,17 @@ def test_a_policy_counts_undos():
     (fault,) = policy_faults(work_of("step a = write()\n  undo pay(amount: 1)"), {"pay": 0}, None)
     assert (fault.step, fault.line) == ("a", 2)
     assert "Do without the call in `a`" in fault.message
+
+
+def test_edited_arguments_may_be_judged_again():
+    guardrail = pacc.ModelGuardrail("Be fair.", on="arguments", on_fail="human")
+
+    @pacc.tool(approval=True, editable=["cents"], guardrails=[guardrail])
+    def refund(cents: int) -> None: ...
+
+    work = work_of("step a = refund(cents: 1)\nstep b = write(value: 2)", refund)
+    assert bounds_of(work).max_model_calls > 2
+    text = explain_text(work)
+    assert text.count("a call may wait for a person") == text.count("who may change `cents`") == 1
+    assert "cents = 1" in text
+    assert "value = 2" in text
