@@ -129,3 +129,9 @@ def test_an_agent_that_serves_as_a_tool_waits_if_its_caller_can(shop, journal):
     plan = 'step x = agent(goal: "Ask.")'
     assert [each.reason for each in pacc.run(plan, tools=[clerk], journal=journal).waiting] == ["event"]
     assert codes(pacc.run(plan, tools=[clerk])) == ["tool-failed"]
+
+
+def test_a_fallbacks_answer_is_untrusted_once_it_has_read_a_stranger(shop):
+    fallback = ScriptedModel([{"tool_calls": [{"name": "inbox", "arguments": {}}]}, "Done."])
+    result = agent(shop, FAIL, fallback=fallback, max_replans=0).run("Read.")
+    assert (result.output, result.untrusted) == ("Done.", True)

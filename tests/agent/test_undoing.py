@@ -156,7 +156,7 @@ def test_undos_count_as_clean_up_for_a_retry(shop, log, tmp_path):
     journal = tmp_path / "j.db"
     made = tried(shop, f"{CAR}\n{FULL}", FAIL)
     made.run("Book.", journal=journal, run_id="r")
-    with pytest.raises(pacc.UsageError, match="`undo`.* has already written"):
+    with pytest.raises(pacc.UsageError, match=r"`undo`.* has already written"):
         made.resume("r", journal=journal, retry_failed=True)
 
 
