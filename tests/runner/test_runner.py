@@ -3,6 +3,8 @@
 import contextvars
 import functools
 import logging
+import re
+from pathlib import Path
 
 import anyio
 import pytest
@@ -152,7 +154,7 @@ def test_equal_starts_make_one_run(host, log):
 
 
 def test_a_start_that_differs_is_refused(host):
-    plan = "input n: integer = 1\noutput n"
+    plan = "input n: integer = 1\nstep m = n"
     same = {"plan": plan, "run_id": "r", "scope": "t", "values": {"v": 1}}
     others = {"plan": plan + " + 1", "inputs": {"n": 2}, "scope": None, "values": {"v": True}}
 
@@ -276,3 +278,29 @@ def test_mistakes_are_refused_and_store_nothing(host, tools):
         return await runner.runs()
 
     assert host(use) == []
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_cancelled_service_drains_too(journal, backend):
+    async def main():
+        @pacc.tool
+        async def slow() -> int:
+            service.cancel()
+            await anyio.sleep(0.02)
+            return 1
+
+        with anyio.CancelScope() as service:
+            async with pacc.Runner(tools=[slow], journal=journal) as runner:
+                await runner.start("step s = slow()", run_id="r")
+                await anyio.sleep_forever()
+        return service.cancelled_caught
+
+    assert anyio.run(main, backend=backend)
+    assert pacc.replay("r", journal=journal).output == 1
+
+
+def test_the_manuals_example_holds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/runner.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"__name__": __name__})
+    assert [(run.run_id, run.status) for run in pacc.runs(journal="runs.db")] == [("order-7", "completed")]
