@@ -123,7 +123,7 @@ def test_a_refused_event_leaves_its_id_free_and_a_repeat_is_ignored_for_good(sto
 
 def test_a_wait_takes_no_decision(store, start):
     start(ASK)
-    with pytest.raises(pacc.UsageError, match="takes no decision. Send the event with `signal`"):
+    with pytest.raises(pacc.UsageError, match=r"takes no decision\. Send the event with `signal`"):
         approve(store)
 
 

@@ -9,7 +9,7 @@ import trio.testing
 
 import pacc
 from pacc import ToolContext, ToolError, tool
-from support.durability import PATIENCE, codes, crash_image, until
+from support.durability import PATIENCE, codes, crash_image, events, until
 
 pytestmark = pytest.mark.usefixtures("short_back_off")
 
@@ -199,3 +199,18 @@ def test_a_sync_tool_sees_its_callers_context_and_can_start_a_loop(run):
         return user.get()
 
     assert run("step a = whoami()", tools=[whoami]).output == "ada"
+
+
+def test_calls_that_wait_for_a_rate_leave_room_for_others_and_have_no_intent(journal):
+    seen = []
+    rare = tool(lambda n: seen.append(n), name="rare", rate="1/h")
+
+    @tool(effect="pure")
+    def last() -> None:
+        seen.append("last")
+        pacc.cancel("r", journal=journal)
+
+    plan = "step all = parallel [rare(n: 1), rare(n: 2), rare(n: 3), rare(n: 4), last()]"
+    result = pacc.run(plan, tools=[rare, last], max_in_flight=2, journal=journal, run_id="r")
+    assert (result.status, result.warnings, set(seen) - {1}) == ("cancelled", (), {"last"})
+    assert [kind for kind, _ in events(journal)].count("intent") == 1

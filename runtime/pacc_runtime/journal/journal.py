@@ -295,7 +295,7 @@ class Journal:
         return summary
 
     def due(self, now: float, skip: Container[str] = ()) -> list[str]:
-        """The runs that are ready and have no owner, but for those to `skip`.
+        """The runs that are ready and have no owner, but for those to `skip`. Another may still be first to take one.
 
         An owner that dies, or lets go, changes nothing in the file. So ask now and then even if nothing has changed.
         """

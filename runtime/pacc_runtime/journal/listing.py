@@ -95,8 +95,7 @@ class Listing:
             conditions.append("(instr(casefold(id), :search) OR instr(casefold(title), :search))")
             values["search"] = well_formed(search).casefold()
         if status == "running":
-            conditions.append("due_at <= :now")
-            values["now"] = now
+            conditions.append("status = 'interrupted'")
         elif status is not None:
             conditions.append("status = :status")
             values["status"] = status
@@ -132,11 +131,11 @@ class Listing:
     def _summary(self, row: _Row, now: float, *, is_thorough: bool = False) -> RunSummary | None:
         """None if the run has been deleted meanwhile.
 
-        A waiting run that is not due is owned only for the moment in which someone resumes it in vain, so a list
-        spares itself a look at those locks.
+        A run that is stored as waiting has an owner only just after its close, or until a resume's first commit. A
+        look at a lock costs thirty times what a row does, so only a thorough summary takes one for that.
         """
         status = row.status
-        if status not in _ENDED and (is_thorough or status == "interrupted" or _is_due(row, now)):
+        if status not in _ENDED and (is_thorough or status == "interrupted"):
             if RunLock(self._database.path, row.run).is_held():
                 status = "running"
             elif again := self._select("run = :run", run=row.run):
