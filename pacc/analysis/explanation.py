@@ -14,7 +14,7 @@ from pacc.runnable import Runnable, RunnablePlan, all_runnables, real_tools
 from pacc_runtime.ir.nodes import Approval, Call, Wait
 from pacc_runtime.ir.operands import NULL, Constant, ObjectOf, Operand
 from pacc_runtime.suggest import listed
-from pacc_runtime.values import Json, dump, preview
+from pacc_runtime.values import Json, preview
 
 # Many reads can each wait for many writes, and to name every pair would take quadratic space.
 _MAX_NAMED_WRITES = 20
@@ -57,7 +57,7 @@ def explanation_of(runnable: Runnable, plan: Plan | None = None) -> dict[str, Js
         "models": [{"model": name, "max_calls": count} for name, count in bounds.models.items()],
         "agents": [name for name, inner in nested.items() if not isinstance(inner, RunnablePlan)],
         "writes": [_write(site) for site in sites if _writes(site)],
-        "approvals": _distinct(approval for site in sites for approval in _approvals(site)),
+        "approvals": [approval for site in sites for approval in _approvals(site)],
         "pauses": [_pause(site, site.node) for site in sites if isinstance(site.node, Wait)],
         "untrusted_flows": flows,
         "max_untrusted_questions": sum(flow["max_calls"] for flow in flows),
@@ -111,11 +111,6 @@ def _approvals(site: PlanSite) -> Iterator[dict[str, Json]]:
     for name, spec in real_tools(site.closed).items() if site.closed else ():
         if spec.approval or any(guardrail.on_fail == "human" for guardrail in spec.guardrails):
             yield _located(site, name) | {"max_calls": None, "always": spec.approval}
-
-
-def _distinct(entries: Iterable[dict[str, Json]]) -> list[dict[str, Json]]:
-    """A guardrail that checks edited arguments again would otherwise be listed twice."""
-    return list({dump(entry): entry for entry in entries}.values())
 
 
 def _untrusted_flows(site: PlanSite) -> Iterator[dict[str, Json]]:

@@ -168,6 +168,7 @@ def test_edited_arguments_may_be_judged_again():
     work = work_of("step a = refund(cents: 1)\nstep b = write(value: 2)", refund)
     assert bounds_of(work).max_model_calls > 2
     text = explain_text(work)
-    assert text.count("a call may wait for a person") == text.count("who may change `cents`") == 1
+    assert text.count("a call may wait for a person") == 2
+    assert "every call waits for a person, who may change `cents`." in text
     assert "cents = 1" in text
     assert "value = 2" in text
