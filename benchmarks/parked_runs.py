@@ -54,11 +54,12 @@ async def park(runner: pacc.Runner, orders: range) -> None:
 
     async def start_some() -> None:
         for order in left:
-            handle = await runner.start(PLAN, inputs={"order": order}, run_id=str(order))
-            if (status := (await handle.settled()).status) != "waiting":
-                sys.exit(f"Wrong result: the run {order} is {status}.")
+            await runner.start(PLAN, inputs={"order": order}, run_id=str(order))
 
     await asyncio.gather(*(start_some() for _ in range(STARTS_AT_ONCE)))
+    for status in ("interrupted", "running"):
+        for run in await runner.runs(status=status):
+            await (await runner.get(run.run_id)).settled()
 
 
 async def wake(runner: pacc.Runner, orders: range, send) -> str:
@@ -82,12 +83,13 @@ async def measure(journal: Path, runs: int, signals: int, idle: float) -> None:
         async def from_elsewhere(run_id: str) -> None:
             sender.stdin.write(f"{run_id}\n".encode())
 
-        async def row() -> str:
+        async def row(expected: int) -> str:
             cpu = time.process_time()
             await asyncio.sleep(idle)
             share = (time.process_time() - cpu) / idle
             memory, descriptors, tasks = footprint()
-            parked = len(await runner.runs(status="waiting"))
+            if (parked := len(await runner.runs(status="waiting"))) != expected:
+                sys.exit(f"Wrong result: {parked} runs wait, and not {expected}.")
             return f"| {parked:,} | {memory:.1f} | {descriptors} | {tasks} | {share:.1%} |"
 
         # One whole run first, so that what is imported on first use counts for neither row.
@@ -98,11 +100,11 @@ async def measure(journal: Path, runs: int, signals: int, idle: float) -> None:
             "|---" * 5 + "|",
             sep="\n",
         )
-        print(await row())
+        print(await row(0))
         began = time.perf_counter()
         await park(runner, range(runs))
         rate = runs / (time.perf_counter() - began)
-        print(await row())
+        print(await row(runs))
         size = journal.stat().st_size / 1e6
         print(f"\nThey were started and parked at {rate:.0f} a second, in a journal of {size:.0f} MB.\n")
 
