@@ -109,6 +109,12 @@ def _describe(spec: ToolSpec) -> str:
         spec.declared_effect or "write (undeclared)",
         *(name for name, is_set in flags.items() if is_set),
     ]
+    if spec.editable:
+        traits.append(f"editable: {' '.join(spec.editable)}")
+    if spec.once:
+        traits.append("once for a key" if spec.once is True else f"once for a key in {spec.once:,.10g} s")
+    if spec.rate:
+        traits.append(f"at most {spec.rate[0]:,} in {spec.rate[1]:,.10g} s")
     summary = " ".join(spec.description.partition("\n\n")[0].split())
     return f"{signature_text(spec)}\n    [{', '.join(traits)}] {summary}".rstrip()
 

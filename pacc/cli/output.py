@@ -157,6 +157,8 @@ def _call_and_choices(waiting: Waiting, run_id: str, journal: str) -> list[str]:
         choices = [f"{command('resolve')} --result JSON | --retry | --fail"]
     else:
         choices = [command("approve"), command("deny")]
+    if waiting.reason == "repeat":
+        choices.append(f"{command('resolve')} --result JSON    # to give it a result, and make no call")
     if waiting.editable:
         choices.insert(1, f"{command('approve')} --args JSON    # to change {', '.join(waiting.editable)}")
     # The message of `ask --confirm` explains the plan, which is its arguments.

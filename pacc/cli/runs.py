@@ -109,6 +109,7 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
     ]
     heading = [
         f"Run {run}: {_status(summary)}, begun {local_time(summary.created)}",
+        "It was told to cancel, and has not ended yet." if record.is_cancelling else "",
         f"Scope: {summary.scope}" if summary.scope else "",
         f"Values: {preview(values, 1000)}" if values else "",
     ]

@@ -107,6 +107,8 @@ class RunRecord:
     result: Result
     # In the order in which they were issued.
     calls: list[CallRecord]
+    # It was told to cancel, and has not ended yet.
+    is_cancelling: bool = False
 
 
 def runs(
@@ -199,14 +201,18 @@ def load_history(run: str | os.PathLike[str], journal: StrPath, engine: Temporal
 def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -> RunRecord:
     with open_store(journal, engine) as store:
         summary, history, result = store.snapshot(run_id)
-        decisions = store.decisions(run_id)
+        decisions, cancel = store.decisions(run_id), store.cancel_request(run_id)
     header = Header.of(history)
     machine = header.machine()
     recorded = filter(_is_worth_showing, recorded_calls(machine, history))
     calls = [_call_record(call, decisions.get(call.command.id), machine) for call in recorded]
     result = header.present(with_wake_times(result or machine.result(), history.wake_times()))
     undecided = tuple(waiting for waiting in result.waiting if waiting.call not in decisions)
-    return RunRecord(summary, header, history, attrs.evolve(result, waiting=undecided), calls)
+    if cancel is not None and machine.cancellation is None:
+        # The request ends every wait that the run had before it.
+        undecided = ()
+    is_cancelling = (cancel is not None or machine.cancellation is not None) and not machine.finished
+    return RunRecord(summary, header, history, attrs.evolve(result, waiting=undecided), calls, is_cancelling)
 
 
 def check_output_path(path: StrPath, journal: StrPath) -> None:

@@ -72,6 +72,9 @@ class RunStore(Protocol):
     def cancel(self, run_id: str, undo: bool) -> None:
         """It refuses a run that has ended, and does not wait for this one to."""
 
+    def cancel_request(self, run_id: str) -> bool | None:
+        """The `undo` of a request to cancel that the run's history may not have yet. None if there is none."""
+
     def delete(self, run_id: str) -> None: ...
 
     def plan_store(self) -> PlanStore:

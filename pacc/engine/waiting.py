@@ -6,7 +6,6 @@ import attrs
 
 from pacc.engine.deploys import Difference, differences, fits_from_start, remaining_after
 from pacc.engine.header import Header
-from pacc.engine.local import LocalStore
 from pacc.engine.options import StrPath
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
@@ -46,8 +45,7 @@ def check_waiting(catalogue: Catalogue | None, journal: StrPath, engine: Tempora
                 header, found = Header.of(history), []
                 tools = resources_of(catalogue or load(header.tool_sources)).tools
                 if not fits_from_start(header, tools):
-                    # On Temporal, a request to cancel is in the history from the moment that it arrives.
-                    cancel = store.cancel_request(run.run_id) if isinstance(store, LocalStore) else None
+                    cancel = store.cancel_request(run.run_id)
                     remaining = remaining_after(header, history, store.decisions(run.run_id), cancel=cancel)
                     found = differences(remaining, tools)
                 checked.append(RunCheck(run.run_id, run.status, found))

@@ -99,6 +99,8 @@ def test_with_nothing_to_undo_a_run_is_cancelled_at_once(cli, start, plan, flags
 def test_the_next_resume_undoes_a_cancelled_run(cli, start):
     start(STAY)
     assert "waits for: pacc resume r" in cli("cancel", "r", "--undo").err
+    shown = cli("show", "r").out
+    assert "told to cancel" in shown and "pacc signal" not in shown
     done = cli("resume", "r")
     assert "gave back car" in done.out and "was cancelled" in done.err
     assert all(text in cli("show", "r").out for text in ("unbook (undo)", "given up"))
@@ -153,6 +155,13 @@ def test_a_bad_approval_leaves_the_call_waiting(cli, start, flags, complaint):
     start(REFUND)
     assert complaint in cli("approve", "r", *flags).err
     assert [each["call"] for each in cli.json("show", "r")["waiting"]] == ["r:approval"]
+
+
+def test_tools_lists_what_holds_across_runs(cli):
+    options = 'approval=True, editable=["n"], key=["id"], once="1d", rate="5/s"'
+    source = f"from pacc import tool\n@tool({options})\ndef pay(id: int, n: int) -> int: ..."
+    listing = cli("tools", "--tools", cli.write("paying.py", source)).out
+    assert "editable: n, once for a key in 86,400 s, at most 5 in 1 s" in listing
 
 
 def test_runs_are_filtered(cli, journal):
