@@ -176,8 +176,8 @@ def unmet_needs(
     if not is_stored(options):
         for each in all_runnables(runnable):
             for wait in each.ir.waits if isinstance(each, RunnablePlan) else ():
-                if message := why_it_needs_journal(wait):
-                    errors.append(diagnostic("no-journal", message, wait.id if each is runnable else None))
+                if why := why_it_needs_journal(wait):
+                    errors.append(diagnostic("no-journal", why, wait.id if each is runnable else None))
     if options.get("engine") is not None or options.get("journal") is None:
         once = [name for name, spec in real_tools(runnable).items() if spec.once]
         errors += (_unkept_keys(name, on_temporal=is_stored(options)) for name in once)
