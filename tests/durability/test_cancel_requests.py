@@ -197,3 +197,13 @@ def test_what_can_no_longer_be_done_is_refused(desk):
             store.signal("r", "x", 1)
         with pytest.raises(pacc.UsageError, match="has ended as `completed`, so it cannot be cancelled"):
             store.request_cancel("done", undo=True)
+
+
+@pytest.mark.parametrize(("undo", "log"), [(True, ["+a", "-a", "+a"]), (False, ["+a"])])
+def test_other_runs_learn_what_came_of_a_once_write(undo, log, desk):
+    desk.tools[0] = desk.tools[0].with_options(key=["kind"], once=True)
+    desk.request_during("a", undo)
+    desk.check_ended(desk.run(booking("a", "b")))
+    desk.during.clear()
+    assert pacc.run(booking("a"), tools=desk.tools, journal=desk.journal).status == "completed"
+    assert desk.log == log

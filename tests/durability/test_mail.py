@@ -303,3 +303,9 @@ def test_a_wait_that_times_out_fails_the_run(start, resume, pass_time):
     start('step a = wait "x" within "1d"')
     pass_time(DAY + 1)
     assert codes(resume()) == ["timed-out"]
+
+
+def test_no_run_of_a_scope_is_suggested_for_a_wrong_id(store):
+    store.begin("order-17", None, {}, "t1").release(finished=False)
+    with pytest.raises(pacc.UsageError, match=r"There is no run `order-18` in \S+$"):
+        store.summary("order-18")

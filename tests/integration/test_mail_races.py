@@ -80,7 +80,7 @@ def as_they_begin(store):
 
 def test_an_event_is_taken_exactly_if_it_was_delivered_by_the_deadline(tmp_path, store):
     # `hold` keeps the owner alive, so that it times the wait out itself.
-    plan = 'step h = hold()\nstep a = try wait "x" within "1s"\noutput a.ok'
+    plan = 'step a = try wait "x" within "1s"\nstep h = hold()\noutput a.ok'
     with owning(tmp_path, plan, "together", RUNS):
         wait_until(lambda: len(store.lengths(RUNS)) == len(RUNS))
         wait_until(lambda: all(store.history(run_id).asked_times() for run_id in RUNS))

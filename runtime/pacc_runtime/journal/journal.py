@@ -337,7 +337,9 @@ class Journal:
             if not isinstance(row[0], int):
                 raise self.database.damaged("its list of runs is altered")
             return row[0]
-        known = (str(name) for (name,) in connection.execute("SELECT id FROM runs ORDER BY run DESC"))
+        # A service may pass the message on, and one tenant must not learn the ids of another.
+        unscoped = f"SELECT id FROM runs WHERE {self.database.scope_column()} IS NULL ORDER BY run DESC"
+        known = (str(name) for (name,) in connection.execute(unscoped))
         raise UsageError(f"There is no run `{run_id}` in {self.database.path}.{suggestion(run_id, known)}")
 
     def _lock(self, run: int, run_id: str) -> RunLock:
