@@ -13,7 +13,7 @@ import attrs
 
 from pacc.engine.header import Header
 from pacc_runtime.decisions import TIMED
-from pacc_runtime.drivers.replay import _replay_entry, drain
+from pacc_runtime.drivers.replay import drain, replay_entry
 from pacc_runtime.drivers.reporter import EventQueue, Reporter
 from pacc_runtime.events import CallWaiting, Event
 from pacc_runtime.journal.digests import CallDigests
@@ -44,7 +44,7 @@ class Narrator:
         for index, entry in enumerate(entries):
             machine.notes.is_proven = index < proven
             self._before(entry)
-            _replay_entry(machine, entry, batch, self._digests, self._on_issue, index + 1 < proven)
+            replay_entry(machine, entry, batch, self._digests, self._on_issue, index + 1 < proven)
             self._reporter.pass_on_machine_events()
             if entry.kind == "question":
                 self._on_question(entry)

@@ -69,6 +69,19 @@ def test_a_step_that_has_written_gets_its_result_checked_so_that_it_is_undone():
     assert [step.status for step in machine.result().steps.values()] == ["completed", "blocked"]
 
 
+def test_an_undo_that_failed_under_try_before_the_cancel_is_still_reported():
+    machine = machine_after(f"step t = try do {{ {booked('a', 'b')}{FAIL} }}", DONE, DONE, NO, NO)
+    machine.cancel(True)
+    assert finish(machine) == ["t/a.undo.call"]
+    assert [(error.code, error.path) for error in machine.result().errors] == [("undo-failed", "t.b")]
+
+
+def test_a_run_that_expires_names_what_it_could_not_undo():
+    machine = machine_after(booked("a") + WAIT, DONE)
+    machine.expire("The time is up.")
+    assert [(warning.code, warning.path) for warning in machine.result().warnings] == [("not-undone", "a")]
+
+
 def test_a_write_in_doubt_is_named_and_not_undone():
     machine = machine_after(booked("a", "b"), DONE, Outcome("unknown", message="It timed out."))
     machine.cancel(True)

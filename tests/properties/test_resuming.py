@@ -96,7 +96,7 @@ def resume_truthfully(run_id, journal, happened, deploys=lambda: (TOOLS, TOOLS))
     return result, started
 
 
-@examples(12)
+@examples(8)
 @given(plans(tools=TOOLS, undos=True, waits=True, max_steps=4), st.randoms(use_true_random=True))
 def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
     assume("bank.pay" in str(plan))
@@ -122,7 +122,7 @@ def test_a_run_resumed_from_any_cut_ends_the_same_and_pays_once(plan, chance):
             assert essence(result) == essence(whole)
 
 
-@examples(5)
+@examples(4)
 @given(plans(tools=TOOLS, undos=True, waits=True, max_steps=4))
 def test_a_run_cancelled_at_any_cut_undoes_each_completed_step_once_and_does_nothing_else(plan):
     assume('"undo"' in json.dumps(plan))

@@ -62,7 +62,7 @@ def restore(machine: Machine, history: History) -> None:
     """Bring a new machine to where the run stopped. It may be left busy."""
     digests = CallDigests(machine.format)
     for entry, is_followed in _with_notes(machine, history, None):
-        _replay_entry(machine, entry, history, digests, None, is_followed)
+        replay_entry(machine, entry, history, digests, None, is_followed)
 
 
 def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
@@ -80,7 +80,7 @@ def recorded_calls(machine: Machine, history: History) -> list[RecordedCall]:
             if call := calls.get(entry.call):
                 call.ended, call.entry = ended, entry
             ended += 1
-        _replay_entry(machine, entry, history, digests, note, is_followed)
+        replay_entry(machine, entry, history, digests, note, is_followed)
     drain(machine, note)
     return list(calls.values())
 
@@ -119,7 +119,7 @@ def other_call_error(command: Command) -> JournalError:
     )
 
 
-def _replay_entry(
+def replay_entry(
     machine: Machine,
     entry: Entry,
     history: History,

@@ -79,6 +79,8 @@ class UseKey:
     # `release` gives up a claim that wrote nothing, and `free` forgets a write that was undone.
     action: Literal["claim", "seize", "record", "doubt", "release", "free"]
     result: Json = None
+    # Its call is part of `on_failure` or of an undo.
+    cleanup: bool = False
 
 
 @attrs.frozen

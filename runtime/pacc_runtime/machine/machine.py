@@ -209,6 +209,9 @@ class Machine:
         usage = Usage(self._tool_calls, self._model_calls, replies.tokens, models=replies.models())
         result = attrs.evolve(result, usage=usage, warnings=(*result.warnings, *replies.warnings()))
         if self._expiry is not None:
+            result = attrs.evolve(
+                result, warnings=(*result.warnings, *(self.undos.left_over() if self.undos else ()))
+            )
             return attrs.evolve(result, status="failed", output=None, errors=(*result.errors, self._expiry))
         if self.finished:
             return result
@@ -300,7 +303,8 @@ class Machine:
     def _cancelled_result(self, before: Result, now: Result) -> Result:
         """A step whose write had returned may have completed since."""
         completed = {name: step for name, step in now.steps.items() if step.status == "completed"}
-        errors, warnings = [], [fault for _, _, fault in sorted(self._writes_in_doubt, key=lambda w: w[:2])]
+        errors: list[Fault] = []
+        warnings = [fault for _, _, fault in sorted(self._writes_in_doubt, key=lambda w: w[:2])]
         if self.undos is not None:
             errors += (error.fault for error in self.undos.after_cancel.errors)
             warnings += (warning.fault for warning in self.undos.after_cancel.warnings)

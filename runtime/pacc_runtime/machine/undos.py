@@ -9,26 +9,26 @@ runs the undos that it has. One that ends in any other way hands them to the hol
 | One that fails is reported, and stops no other.        | Each of the rest still takes back a write.              |
 | A step's own undo replaces those of the plan it calls. | Both would take back the same writes.                   |
 | A result from another run's `once` key is not undone.  | That run made the write, and still relies on it.        |
-| A write that several plans of an agent share is undone | The later ones were only given its result.              |
-| by the latest of them.                                 |                                                         |
+| A write that an agent's plans share is undone once.    | The later ones were only given its result.              |
 | What clean-up has done is not undone after it.         | That would bring back what it took away.                |
 | Once cancelled, a run keeps them all for its end.      | They then go in one order, and only if they were asked. |
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
 
 from pacc_runtime.ir.nodes import Fork, Undo
 from pacc_runtime.machine.calls import ToolCall
-from pacc_runtime.machine.commands import UNDO, UNDO_FAILED, Cause, CheckGuardrail, Command, Failed, Routine
+from pacc_runtime.machine.commands import UNDO, UNDO_FAILED, Cause, CheckGuardrail, Command, Routine
 from pacc_runtime.machine.frames import Activation, Frame, NodeFailure, in_written_order
 from pacc_runtime.machine.machine import Activity, Listener, Machine
 from pacc_runtime.result import Fault
 from pacc_runtime.values import Json
 
 _MAX_REASONS = 3
+_NOT_UNDONE = "not-undone"
 
 
 @attrs.define(eq=False)
@@ -59,14 +59,36 @@ class _Undoable:
         return any(each.undo and not each.is_borrowed for each in self.and_outer() if each is not self)
 
 
+@attrs.frozen
+class _Finding:
+    """Why a step is not undone. It is placed only once it is known which plan reports it."""
+
+    step: Activation
+    code: str
+    predicate: str
+    causes: Sequence[Cause] = ()
+
+    def seen_from(self, site: object) -> NodeFailure:
+        """Placed at the step, or at the call that leads to it from the plan that serves `site`."""
+        links = self.step.calls_down_to_it()
+        start = next(index for index, link in enumerate(links) if link.frame.execution.site is site)
+        name = " in ".join(f"`{link.path}`" for link in reversed(links[start:]))
+        fault = links[start].fault(self.code, f"{name} {self.predicate}")
+        return NodeFailure(fault, "failure", links[start].order, self.causes)
+
+
 @attrs.define
 class Report:
-    """What came of a holder's undos. They are reported after the failure that led to them, in the order run."""
+    """What came of a holder's undos, in the order in which they ran."""
 
     errors: list[NodeFailure] = attrs.Factory(list)
     warnings: list[NodeFailure] = attrs.Factory(list)
     # The undos that began, for a retry to know them as clean-up.
     causes: list[Cause] = attrs.Factory(list)
+
+    def add(self, findings: list[_Finding], site: object) -> None:
+        for finding in findings:
+            (self.errors if finding.code == UNDO_FAILED else self.warnings).append(finding.seen_from(site))
 
 
 class Undos:
@@ -96,7 +118,7 @@ class Undos:
         site = _site(call)
         outer = self._around(site.frame.execution.site)
         step = _undoable_step(site)
-        own = step and (self._by_step.get(step.id) or self._add(step, outer))
+        own = None if step is None else self._by_step.get(step.id) or self._add(step, outer)
         for each in nearest.and_outer() if (nearest := own or outer) else ():
             each.calls.append(call)
         value = yield from making
@@ -143,23 +165,33 @@ class Undos:
         step = _undoable_step(listener)
         return step is not None and step.id in self._by_step and self._by_step[step.id].has_written
 
+    def left_over(self) -> list[Fault]:
+        """For a run that has expired, and so can make no more calls."""
+        undoables = sorted(map(self._undone_by, self.noted()), key=lambda each: each.order)
+        predicate = "is not undone: the run was still computing when its time was up."
+        return [_Finding(each.step, _NOT_UNDONE, predicate).seen_from(None).fault for each in undoables]
+
     def run(self, failed: Frame, report: Report) -> Routine[None]:
         """The undos of the `try` whose body has failed, or of the job whose steps have."""
         holder = failed.owner or failed.execution.site
         serves_an_undo = bool(undos_around(holder))
-        for undoable in self._last_first(
-            holder, lambda: serves_an_undo or self._machine.cancellation is None
-        ):
-            found = Report(causes=report.causes)
-            yield from self._undo(undoable, failed, found)
-            # A cancelled job's own result is no longer read.
-            into = report if serves_an_undo or self._machine.cancellation is None else self.after_cancel
-            into.errors += found.errors
-            into.warnings += found.warnings
+
+        def goes_on() -> bool:
+            return serves_an_undo or self._machine.cancellation is None
+
+        # What the run's result does not show yet. After a cancel, nothing more gets there through the job.
+        unshown: list[_Finding] = []
+        for undoable in self._last_first(holder, goes_on):
+            findings = yield from self._undo(undoable, failed, report)
+            report.add(findings, failed.execution.site)
+            if holder is not None or not goes_on():
+                unshown += findings
+        if not goes_on():
+            self.after_cancel.add(unshown, None)
 
     def run_after_cancel(self) -> Routine[None]:
         for undoable in self._last_first(None, lambda: self._machine.cancellation == "undo"):
-            yield from self._undo(undoable, None, self.after_cancel)
+            self.after_cancel.add((yield from self._undo(undoable, None, self.after_cancel)), None)
 
     def _last_first(self, holder: object, goes_on: Callable[[], bool]) -> Iterator[_Undoable]:
         held = self._held.get(holder, [])
@@ -167,31 +199,37 @@ class Undos:
         while held and goes_on():
             yield held.pop()
 
-    def _undo(self, undoable: _Undoable, failed: Frame | None, report: Report) -> Routine[None]:
-        undo, writes = undoable.undo, _writes(undoable)
-        through = (self._undone_through.get(self._original(call).id, call) is not call for call in writes)
-        if undoable.is_replaced or (writes and all(through)):
-            return
-        if undo is None or undoable.is_borrowed:
-            if undo is not None or undoable.has_written:
-                why = "its write was made for another call with the same `once` key"
-                why = why if undo else "it has written, but it did not complete"
-                report.warnings.append(_about(undoable, failed, "not-undone", f"is not undone: {why}."))
-            return
+    def _undo(self, undoable: _Undoable, failed: Frame | None, report: Report) -> Routine[list[_Finding]]:
+        step, undo, writes = undoable.step, undoable.undo, _writes(undoable)
+        is_shared = (self._undone_through.get(self._original(call).id, call) is not call for call in writes)
+        if undoable.is_replaced or (writes and all(is_shared)):
+            return []
+        if undo is None:
+            incomplete = _Finding(
+                step, _NOT_UNDONE, "is not undone: it has written, but it did not complete."
+            )
+            return [incomplete] if undoable.has_written else []
+        if undoable.is_borrowed:
+            return [
+                _Finding(step, _NOT_UNDONE, "is not undone: another call with its `once` key made the write.")
+            ]
         self._undone_through |= {self._original(call).id: call for call in writes}
         self.under_way[failed] = undo
         report.causes.append(Cause(UNDO, undo.id))
         body: Frame = yield _RunBody(undo)
-        if failures := in_written_order(body.failures):
-            reasons = " ".join(failure.fault.message for failure in failures[:_MAX_REASONS])
-            error = _about(undoable, failed, UNDO_FAILED, f"could not be undone: {reasons}")
-            report.errors.append(attrs.evolve(error, causes=[c for each in failures for c in each.causes]))
-        else:
-            for call in undoable.calls:
-                for each in (call, self._original(call)):
-                    while each.on_undone:
-                        yield from _reporting(each.on_undone.pop(0)(), undoable, failed, report)
+        if not body.failures:
+            yield from self._forget(undoable.calls)
         del self.under_way[failed]
+        failures = in_written_order(body.failures)
+        reasons = " ".join(failure.fault.message for failure in failures[:_MAX_REASONS])
+        causes = [cause for failure in failures for cause in failure.causes]
+        return [_Finding(step, UNDO_FAILED, f"could not be undone: {reasons}", causes)] if failures else []
+
+    def _forget(self, calls: list[ToolCall]) -> Routine[None]:
+        for call in calls:
+            for each in (call, self._original(call)):
+                while each.on_undone:
+                    yield from each.on_undone.pop(0)()
 
     def _add(self, step: Activation, outer: _Undoable | None) -> _Undoable:
         order: tuple[int, ...] = ()
@@ -246,25 +284,6 @@ class _RunBody(Activity):
     def begin(self, machine: Machine, resume: Callable[[Any], None]) -> None:
         assert isinstance(self.undo.node, Undo)
         Frame(self.undo.frame.execution, self.undo.node.body, resume, owner=self.undo).start()
-
-
-def _reporting(
-    forgetting: Routine[None], undoable: _Undoable, failed: Frame | None, report: Report
-) -> Routine[None]:
-    try:
-        yield from forgetting
-    except Failed as failure:
-        message = f"is undone, but its write is still on record: {failure}"
-        report.errors.append(_about(undoable, failed, UNDO_FAILED, message))
-
-
-def _about(undoable: _Undoable, failed: Frame | None, code: str, predicate: str) -> NodeFailure:
-    """Placed at the step, or at the call that leads to it from the plan that is doing the undoing."""
-    site, links = failed and failed.execution.site, undoable.step.calls_down_to_it()
-    start = next(index for index, link in enumerate(links) if link.frame.execution.site is site)
-    name = " in ".join(f"`{link.path}`" for link in reversed(links[start:]))
-    fault: Fault = links[start].fault(code, f"{name} {predicate}")
-    return NodeFailure(fault, "failure", links[start].order)
 
 
 def _site(call: ToolCall) -> Activation:
