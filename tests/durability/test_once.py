@@ -221,6 +221,15 @@ def test_only_the_run_that_wrote_undoes_and_that_frees_the_key(bank):
     assert bank.run("c", 7).output == "re3"
 
 
+def test_clean_up_claims_its_key_when_the_time_is_spent(bank):
+    async def stall() -> None:
+        await anyio.sleep_forever()
+
+    bank.tools.append(pacc.tool(stall, effect="read"))
+    plan = "step s = stall()\non_failure refund(order: 1, cents: 5)"
+    assert (codes(bank.run("a", plan=plan, timeout=0.01)), bank.paid) == (["budget"], [5])
+
+
 def test_an_edited_call_is_keyed_as_it_was_made(bank):
     bank.declare(approval=True, editable=["cents"])
     bank.decide(pacc.approve, bank.run("a", 900), args={"cents": 5})

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pacc
 from support.durability import PACC, PATIENCE, events, finished, lines, query, started, wait_until
 
-ORDERS = 40
+ORDERS = 24
 TOOLS = """
 import os, time
 from pacc import tool

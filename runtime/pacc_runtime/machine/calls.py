@@ -121,7 +121,7 @@ def _with_consent(call: ToolCall) -> Routine[Json]:
     if not call.tool.once:
         return (yield from _attempt_call(call))
     key = Key(
-        CallTool(call.id, call.id, call.tool, call.arguments),
+        CallTool(call.id, call.id, call.tool, call.arguments, cleanup=call.cleanup),
         lambda message, about: seek_approval(call.question("repeat", message, about)),
     )
     if (claim := (yield from key.claim())).kind == "returned":

@@ -57,6 +57,6 @@ class Key:
         write = self._write
         self._last_id = f"{write.call}:key{next(self._uses)}"
         outcome: Outcome = yield UseKey(
-            self._last_id, write.identity, write.tool, write.arguments, action, result
+            self._last_id, write.identity, write.tool, write.arguments, action, result, write.cleanup
         )
         return outcome
