@@ -184,7 +184,7 @@ def is_cleanup(call: CallCommand) -> bool:
         case CallModel():
             return False
         case UseKey():
-            return call.action != "claim"
+            return call.cleanup or settles_key(call)
         case _:
             assert_never(call)
 
