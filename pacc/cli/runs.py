@@ -29,6 +29,7 @@ from pacc.engine.runs import (
     load_history,
     load_record,
     replay,
+    replayed,
     runs,
 )
 from pacc_runtime.errors import UsageError
@@ -149,7 +150,7 @@ def replay_command(
     edited = None if plan is None else options.plan_source(plan)[0]
     engine = take_engine(given)
     result = replay(recording, journal=journal, engine=engine, plan=edited, tools=tools or None)
-    is_over = result.status == "cancelled" and load_history(recording, journal, engine).has_finished()
+    is_over = result.status == "cancelled" and replayed(load_history(recording, journal, engine)).finished
     return show_result(console, result, journal, is_over=is_over)
 
 

@@ -11,12 +11,12 @@ import attrs
 
 from pacc.engine.header import Header
 from pacc.engine.options import BY_NAME, DEFAULT_JOURNAL, NAME, StrPath, as_json
+from pacc.engine.runs import replayed
 from pacc.engine.store import RunStore, open_store
 from pacc.engine.temporal.settings import Temporal
 from pacc.model import ABSENT
 from pacc.runnable import real_tools
 from pacc_runtime.decisions import APPROVABLE, RESOLVABLE
-from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.errors import AlreadyDecided, OptionError, UsageError
 from pacc_runtime.machine.commands import Attribution, Outcome
 from pacc_runtime.options import TEXT, check_kinds
@@ -146,12 +146,9 @@ def resolve_each(
 def _check_edits(store: RunStore, run_id: str, calls: list[str], edits: dict[str, Json]) -> None:
     """The run checks them again, but by then a slip of the hand would fail the call."""
     history = store.history(run_id)
-    header = Header.of(history)
-    machine, tools = header.machine(), real_tools(header.runnable)
-    restore(machine, history)
-    drain(machine)
+    tools = real_tools(Header.of(history).runnable)
     chosen = set(calls) - store.decisions(run_id).keys()
-    for waiting in machine.result().waiting:
+    for waiting in replayed(history).result().waiting:
         if waiting.call not in chosen or waiting.reason not in APPROVABLE:
             continue
         if fixed := [name for name in edits if name not in waiting.editable]:

@@ -198,6 +198,14 @@ def load_history(run: str | os.PathLike[str], journal: StrPath, engine: Temporal
         return store.history(run)
 
 
+def replayed(history: History) -> Machine:
+    """The run's machine, as far as its record takes it."""
+    machine = Header.of(history).machine()
+    restore(machine, history)
+    drain(machine)
+    return machine
+
+
 def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -> RunRecord:
     with open_store(journal, engine) as store:
         summary, history, result = store.snapshot(run_id)
