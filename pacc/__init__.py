@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         ModelError,
         PaccError,
         RunExists,
+        RunNotFound,
         RunOwned,
         ToolChanged,
         UsageError,
@@ -84,6 +85,7 @@ __all__ = [
     "Result",
     "RunExists",
     "RunHandle",
+    "RunNotFound",
     "RunOwned",
     "RunSummary",
     "Runner",
@@ -134,8 +136,8 @@ _HOMES = {
     "pacc.engine.temporal.settings": "Temporal",
     "pacc.runner.api": "Runner",
     "pacc.runner.handle": "RunHandle",
-    "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunOwned ToolChanged "
-    "UsageError",
+    "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunNotFound "
+    "RunOwned ToolChanged UsageError",
     "pacc_runtime.journal.journal": "RunSummary",
     "pacc_runtime.models.openai_model": "OpenAIModel",
     "pacc_runtime.models.protocol": "Model ModelReply ModelRequest",

@@ -20,6 +20,10 @@ class RunExists(UsageError):
     """There is already a run of that id."""
 
 
+class RunNotFound(UsageError):
+    """There is no run of that id."""
+
+
 class RunOwned(UsageError):
     """Another process is executing the run."""
 

@@ -174,6 +174,8 @@ def test_runs_are_filtered(cli, journal):
 
     assert [listed(), listed(scope="t1"), listed(scope=None), listed(scope="t3")] == ["dcba", "da", "c", ""]
     assert [listed(status="waiting"), listed(limit=2, offset=1), listed(search="B")] == ["d", "cb", "b"]
+    with pytest.raises(pacc.RunNotFound):
+        pacc.signal("e", "x", journal=journal)
     found = cli.json("runs", "--journal", journal, "--scope", "t1", "--status", "completed")["runs"]
     assert [(run["run_id"], run["scope"]) for run in found] == [("a", "t1")]
 

@@ -13,7 +13,7 @@ NAMES, SURFACE = load("names.json"), load("surface.json")
 ADDED = {
     "pacc": """
         Config Fault PlanVersion RunSummary StepResult Usage ModelUsage
-        AlreadyDecided RunExists RunOwned ToolChanged
+        AlreadyDecided RunExists RunNotFound RunOwned ToolChanged
         Done NotDone
         Runner RunHandle
         signal

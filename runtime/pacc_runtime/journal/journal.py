@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pacc_runtime.decisions import check_decidable
 from pacc_runtime.drivers.mailbox import has_ended
-from pacc_runtime.errors import RunExists, RunOwned, UsageError
+from pacc_runtime.errors import RunExists, RunNotFound, RunOwned, UsageError
 from pacc_runtime.journal import mail
 from pacc_runtime.journal.entries import ENDINGS, Entry, History, StoredPlan
 from pacc_runtime.journal.listing import ANY, AnyScope, Listing, RunStatus, RunSummary
@@ -340,7 +340,7 @@ class Journal:
         # A service may pass the message on, and one tenant must not learn the ids of another.
         unscoped = f"SELECT id FROM runs WHERE {self.database.scope_column()} IS NULL ORDER BY run DESC"
         known = (str(name) for (name,) in connection.execute(unscoped))
-        raise UsageError(f"There is no run `{run_id}` in {self.database.path}.{suggestion(run_id, known)}")
+        raise RunNotFound(f"There is no run `{run_id}` in {self.database.path}.{suggestion(run_id, known)}")
 
     def _lock(self, run: int, run_id: str) -> RunLock:
         lock = RunLock(self.database.path, run)
