@@ -290,10 +290,10 @@ def test_a_runner_attaches_and_follows_an_agent_that_waits_and_gives_up(cluster,
     agent = pacc.Agent(tools=[BOOKING], model=ScriptedModel([plan]), verify="off", max_replans=0)
 
     async def serve():
-        async with pacc.Runner(tools=[BOOKING], engine=engine_of(cluster, "hosted")) as runner:
-            first, second = [
-                await runner.start(agent, "Book.", run_id="hook", workdir=tmp_path) for _ in range(2)
-            ]
+        async with pacc.Runner(
+            tools=[BOOKING], engine=engine_of(cluster, "hosted"), workdir=tmp_path
+        ) as runner:
+            first, second = [await runner.start(agent, "Book.", run_id="hook") for _ in range(2)]
             async for event in first.events():
                 if isinstance(event, CallWaiting):
                     await runner.signal("hook", "go")
