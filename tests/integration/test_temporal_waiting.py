@@ -95,6 +95,8 @@ def test_a_run_waits_for_a_typed_event(cluster, engine, run):
     assert pacc.signal("typed", "customer", {"text": "yes"}, id="d1", engine=engine) is False
     with pytest.raises(pacc.UsageError, match="has ended as `completed`"):
         pacc.signal("typed", "customer", {"text": "more"}, engine=engine)
+    with pytest.raises(pacc.RunNotFound):
+        pacc.signal("mistyped", "customer", engine=engine)
     assert_replays(cluster, "typed")
 
 

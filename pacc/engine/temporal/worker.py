@@ -195,7 +195,7 @@ class Admissions:
 
 
 def _remaining_in(header: Header, mirror: Mirror) -> Remaining:
-    while not mirror.feed(1.0) and mirror.reader.backlog:
+    while not (mirror.feed(1.0) or mirror.reader.is_held) and mirror.reader.backlog:
         pass
     return remaining_of(header.runnable, mirror.machine)
 

@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from pacc_runtime.drivers.temporal import messages
 from pacc_runtime.drivers.temporal.messages import Encoded, Listed, Page, Run, RunEnd, Start
-from pacc_runtime.errors import RunExists, UsageError
+from pacc_runtime.errors import RunExists, RunNotFound, UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.machine.machine import FORMAT
 from pacc_runtime.values import Json, shorten, well_formed
@@ -221,7 +221,7 @@ def _explained(client: Client, run_id: str | None = None) -> Iterator[None]:
     except RPCError as error:
         server, reason = client.service_client.config.target_host, shorten(error.message, 300).rstrip(".")
         if error.status == RPCStatusCode.NOT_FOUND and run_id is not None and "amespace" not in reason:
-            raise UsageError(
+            raise RunNotFound(
                 f"There is no run `{run_id}` in the namespace `{client.namespace}` of Temporal at {server}."
             ) from None
         if error.status in _TRANSIENT:
