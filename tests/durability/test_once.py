@@ -221,6 +221,19 @@ def test_only_the_run_that_wrote_undoes_and_that_frees_the_key(bank):
     assert bank.run("c", 7).output == "re3"
 
 
+def test_an_undo_that_only_gets_an_earlier_result_frees_no_key(bank):
+    @pacc.tool(key=["order"], once=True)
+    def take_back(order: int) -> None:
+        bank.paid.append("back")
+
+    bank.tools.append(take_back)
+    plan = f'{PLAN} undo take_back(order: 1)\nrequire r == "" else "No."'
+    first, second = (bank.run(name, plan=plan) for name in "ab")
+    assert not first.warnings
+    assert {warning.code for warning in second.warnings} == {"not-repeated", "not-undone"}
+    assert (bank.run("c").output, bank.paid) == ("re3", [5, "back", 5])
+
+
 def test_clean_up_claims_its_key_when_the_time_is_spent(bank):
     async def stall() -> None:
         await anyio.sleep_forever()

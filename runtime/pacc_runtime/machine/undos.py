@@ -9,6 +9,7 @@ runs the undos that it has. One that ends in any other way hands them to the hol
 | One that fails is reported, and stops no other.        | Each of the rest still takes back a write.              |
 | A step's own undo replaces those of the plan it calls. | Both would take back the same writes.                   |
 | A result from another run's `once` key is not undone.  | That run made the write, and still relies on it.        |
+| An undo that only got such a result frees no key.      | The call that it repeats may be older than the write.   |
 | A write that an agent's plans share is undone once.    | The later ones were only given its result.              |
 | What clean-up has done is not undone after it.         | That would bring back what it took away.                |
 | Once cancelled, a run keeps them all for its end.      | They then go in one order, and only if they were asked. |
@@ -47,6 +48,8 @@ class _Undoable:
     # Set once the step has completed.
     undo: Activation | None = None
     is_borrowed: bool = False
+    # Those that its undo has made.
+    undoing: list[ToolCall] = attrs.Factory(list)
 
     def and_outer(self) -> Iterator["_Undoable"]:
         each: _Undoable | None = self
@@ -121,6 +124,8 @@ class Undos:
         own = None if step is None else self._by_step.get(step.id) or self._add(step, outer)
         for each in nearest.and_outer() if (nearest := own or outer) else ():
             each.calls.append(call)
+        for undo in _undos(site):
+            self._undone_by(undo).undoing.append(call)
         value = yield from making
         if own is not None:
             own.has_written = call.tool.effect == "write" and not own.has_inner
@@ -200,7 +205,7 @@ class Undos:
             yield held.pop()
 
     def _undo(self, undoable: _Undoable, failed: Frame | None, report: Report) -> Routine[list[_Finding]]:
-        step, undo, writes = undoable.step, undoable.undo, _writes(undoable)
+        step, undo, writes = undoable.step, undoable.undo, _writes(undoable.calls)
         is_shared = (self._undone_through.get(self._original(call).id, call) is not call for call in writes)
         if undoable.is_replaced or (writes and all(is_shared)):
             return []
@@ -217,9 +222,16 @@ class Undos:
         self.under_way[failed] = undo
         report.causes.append(Cause(UNDO, undo.id))
         body: Frame = yield _RunBody(undo)
-        if not body.failures:
+        made = _writes(undoable.undoing)
+        wrote_nothing = bool(made) and all(call.is_borrowed for call in made)
+        if not (body.failures or wrote_nothing):
             yield from self._forget(undoable.calls)
         del self.under_way[failed]
+        if wrote_nothing and not body.failures:
+            predicate = (
+                "may not be undone: its undo only got the result of an earlier call with its `once` key."
+            )
+            return [_Finding(step, _NOT_UNDONE, predicate)]
         failures = in_written_order(body.failures)
         reasons = " ".join(failure.fault.message for failure in failures[:_MAX_REASONS])
         causes = [cause for failure in failures for cause in failure.causes]
@@ -309,7 +321,7 @@ def _is_cleanup(activation: Activation) -> bool:
     return activation.node.id in ir.undoing or activation.chain()[0].frame.block is ir.on_failure
 
 
-def _writes(undoable: _Undoable) -> list[ToolCall]:
+def _writes(calls: list[ToolCall]) -> list[ToolCall]:
     """The call of a plan writes nothing itself."""
-    plans = {_site(call).frame.execution.site for call in undoable.calls}
-    return [call for call in undoable.calls if call.tool.effect == "write" and call.site not in plans]
+    plans = {_site(call).frame.execution.site for call in calls}
+    return [call for call in calls if call.tool.effect == "write" and call.site not in plans]
