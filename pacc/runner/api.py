@@ -153,7 +153,7 @@ class Runner:
         return RunHandle(host, run_id, is_new=True)
 
     async def get(self, run_id: str) -> RunHandle:
-        """The handle of a stored run, whoever began it. An unknown id raises UsageError."""
+        """The handle of a stored run, whoever began it. An unknown id raises RunNotFound."""
         check_kinds({"run_id": run_id}, {"run_id": TEXT})
         await self._host.header(run_id)
         return RunHandle(self._host, run_id)
