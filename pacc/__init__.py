@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pacc.engine.runs import delete_runs, export, replay, runs
     from pacc.engine.signals import cancel, signal
     from pacc.engine.temporal.settings import Temporal
+    from pacc.gateway.api import Gateway
     from pacc.model import Action, Expr, Generate, Literal, Op, Plan, Ref, Step, Template, Validation
     from pacc.program import Program, compile
     from pacc.runner.api import Runner
@@ -60,6 +61,7 @@ __all__ = [
     "Done",
     "Expr",
     "Fault",
+    "Gateway",
     "Generate",
     "Guardrail",
     "GuardrailResult",
@@ -134,6 +136,7 @@ _HOMES = {
     "pacc.engine.runs": "delete_runs export replay runs",
     "pacc.engine.signals": "cancel signal",
     "pacc.engine.temporal.settings": "Temporal",
+    "pacc.gateway.api": "Gateway",
     "pacc.runner.api": "Runner",
     "pacc.runner.handle": "RunHandle",
     "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunNotFound "

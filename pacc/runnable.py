@@ -166,6 +166,10 @@ def _load(data: dict[str, Json], library: Mapping[str, Runnable]) -> Runnable:
         from pacc.agent.loop import RunnableAgent
 
         return RunnableAgent.from_dict(data, nested)
+    if data["kind"] == "session plan":
+        from pacc.gateway.job import SessionPlan
+
+        return SessionPlan.from_dict(data, nested)
     raise JournalError(f"This run is of a kind that this pacc does not know: `{data['kind']}`. Upgrade pacc.")
 
 

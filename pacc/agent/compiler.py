@@ -6,7 +6,7 @@ later release's reader, checker and lowering cannot change what a recorded run d
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import count
 
 import attrs
@@ -128,7 +128,7 @@ class Compiler:
     ) -> Compiled:
         """Raises PlanError, also for a plan that could not start or that breaks the policy."""
         if knowledge.seen and not plan.steps:
-            plan = _with_answer_as_step(plan, report, knowledge)
+            plan = with_answer_as_step(plan, report, knowledge.kept)
         continues = plan.continue_ is not None
         if continues and len(knowledge.seen) >= self.settings.max_rounds:
             message = f"No round is left for `continue`: `max_rounds` is {self.settings.max_rounds}."
@@ -229,13 +229,13 @@ def side_plan(section: str, calls: Sequence[Json]) -> dict[str, Json]:
     return {"steps": [NO_STEP.to_dict()], section: list(calls)}
 
 
-def _with_answer_as_step(plan: Plan, report: Report, knowledge: Knowledge) -> Plan:
+def with_answer_as_step(plan: Plan, report: Report, kept: Container[str]) -> Plan:
     """After a round, a planner may have nothing left to write but `output` or `continue`. A plan needs a step."""
     key, value = plan.ending
     if value is ABSENT:
         return plan
     report.withdraw(NO_STEPS)
-    name = next(name for number in count(1) if (name := f"answer{number}") not in knowledge.kept)
+    name = next(name for number in count(1) if (name := f"answer{number}") not in kept)
     step = Step(name, value=value, at=plan.at.child(key))
     return attrs.evolve(plan, steps=[step], output=ABSENT, continue_=Ref(name) if key == "continue" else None)
 

@@ -25,7 +25,7 @@ _MAX_KEYS = 20
 _SEEN_LENGTH = 16_000
 _ALL_SEEN_LENGTH = 32_000
 # Strangers may choose an object's keys too, so only those that look like a field's name are shown.
-_FIELD_NAME = re.compile(r"[A-Za-z_]\w{0,23}", re.ASCII)
+FIELD_NAME = re.compile(r"[A-Za-z_]\w{0,23}", re.ASCII)
 
 
 @attrs.frozen
@@ -103,7 +103,7 @@ def _shown_write(write: Write, printable: Callable[[Json], Json]) -> str:
     arguments = ", ".join(
         f"{name}: {_shown(printable(value), name in untrusted, 200)}"
         for name, value in islice(write.call.arguments.items(), _MAX_KEYS)
-        if name not in untrusted or _FIELD_NAME.fullmatch(name)
+        if name not in untrusted or FIELD_NAME.fullmatch(name)
     )
     if not write.returned:
         return f"{tool.name}({arguments}) failed, and may have happened"
@@ -114,15 +114,20 @@ def _shown_write(write: Write, printable: Callable[[Json], Json]) -> str:
 
 def _shown(value: Json, untrusted: bool, length: int = _VALUE_LENGTH) -> str:
     if untrusted:
-        return f"<untrusted, not shown: {_shape(value, 3)}>"
+        return withheld(value)
     text = preview(value, length)
     return text if len(text) < length else f"{text} ({_shape(value, 1)})"
+
+
+def withheld(value: Json) -> str:
+    """What stands for an untrusted value."""
+    return f"<untrusted, not shown: {_shape(value, 3)}>"
 
 
 def _shape(value: Json, depth: int) -> str:
     if isinstance(value, list) and depth:
         return f"a list of {len(value)}" + (f", the first {_shape(value[0], depth - 1)}" if value else "")
     if isinstance(value, dict) and depth:
-        keys = islice(filter(_FIELD_NAME.fullmatch, value), _MAX_KEYS)
+        keys = islice(filter(FIELD_NAME.fullmatch, value), _MAX_KEYS)
         return "{" + ", ".join(f"{dump(key)}: {_shape(value[key], depth - 1)}" for key in keys) + "}"
     return kind_of(value)

@@ -19,16 +19,20 @@ For a tool that is not safe to repeat, the first row that fits decides:
 | a task's model asks for it            |              |                                                         |
 | a call that differs only in what a    | ask a person | A model words the same message differently each time. A |
 | model wrote, and there is no `key`    |              | `key` says which arguments tell two writes apart.       |
+| a call that an unfinished run may yet | ask a person | That run was begun without this one's writes, and would |
+| make, for all that is known of it     |              | repeat it.                                              |
 | none of these                         | call it      |                                                         |
 
 Within a scope, "first" and "since" go by written order, so timing does not decide which call gets a recorded result.
 
 A write whose arguments a person edited is matched both as it was asked for and as it was made. One that is undone
 leaves the ledger. An undo is compared only with the writes of later versions, which may have made its call already.
+
+A gateway's plans are versions too, but each is a run of its own, so its ledger begins with the writes of the others.
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from typing import TypeAlias
 
@@ -67,6 +71,9 @@ class Write:
     result: Json = None
     # The arguments before any edit.
     asked: Json = attrs.Factory(lambda self: self.call.arguments, takes_self=True)
+    # The write whose result it was given, in place of being made.
+    original: "Write | None" = None
+    is_undo: bool = False
 
     @property
     def identity(self) -> str:
@@ -75,6 +82,20 @@ class Write:
     def signatures(self, *, only: Collection[str] | None = None, without: Collection[str] = ()) -> set[str]:
         spellings = [self.asked] if self.asked is self.call.arguments else [self.asked, self.call.arguments]
         return {call_signature(self.call.tool, each, only=only, without=without) for each in spellings}
+
+
+@attrs.frozen
+class ExpectedWrite:
+    """A call that another run may yet make. `known` has those of its arguments that are certain already."""
+
+    run_id: str
+    tool: str
+    known: dict[str, Json]
+
+    def may_be(self, call: ToolCall) -> bool:
+        tool = call.tool
+        telling = [name for name in self.known if not tool.key or name in tool.key]
+        return call_signature(tool, self.known, only=telling) == signature(call, only=telling)
 
 
 _Index: TypeAlias = defaultdict[str, list[Write]]
@@ -93,8 +114,27 @@ class WriteLedger:
         # The ids of the calls whose undo raised.
         self.perhaps_undone: set[str] = set()
         self.latest_writing_version = -1
+        # Every write that was asked of it and let through, whatever became of it.
+        self.log: list[Write] = []
+        self.expected: defaultdict[str, list[ExpectedWrite]] = defaultdict(list)
         self._scopes = 0
         self._undo_scopes: dict[int, WriteScope] = {}
+
+    def inherit(self, writes: Iterable[Write], expected: Iterable[ExpectedWrite]) -> None:
+        """Those of other runs, before the first scope opens."""
+        for write in writes:
+            self.writes[write] = None
+            write.call.on_undone.append(partial(self.forget, write))
+        for each in expected:
+            self.expected[each.tool].append(each)
+
+    def add(self, write: Write) -> None:
+        self.writes[write] = None
+        self.log.append(write)
+
+    def forget(self, write: Write) -> Routine[None]:
+        self.writes.pop(write, None)
+        yield from ()
 
     def open_scope(self, version: int, *, cleanup: bool = False, may_undo: bool = False) -> "WriteScope":
         """A version's clean-up may repeat that version's own calls, as it does in a plain run."""
@@ -169,17 +209,17 @@ class WriteScope:
             if self._unclaimed(exact) or (self._may_undo and reason_to_ask()):
                 # A step above may yet claim the recorded result, or undo that write. A new write never waits here.
                 yield position
-            if (reason := reason_to_ask()) is not None:
+            if (reason := reason_to_ask() or self._expected_elsewhere(call, exact)) is not None:
                 decision = yield from seek_approval(call.question("repeat", reason))
                 if decision.kind == "returned":
                     # The person says that it has happened, and gives its result. A plain approval runs it below.
                     self._requested[_identity(call)] += 1
                     write = Write(call, provenance, self._version, order)
-                    self._ledger.writes[write] = None
+                    self._ledger.add(write)
                     return self._completed(write, decision.value)
             elif recorded := self._unclaimed(exact):
                 self._requested[_identity(call)] += 1
-                return self._reuse(call, recorded)
+                return self._reuse(Write(call, provenance, self._version, order), recorded)
             self._requested[_identity(call)] += 1
         yield from self.spend(call, position)
         write = Write(call, provenance, self._version, order)
@@ -204,7 +244,7 @@ class WriteScope:
 
     def _write(self, write: Write) -> Routine[Json]:
         ledger, call = self._ledger, write.call
-        ledger.writes[write] = None
+        ledger.add(write)
         try:
             result = yield from ledger.perform(call)
         except Failed as failure:
@@ -229,7 +269,9 @@ class WriteScope:
             write.call.on_undone.append(partial(self._forget, write))
         return result
 
-    def _reuse(self, call: ToolCall, recorded: Write) -> Json:
+    def _reuse(self, write: Write, recorded: Write) -> Json:
+        call, write.original = write.call, recorded
+        self._ledger.log.append(write)
         self._claimed.add(recorded)
         if self._is_undoing:
             self._count_as_undo(recorded)
@@ -242,12 +284,12 @@ class WriteScope:
     def _count_as_undo(self, write: Write) -> None:
         """It and the write that it takes back leave no change that a later plan could build on."""
         del self._ledger.writes[write]
+        write.is_undo = True
         self._ledger.undo_calls |= {(exact, self._version) for exact in write.signatures()}
 
     def _forget(self, write: Write) -> Routine[None]:
-        self._ledger.writes.pop(write, None)
         self._requested[write.identity] -= 1
-        yield from ()
+        yield from self._ledger.forget(write)
 
     def _unclaimed(self, exact: str) -> Write | None:
         writes = self._returned[exact]
@@ -288,6 +330,20 @@ class WriteScope:
         if not call.tool.key and (alike := self._find_alike(call, provenance, exact)):
             arguments = preview(alike.call.arguments, 300)
             return f"{plan} called `{name}` with {arguments}, which differs only in what a model wrote."
+        return None
+
+    def _expected_elsewhere(self, call: ToolCall, exact: str) -> str | None:
+        """The last row. A call that waits for a person anyway asks only once, so this goes into its question."""
+        expected = self._ledger.expected.get(call.tool.name, ())
+        other = next((each for each in expected if each.may_be(call)), None)
+        if other is None or self._unclaimed(exact):
+            return None
+        reason = (
+            f"The run `{other.run_id}` has not ended, and may yet make this call of `{call.tool.name}` too."
+        )
+        if not (call.tool.approval or call.concern):
+            return reason
+        call.concern = f"{call.concern or ''} {reason}".lstrip()
         return None
 
     def _has_written_since(self, recorded: Write, order: Order) -> bool:

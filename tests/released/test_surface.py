@@ -15,6 +15,7 @@ ADDED = {
         Config Fault PlanVersion RunSummary StepResult Usage ModelUsage
         AlreadyDecided RunExists RunNotFound RunOwned ToolChanged
         Done NotDone
+        Gateway
         Runner RunHandle
         signal
     """,

@@ -435,7 +435,7 @@ def checksum(text: str, at: float, started: float | None = None) -> int:
 
 
 class RunLock:
-    def __init__(self, journal: Path, run: int) -> None:
+    def __init__(self, journal: Path, run: int | str) -> None:
         self._path = locks_folder(journal) / str(run)
         self._connection: sqlite3.Connection | None = None
 

@@ -1,0 +1,1 @@
+"""pacc as the code mode of another agent: three functions, over sessions that a journal keeps."""
