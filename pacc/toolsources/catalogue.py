@@ -83,7 +83,7 @@ def resources_of(catalogue: Catalogue, found: Resources | None = None) -> Resour
     for name, tool in catalogue.tools.items():
         is_new = name not in found.tools
         other = found.tools.setdefault(name, tool)
-        if other is not tool and (other.function != tool.function or other.spec != tool.spec):
+        if not _are_alike(other, tool):
             raise UsageError(
                 f"A plan or agent that serves as a tool has its own tool `{name}`, and the run has a different one "
                 "of that name. Give one of them another `name`."
@@ -92,3 +92,14 @@ def resources_of(catalogue: Catalogue, found: Resources | None = None) -> Resour
             found.models |= body.models
             resources_of(body.catalogue, found)
     return found
+
+
+def _are_alike(one: AnyTool, other: AnyTool) -> bool:
+    """Each catalogue that is given a program makes its own tool of it, around the same runnable and tools."""
+
+    def body(tool: AnyTool) -> object:
+        if isinstance(function := tool.function, RunnableFunction):
+            return function.runnable, function.catalogue.tools, function.models
+        return function
+
+    return one is other or (body(one) == body(other) and one.spec == other.spec)

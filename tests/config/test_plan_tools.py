@@ -172,3 +172,15 @@ def test_plans_that_multiply_their_calls_are_compiled_and_stored_once(cli):
 @pytest.mark.parametrize("order", [1, -1])
 def test_too_deep_is_refused(cli, order):
     assert rejection("step s = a0()", chain(cli, 21, "a")[::order]).diagnostics[0].code == "limit"
+
+
+def test_a_program_may_be_called_directly_and_through_another():
+    def constant(value):
+        return pacc.compile(f"plan inner\nstep n = {value}")
+
+    inner = constant(1)
+    middle = pacc.compile("plan middle\nstep n = inner()\noutput n + 1", tools=[inner])
+    plan = "step a = inner()\nstep b = middle()\noutput [a, b]"
+    assert pacc.run(plan, tools=[inner, middle]).output == [1, 2]
+    with pytest.raises(pacc.UsageError, match="a different one of that name"):
+        pacc.run(plan, tools=[constant(5), middle])
