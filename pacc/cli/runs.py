@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, get_args
 
@@ -26,6 +26,7 @@ from pacc.engine.runs import (
     CallRecord,
     delete_runs,
     export,
+    kept_events,
     load_history,
     load_record,
     replay,
@@ -82,13 +83,18 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
     engine = take_engine(given)
     record = load_record(run, journal, engine)
     result, summary, values = record.result, record.summary, record.header.values
+    kept = [
+        (event.name, datetime.fromtimestamp(event.at, UTC), event.value)
+        for event in kept_events(record.history, journal, engine)
+    ]
     if console.wants_json:
         calls = [call.to_dict() for call in record.calls]
+        events = [{"name": name, "at": at.isoformat(), "value": value} for name, at, value in kept]
         console.answer_json(
             _summary(summary)
             | {"state": summary.status, "values": values}
             | result.to_dict()
-            | {"calls": calls}
+            | {"calls": calls, "kept_events": events}
         )
         return
     steps = [
@@ -108,6 +114,7 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         for call in record.calls
         if (made := call.decision)
     ]
+    untaken = [(shorten(name), local_time(at), preview(value)) for name, at, value in kept]
     heading = [
         f"Run {run}: {_status(summary)}, begun {local_time(summary.created)}",
         "It was told to cancel, and has not ended yet." if record.is_cancelling else "",
@@ -119,6 +126,7 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
         _section(("STEP", "STATUS", "VALUE"), steps),
         _section(("CALL", "OF", "OUTCOME", "SECONDS", "ARGUMENTS"), list(map(_call_row, record.calls))),
         _section(("CALL", "DECISION", "BY", "AT", "CHANGED", "NOTE"), decisions),
+        _section(("EVENT NOT TAKEN", "DELIVERED", "VALUE"), untaken),
         _section(("MODEL", "REPLIES", "TOKENS", "INPUT", "CACHED", "OUTPUT"), models),
         *(describe_waiting(waiting, run, journal) for waiting in result.waiting),
         f"Continue it with: {command_line('resume', run, journal=journal)}" if summary.ready else "",

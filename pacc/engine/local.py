@@ -19,7 +19,7 @@ from pacc.program import Tools
 from pacc.toolsources.catalogue import resources_of
 from pacc_runtime.drivers.cancelling import cancel_at_once
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
-from pacc_runtime.drivers.mailbox import LONGEST_SLEEP
+from pacc_runtime.drivers.mailbox import LONGEST_SLEEP, Delivery
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporter import EventQueue, notify
@@ -122,6 +122,9 @@ class LocalStore:
 
     def cancel_request(self, run_id: str) -> bool | None:
         return self._open().cancel_request(run_id)
+
+    def kept_events(self, run_id: str, history: History) -> list[Delivery]:
+        return self._open().kept_events(run_id, history)
 
     def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
         return self._open().signal(run_id, name, value, id)

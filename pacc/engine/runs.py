@@ -19,6 +19,7 @@ from pacc.runnable import RunnablePlan
 from pacc.syntax.sources import read_plan
 from pacc.toolsources.catalogue import parts_of
 from pacc_runtime.decisions import LOOKED_UP
+from pacc_runtime.drivers.mailbox import Delivery
 from pacc_runtime.drivers.replay import RecordedCall, drain, first_difference, recorded_calls, restore
 from pacc_runtime.drivers.reporter import describe
 from pacc_runtime.errors import RunOwned, UsageError
@@ -221,6 +222,11 @@ def load_record(run_id: str, journal: StrPath, engine: Temporal | None = None) -
         undecided = ()
     is_cancelling = (cancel is not None or machine.cancellation is not None) and not machine.finished
     return RunRecord(summary, header, history, attrs.evolve(result, waiting=undecided), calls, is_cancelling)
+
+
+def kept_events(history: History, journal: StrPath, engine: Temporal | None = None) -> list[Delivery]:
+    with open_store(journal, engine) as store:
+        return store.kept_events(history.run_id, history)
 
 
 def check_output_path(path: StrPath, journal: StrPath) -> None:

@@ -13,6 +13,7 @@ from pacc.engine.options import ResumeOptions, RunFilters, StrPath
 from pacc.engine.prepare import Launch
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import Tools
+from pacc_runtime.drivers.mailbox import Delivery
 from pacc_runtime.drivers.reporter import EventQueue
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
@@ -65,6 +66,9 @@ class RunStore(Protocol):
 
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         """The answers that the run's history may not have yet."""
+
+    def kept_events(self, run_id: str, history: History) -> list[Delivery]:
+        """The delivered events that no wait has taken or dropped, oldest first."""
 
     def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
         """False if the run has had that `id`. It refuses a value that its `wait` would, and a run that has ended."""

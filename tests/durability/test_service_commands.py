@@ -53,6 +53,16 @@ def test_a_waiting_run_prints_a_command_that_works(cli, start, name):
     assert cli.json("resume", "r", "--journal", "my runs.db")["output"] == {"ok": True}
 
 
+def test_show_lists_the_events_that_no_step_has_taken(cli, start):
+    start(STAY)
+    assert "EVENT NOT TAKEN" not in cli("show", "r").out
+    cli("signal", "r", "gest", "7")
+    cli("signal", "r", "guest", '{"ok": true}')
+    cli("resume", "r")
+    assert [(each["name"], each["value"]) for each in cli.json("show", "r")["kept_events"]] == [("gest", 7)]
+    assert cli("show", "r").out.split("EVENT NOT TAKEN")[1].splitlines()[1].startswith("gest ")
+
+
 def test_signal_says_what_became_of_the_event(cli, start, monkeypatch):
     start(STAY)
     assert "is kept. Did you mean `guest`?" in cli("signal", "r", "gest").err

@@ -126,6 +126,7 @@ def test_a_return_is_paid_once_through_duplicates_and_kills(desk):
     assert desk.until(case, "event")["waiting"][0]["wakes_at"] == deadline
     assert at_once(lambda: desk.reply(case)) == [False, False, False, True]
     call = desk.question(case, "approval")
+    assert pacc.signal(case, "postscript", **desk.store)
 
     desk.crash_after("refund", lambda: desk.act(case, "approve", call=call, cents=300, note="Scratched."))
     paid = {"order": "A7", "cents": 300}
@@ -147,6 +148,7 @@ def test_a_return_is_paid_once_through_duplicates_and_kills(desk):
     where = ["--engine", "temporal"] if "engine" in desk.store else ["--journal", desk.store["journal"]]
     shown = subprocess.check_output([*PACC, "show", case, *where], env=desk.settings, text=True)
     assert "max" in shown and "Scratched." in shown
+    assert shown.split("EVENT NOT TAKEN")[1].splitlines()[1].startswith("postscript ")
 
     events = desk.request("GET", f"/cases/{case}/events").text.split("\n\n")
     assert (events[0], events[-2].split()[-1]) == ("id: 1\ndata: RunStarted", "RunEnded")

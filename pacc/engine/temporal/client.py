@@ -25,7 +25,7 @@ from pacc.engine.temporal.settings import Temporal, task_queue_of
 from pacc.program import Tools
 from pacc.runnable import all_runnables, real_tools
 from pacc_runtime.decisions import already_decided, check_decidable
-from pacc_runtime.drivers.mailbox import has_ended
+from pacc_runtime.drivers.mailbox import Delivery, has_ended
 from pacc_runtime.drivers.policy import DEFAULT_GRACE
 from pacc_runtime.drivers.reporter import EventQueue, notify
 from pacc_runtime.drivers.temporal.codec import (
@@ -297,6 +297,9 @@ class TemporalStore:
     def cancel_request(self, run_id: str) -> bool | None:
         # As for a decision.
         return None
+
+    def kept_events(self, run_id: str, history: History) -> list[Delivery]:
+        return _blocking(_find(self._engine, run_id)).follower.mirror.reader.waits.kept()
 
     def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
         return _blocking(_signal(self._engine, run_id, name, value, id))

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from pacc_runtime.decisions import check_decidable
-from pacc_runtime.drivers.mailbox import has_ended
+from pacc_runtime.drivers.mailbox import Delivery, has_ended
 from pacc_runtime.errors import RunExists, RunNotFound, RunOwned, UsageError
 from pacc_runtime.journal import mail
 from pacc_runtime.journal.entries import ENDINGS, Entry, History, StoredPlan
@@ -266,6 +266,11 @@ class Journal:
         """Whether to undo, or None if nobody has asked to cancel the run."""
         with self.database.transaction(write=False):
             return mail.select_cancel_request(self.database, self._find(run_id))
+
+    def kept_events(self, run_id: str, history: History) -> list[Delivery]:
+        """Those that no wait in `history` has taken or dropped."""
+        with self.database.transaction(write=False):
+            return mail.select_events(self.database, self._find(run_id), 0.0, history.events_taken())
 
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         with self.database.transaction(write=False):

@@ -51,6 +51,9 @@ class Waits:
             del self.asked[call]
         return attrs.evolve(answer, value=event.value) if event and answer.kind == "returned" else answer
 
+    def kept(self) -> list[Delivery]:
+        return list(self._untaken.values())
+
     def mailbox(self, questions: Iterable[AskPerson] = (), now: float = 0.0) -> Mailbox:
         """A new one. A wait that the log does not have yet counts as asked `now`."""
         mailbox = Mailbox()
