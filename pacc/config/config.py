@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
-from urllib.parse import urlsplit
 
 import attrs
 
@@ -20,6 +19,7 @@ from pacc.config.tables import (
     PATH,
     TABLE,
     TEXT,
+    URL,
     VARIABLE,
     Table,
     absolute,
@@ -27,7 +27,6 @@ from pacc.config.tables import (
     read_text,
 )
 from pacc_runtime.errors import UsageError
-from pacc_runtime.models.endpoint import is_http_url
 from pacc_runtime.models.extras import API_OPTIONS, EXTRAS, Extras, settings_at
 from pacc_runtime.options import (
     LINE,
@@ -35,7 +34,6 @@ from pacc_runtime.options import (
     NOT_A_URL,
     ON_UNTRUSTED,
     RUN_LIMITS,
-    Kind,
     OnUntrusted,
     count,
     is_url,
@@ -43,19 +41,26 @@ from pacc_runtime.options import (
 )
 
 if TYPE_CHECKING:
+    from pacc.config.apis import ApiEntry
     from pacc.config.servers import ServerEntry
     from pacc.engine.options import RunOptions
 
 _FILE_NAME = "pacc.toml"
-_TABLES = ("mcpServers", "overrides", "models", "limits", "agent", "temporal", "policy", *PACKS_WITH_SETTINGS)
-_URL = Kind(
-    "an http or https URL with no login in it",
-    lambda value: isinstance(value, str) and is_http_url(value) and "@" not in urlsplit(value).netloc,
+_TABLES = (
+    "mcpServers",
+    "openapi",
+    "overrides",
+    "models",
+    "limits",
+    "agent",
+    "temporal",
+    "policy",
+    *PACKS_WITH_SETTINGS,
 )
 _MODEL_NAME = LINE.worded("a model's name in quotes, with no invisible characters")
 _SINGLE = {
     "model": _MODEL_NAME,
-    "base_url": _URL,
+    "base_url": URL,
     "journal": PATH,
     "workdir": PATH,
     "engine": one_of("local", "temporal"),
@@ -64,7 +69,7 @@ _SINGLE = {
 _TOP = {"tools": NAMES, **_SINGLE, **dict.fromkeys(_TABLES, TABLE)}
 _MODEL = {
     "name": _MODEL_NAME,
-    "base_url": _URL,
+    "base_url": URL,
     "api_key_env": VARIABLE,
     **MODEL_LIMITS,
     **API_OPTIONS,
@@ -127,9 +132,11 @@ class Config:
 
     # None for the empty configuration, which stands in where there is no file.
     path: Path | None = None
-    # None if the file names neither tools nor servers.
+    # None if the file names no tools, servers or APIs.
     tools: tuple[str, ...] | None = None
     servers: "tuple[ServerEntry, ...]" = ()
+    # The settings of OpenAPI files. The files themselves are among `tools`.
+    apis: "tuple[ApiEntry, ...]" = attrs.field(default=(), repr=False)
     # Options of `@tool`, by tool.
     overrides: Mapping[str, Mapping[str, Any]] = attrs.Factory(dict)
     # The settings of `http` and `shell`, by pack.
@@ -197,6 +204,7 @@ def _variable(name: str) -> str:
 
 def _read_config(path: Path) -> Config:
     # Imported on first use, like `tomllib`: many runs have no configuration.
+    from pacc.config.apis import read_apis
     from pacc.config.servers import read_servers
 
     top = Table(_parse(path), path)
@@ -205,10 +213,12 @@ def _read_config(path: Path) -> Config:
     if is_url(top.values.get("journal")):
         top.fail("journal", NOT_A_URL)
     values = top.checked(_TOP)
-    has_tools = "tools" in values or "mcpServers" in values
+    apis = read_apis(top.child("openapi"))
+    tools = (*(_source(top, name) for name in values.get("tools", ())), *(str(api.file) for api in apis))
     return Config(
         path=absolute(path),
-        tools=tuple(_source(top, name) for name in values.get("tools", ())) if has_tools else None,
+        tools=tools if values.keys() & {"tools", "mcpServers", "openapi"} else None,
+        apis=apis,
         servers=read_servers(top.child("mcpServers")),
         overrides=read_overrides(top.child("overrides")),
         packs={pack: values[pack] for pack in PACKS_WITH_SETTINGS if pack in values},

@@ -11,7 +11,9 @@ TOOLS_OF = "config:"
 # The same, without its tools.
 SETTINGS_OF = "settings:"
 
-_FILE_SUFFIXES = (".py", ".plan", ".json", ".jsonc", ".toml")
+JSON_SUFFIXES = (".json", ".jsonc")
+YAML_SUFFIXES = (".yaml", ".yml")
+_FILE_SUFFIXES = (".py", ".plan", ".toml", *JSON_SUFFIXES, *YAML_SUFFIXES)
 
 
 def is_module_name(name: str) -> bool:

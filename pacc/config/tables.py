@@ -8,12 +8,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 import attrs
 
 from pacc_runtime import options
 from pacc_runtime.errors import UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
+from pacc_runtime.models.endpoint import is_http_url
 from pacc_runtime.options import ANYTHING, Kind
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.text.places import EncodingError, decode_bytes
@@ -38,6 +40,10 @@ NAME = Kind("text in quotes, and not empty", _is_name)
 PATH = Kind("a path in quotes", _is_name)
 NAMES = Kind('a list of names, as in `["a", "b"]`', lambda v: isinstance(v, list) and all(map(_is_name, v)))
 TABLE = Kind("a table of keys and values", lambda value: isinstance(value, dict))
+URL = Kind(
+    "an http or https URL with no login in it",
+    lambda value: isinstance(value, str) and is_http_url(value) and "@" not in urlsplit(value).netloc,
+)
 VARIABLE = Kind(
     "the name of an environment variable, and never the key itself",
     lambda value: isinstance(value, str) and value.isascii() and value.isidentifier(),

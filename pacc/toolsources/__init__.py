@@ -1,1 +1,1 @@
-"""Where tools come from: Python, the standard packs, MCP servers and saved plans."""
+"""Where tools come from: Python, the standard packs, MCP servers, OpenAPI files and saved plans."""

@@ -1,7 +1,7 @@
-"""Loads a catalogue from its sources: Python, standard packs, MCP servers, saved plans and configurations.
+"""Loads a catalogue from its sources: Python, standard packs, MCP servers, OpenAPI files, plans, configurations.
 
 Overrides apply before any saved plan is compiled, so a tool is the same inside such a plan as outside it. The
-modules for MCP and saved plans are imported on first use, since most runs have neither.
+modules for MCP, OpenAPI and saved plans are imported on first use, since most runs have none.
 """
 
 import difflib
@@ -15,7 +15,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 
 from pacc.config import Config, load_config
-from pacc.config.sources import DEFAULT_PACKS, PACKS, SETTINGS_OF, TOOLS_OF, is_module_name
+from pacc.config.sources import (
+    DEFAULT_PACKS,
+    JSON_SUFFIXES,
+    PACKS,
+    SETTINGS_OF,
+    TOOLS_OF,
+    YAML_SUFFIXES,
+    is_module_name,
+)
+from pacc.config.tables import absolute
 from pacc.model import Plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, RunnableFunction
 from pacc.toolsources.python import (
@@ -67,10 +76,12 @@ def load_tools(sources: Iterable[ToolSource], *, on_untrusted: OnUntrusted | Non
 def server_entries(sources: Sequence[str]) -> list["ServerEntry"]:
     """The MCP servers that these sources name. Nothing is started or imported."""
     from pacc.config.servers import read_server_file
+    from pacc.toolsources.openapi.documents import read_document
 
     config, others = _take_config(list(sources))
     files = [Path(each) for each in (*(config.tools or ()), *others) if isinstance(each, str)]
-    read = (read_server_file(file) for file in files if file.suffix.lower() in (".json", ".jsonc"))
+    json_files = (file for file in files if file.suffix.lower() in JSON_SUFFIXES)
+    read = (read_server_file(file) for file in json_files if read_document(file) is None)
     return [*config.servers, *(entry for entries in read for entry in entries or ())]
 
 
@@ -163,18 +174,24 @@ class _Loader:
         )
 
     def _load_path(self, path: Path) -> None:
-        if path.suffix.lower() not in (".plan", ".json", ".jsonc"):
+        file, suffix = absolute(path), path.suffix.lower()
+        is_api = suffix in YAML_SUFFIXES or any(api.file == file for api in self._config.apis)
+        if not is_api and suffix not in (".plan", *JSON_SUFFIXES):
             self._take(load_file(path))
             return
         from pacc.config.servers import read_server_file
-        from pacc.config.tables import absolute
+        from pacc.toolsources.openapi.documents import read_document
         from pacc.toolsources.plans import saved_plan
 
-        file = absolute(path)
         if file in self._files:
             self._take(Loaded([], str(file)))
             return
-        if path.suffix.lower() != ".plan" and (entries := read_server_file(path)) is not None:
+        if suffix != ".plan" and (document := read_document(path, is_expected=is_api)) is not None:
+            from pacc.toolsources.openapi.tools import api_tools
+
+            for found, origin in api_tools(document, self._config):
+                self._add(found, origin)
+        elif suffix != ".plan" and (entries := read_server_file(path)) is not None:
             self.add_servers(entries)
         else:
             self._plans.append(saved_plan(path))
@@ -200,7 +217,7 @@ class _Loader:
         if old is not new and not (
             old.function == new.function and old.spec == new.spec and old.checks == new.checks
         ):
-            is_remote = "MCP" in f"{old_origin}{origin}"
+            is_remote = any(kind in f"{old_origin}{origin}" for kind in ("MCP", "OpenAPI"))
             advice = (
                 "Give the server a `prefix`, or `deny` its tool."
                 if is_remote

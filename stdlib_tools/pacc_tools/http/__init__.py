@@ -1,14 +1,12 @@
-"""The `http` pack: JSON and text over HTTP, to the hosts that the settings allow.
-
-All that leaves the pack, result or error, has passed the scrubber.
-"""
+"""The `http` pack: JSON and text over HTTP, to the hosts that the settings allow."""
 
 import json as json_module
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeAlias, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeAlias
 
-from pacc_runtime import OutcomeUnknown, Tool, ToolContext, ToolError, tool
+from pacc_runtime import Tool, ToolContext, ToolError, tool
 from pacc_tools.http._policy import HttpPolicy
+from pacc_tools.http._requests import Response, request
 
 __all__ = ["tools"]
 
@@ -16,13 +14,6 @@ _Scalar: TypeAlias = str | float | bool
 _Fields: TypeAlias = dict[str, _Scalar | list[_Scalar] | None]
 _Query = Annotated[_Fields | None, "Parameters to add to the URL. They are escaped for you."]
 _Accepted = Annotated[list[int] | None, "Statuses besides 2xx that do not fail the step, such as [404]."]
-
-
-class Response(TypedDict):
-    status: int
-    url: Annotated[str, "After redirects."]
-    headers: Annotated[dict[str, str], "By lower-case name."]
-    body: Annotated[Any, "The value of a JSON answer, and the text of any other."]
 
 
 def tools(settings: Mapping[str, Any]) -> list[Tool[..., Any]]:
@@ -36,7 +27,7 @@ def _reader(policy: HttpPolicy) -> Tool[..., Any]:
     async def http_get(
         url: str, query: _Query = None, headers: dict[str, str] | None = None, accept_status: _Accepted = None
     ) -> Response:
-        return await _request(policy, "GET", url, query, headers or {}, None, accept_status or ())
+        return await request(policy, "GET", url, query=query, headers=headers, accepted=accept_status or ())
 
     return http_get
 
@@ -61,9 +52,17 @@ def _writer(policy: HttpPolicy, method: str) -> Tool[..., Any]:
         context: ToolContext,
     ) -> Response:
         content, usual = _body(json, text, form)
-        if context.idempotency_key:
-            usual["idempotency-key"] = context.idempotency_key
-        return await _request(policy, method, url, query, headers or {}, content, accept_status or (), usual)
+        return await request(
+            policy,
+            method,
+            url,
+            query=query,
+            headers=headers,
+            content=content,
+            usual=usual,
+            accepted=accept_status or (),
+            write=context,
+        )
 
     return write
 
@@ -84,27 +83,3 @@ def _body(value: Any, text: str | None, form: _Fields | None) -> tuple[bytes | N
     if form is not None:
         return encode_fields(form), {"content-type": "application/x-www-form-urlencoded"}
     return None, {}
-
-
-async def _request(
-    policy: HttpPolicy,
-    method: str,
-    url: str,
-    query: _Fields | None,
-    headers: Mapping[str, str],
-    content: bytes | None,
-    accepted: Sequence[int],
-    usual: Mapping[str, str] | None = None,
-) -> Response:
-    from pacc_tools.http._answers import HttpError, result_of
-    from pacc_tools.http._exchange import Exchange
-
-    try:
-        answer = await Exchange(policy, method, content, usual or {}).run(url, query, headers)
-        response: Response = result_of(method, answer, accepted, policy.scrubber)
-        return response
-    except (ToolError, OutcomeUnknown, HttpError) as error:
-        scrubbed = type(error)(policy.scrubber.text(str(error)))
-        scrubbed.retry_after = error.retry_after
-    # Outside the handler, so that the original is not even its context.
-    raise scrubbed

@@ -27,14 +27,16 @@ class _Unreadable(Exception):
     """Its text continues "the body ..."."""
 
 
-def result_of(method: str, answer: Answer, accepted: Collection[int], scrubber: Scrubber) -> Any:
+def result_of(
+    method: str, writes: bool, answer: Answer, accepted: Collection[int], scrubber: Scrubber
+) -> Any:
     status = answer.status
     summary = (
         f"The {method} to `{answer.url.copy_with(query=None, fragment=None)}` was answered with {status}"
     )
     # 303 is how a server says that a write is done, and where to see it.
-    if not (200 <= status < 300 or status in accepted or (status == 303 and method != "GET")):
-        failure = _error_type(method, status)(f"{summary}.{_excerpt(answer, scrubber)}")
+    if not (200 <= status < 300 or status in accepted or (status == 303 and writes)):
+        failure = _error_type(writes, status)(f"{summary}.{_excerpt(answer, scrubber)}")
         failure.retry_after = retry_after(answer.headers)
         raise failure
     headers = {name: value for name, value in answer.headers.items() if name != "set-cookie"}
@@ -45,11 +47,11 @@ def result_of(method: str, answer: Answer, accepted: Collection[int], scrubber: 
         problem = str(error)
     except RecursionError:
         problem = "is nested too deeply"
-    raise (ToolError if method == "GET" else HttpError)(f"{summary}, but the body {problem}.")
+    raise (HttpError if writes else ToolError)(f"{summary}, but the body {problem}.")
 
 
-def _error_type(method: str, status: int) -> type[MayAskForPause]:
-    if method == "GET" or 400 <= status < 500:
+def _error_type(writes: bool, status: int) -> type[MayAskForPause]:
+    if not writes or 400 <= status < 500:
         return ToolError
     return OutcomeUnknown if status in _GATEWAY_FAILURES else HttpError
 

@@ -39,17 +39,18 @@ async def resolve(host: str, port: int) -> list[str]:
 
 class Exchange:
     def __init__(
-        self, policy: HttpPolicy, method: str, content: bytes | None, usual: Mapping[str, str]
+        self, policy: HttpPolicy, method: str, content: bytes | None, usual: Mapping[str, str], writes: bool
     ) -> None:
         """`usual` are headers that the plan's and the configured ones may replace."""
         self._policy, self._method, self._content = policy, method, content
+        self._writes = writes
         self._usual = {**_USUAL_HEADERS, **usual}
         # Whether a server may be acting on the request.
         self._sent = False
 
     async def run(self, url: str, query: Mapping[str, Any] | None, headers: Mapping[str, str]) -> Answer:
-        target = _with_query(_parse(url), query)
-        origin = _origin(target)
+        target = _with_query(parse_url(url), query)
+        origin = origin_of(target)
         self._policy.check_host(origin)
         all_headers = _merge(headers, self._policy.headers_for(origin))
         try:
@@ -59,7 +60,7 @@ class Exchange:
             reason = f"it timed out after {self._policy.timeout:g} seconds"
         except (httpx2.HTTPError, OSError, UnicodeError) as error:
             reason = str(error).rstrip(".") or "the connection was lost"
-        if self._sent and self._method != "GET":
+        if self._sent and self._writes:
             raise OutcomeUnknown(
                 f"The {self._method} to `{origin}` was sent, and its answer was lost: {reason}."
             )
@@ -72,26 +73,24 @@ class Exchange:
                 return answer
             self._sent = False
             following = self._redirected(url, answer.headers["location"])
-            if _origin(following) != _origin(url):
+            if origin_of(following) != origin_of(url):
                 # For good: a stranger's redirect must not lead back to a host with its credentials.
                 headers = {name: value for name, value in headers.items() if name == "accept"}
             url = following
-        raise ToolError(f"`{_origin(url)}` redirected more than {_MAX_REDIRECTS} times.")
+        raise ToolError(f"`{origin_of(url)}` redirected more than {_MAX_REDIRECTS} times.")
 
     def _redirects(self, status: int, headers: httpx2.Headers) -> bool:
-        return "location" in headers and status in (
-            _READ_REDIRECTS if self._method == "GET" else _WRITE_REDIRECTS
-        )
+        return "location" in headers and status in (_WRITE_REDIRECTS if self._writes else _READ_REDIRECTS)
 
     def _redirected(self, url: httpx2.URL, location: str) -> httpx2.URL:
-        source = _origin(url)
+        source = origin_of(url)
         try:
-            following = _parse(location, url)
-            target = _origin(following)
+            following = parse_url(location, url)
+            target = origin_of(following)
             self._policy.check_host(target)
             if source.scheme == "https" and target.scheme == "http":
                 raise ToolError(f"`{target}` is not encrypted.")
-            if target != source and self._method != "GET":
+            if target != source and self._writes:
                 raise ToolError(f"A write goes only to the host that the plan names, and not to `{target}`.")
             if target != source and self._policy.scrubber.text(location) != location:
                 raise ToolError(f"It would pass a secret to `{target}`.")
@@ -100,7 +99,7 @@ class Exchange:
         return following
 
     async def _hop(self, url: httpx2.URL, headers: Mapping[str, str]) -> Answer:
-        origin = _origin(url)
+        origin = origin_of(url)
         *earlier, last = self._policy.usable(origin, await _addresses(origin))
         for address in earlier:
             try:
@@ -119,7 +118,7 @@ class Exchange:
             headers={"host": url.netloc.decode(), **self._usual, **headers},
             content=self._content,
             extensions={
-                "sni_hostname": _origin(url).host,
+                "sni_hostname": origin_of(url).host,
                 "timeout": {"connect": patience},
                 "trace": self._trace,
             },
@@ -167,7 +166,7 @@ async def _addresses(origin: Origin) -> list[Address]:
     return [address for text in dict.fromkeys(found) if (address := address_of(text))]
 
 
-def _parse(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
     try:
         url = httpx2.URL(text.strip(" ")) if base is None else base.join(text)
     except (httpx2.InvalidURL, ValueError) as error:
@@ -197,7 +196,7 @@ def encode_fields(fields: Mapping[str, Any]) -> bytes:
     ).encode()
 
 
-def _origin(url: httpx2.URL) -> Origin:
+def origin_of(url: httpx2.URL) -> Origin:
     return Origin(url.scheme, canonical(url.raw_host.decode()), url.port or _PORTS[url.scheme])
 
 

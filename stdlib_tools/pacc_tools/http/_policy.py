@@ -32,7 +32,7 @@ _ALSO_PRIVATE = tuple(
     map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2002::/16", "3fff::/20", "168.63.129.16/32"))
 )
 
-_KEYS = ("allow", "private_networks", "headers", "timeout", "max_bytes")
+KEYS = ("allow", "private_networks", "headers", "timeout", "max_bytes")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 # They frame or route the message, or turn a read into a write.
@@ -40,7 +40,7 @@ _RESERVED_HEADER = re.compile(
     r"host|content-length|transfer-encoding|connection|upgrade|te|trailer|expect|accept-encoding|proxy-.*"
     r"|x-http-method|x-(http-)?method-override"
 )
-_CREDENTIAL_HEADER = re.compile(r"auth|token|key|secret|cookie|password|signature")
+_CREDENTIAL_NAME = re.compile(r"auth|token|key|secret|cookie|password|signature")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 _HIDDEN = "[secret]"
@@ -111,22 +111,22 @@ class HostPattern(NamedTuple):
 
 
 class HttpPolicy:
-    def __init__(self, table: Mapping[str, Any]) -> None:
-        settings = PackSettings("http", table, _KEYS)
+    def __init__(self, table: Mapping[str, Any], secrets: Iterable[str] = ()) -> None:
+        """`secrets` are hidden along with those of the table's headers."""
+        settings = PackSettings("http", table, KEYS)
         self.hosts = settings.allowlist("hosts", "api.example.com")
         self.timeout = settings.seconds("timeout", 30)
         self.max_bytes = settings.size("max_bytes", 5 << 20)
         self._allowed = [_pattern(settings, "allow", host) for host in self.hosts]
         self._networks = [_network(settings, text) for text in settings.texts("private_networks")]
         self._headers: list[tuple[HostPattern, dict[str, str]]] = []
-        secrets: set[str] = set()
+        hidden = set(secrets)
         for host, headers in settings.tables("headers", '[http.headers."api.example.com"]').items():
             pattern = _pattern(settings, "headers", host)
             if pattern.host == "*":
                 raise settings.error("headers", "cannot be for `*`, which would send them to any host.")
-            filled = {name.lower(): _fill(settings, name, value, secrets) for name, value in headers.items()}
-            self._headers.append((pattern, filled))
-        self.scrubber = Scrubber(secrets)
+            self.add_headers(pattern, filled_headers(settings, headers, hidden))
+        self.scrubber = Scrubber(hidden)
 
     def check_host(self, origin: Origin) -> None:
         if not any(pattern.matches(origin) for pattern in self._allowed):
@@ -152,6 +152,10 @@ class HttpPolicy:
                     )
                 headers |= configured
         return headers
+
+    def add_headers(self, pattern: HostPattern, headers: dict[str, str]) -> None:
+        """They replace earlier ones of the same names."""
+        self._headers.append((pattern, headers))
 
     def _permits(self, origin: Origin, address: Address) -> bool:
         if is_public(address) or any(address in network for network in self._networks):
@@ -195,25 +199,29 @@ def _network(settings: PackSettings, text: str) -> IPv4Network | IPv6Network:
         ) from None
 
 
-def _fill(settings: PackSettings, name: str, template: str, secrets: set[str]) -> str:
-    """A header's value with its variables filled in. What must stay hidden is added to `secrets`."""
+def filled_headers(settings: PackSettings, headers: Mapping[str, str], secrets: set[str]) -> dict[str, str]:
+    values = {name: filled(settings, "headers", name, value, secrets) for name, value in headers.items()}
+    for name, value in values.items():
+        if problem := header_problem(name, value):
+            raise settings.error("headers", f"is not usable. {problem}")
+    return {name.lower(): value for name, value in values.items()}
+
+
+def filled(settings: PackSettings, key: str, name: str, template: str, secrets: set[str]) -> str:
+    """A value with its variables filled in. What must stay hidden is added to `secrets`."""
 
     def read(variable: re.Match[str]) -> str:
         secret = os.environ.get(variable[1], "").strip()
         if len(secret) < _SHORTEST_SECRET:
             state = "too short to be kept secret: write its value in its place" if secret else "not set"
-            raise settings.error(
-                "headers", f"needs the environment variable `{variable[1]}`, which is {state}."
-            )
+            raise settings.error(key, f"needs the environment variable `{variable[1]}`, which is {state}.")
         secrets.add(secret)
         return secret
 
     if "${" in _VARIABLE.sub("", template) or re.search(r"(?:^|\s)\$[A-Z_]+$", template):
-        raise settings.error("headers", f"has a misspelt variable in `{name}`. Write it as `${{NAME}}`.")
+        raise settings.error(key, f"has a misspelt variable in `{name}`. Write it as `${{NAME}}`.")
     value = _VARIABLE.sub(read, template).strip()
-    if problem := header_problem(name, value):
-        raise settings.error("headers", f"is not usable. {problem}")
-    if _CREDENTIAL_HEADER.search(name.lower()):
+    if _CREDENTIAL_NAME.search(name.lower()):
         # Without its scheme, as in `Bearer TOKEN`.
         credential = value.split(" ", 1)[-1] if name.lower() == "authorization" else value
         if len(credential) >= _SHORTEST_SECRET:
