@@ -241,8 +241,8 @@ tools_option = click.option(
     cls=_ToolsOption,
     multiple=True,
     metavar="SOURCE",
-    help="A Python file, a module, a standard pack, a saved plan or a JSON file of MCP servers. Repeatable. "
-    "Default: those of pacc.toml, or else files, text and math.",
+    help="A Python file, a module, a standard pack, a saved plan, an OpenAPI file or a JSON file of MCP "
+    "servers. Repeatable. Default: those of pacc.toml, or else files, text and math.",
 )
 untrusted_option = click.option(
     "--on-untrusted",
