@@ -12,7 +12,8 @@ from pacc.agent.conversation import turns_after
 from pacc.agent.knowledge import Kept, Knowledge
 from pacc.agent.loop import RunnableAgent
 from pacc.agent.memory import recall, recall_shapes
-from pacc.agent.options import AgentOptions, Definition, Reference, read_reference
+from pacc.agent.options import AgentOptions, Definition
+from pacc.agent.references import Reference, read_reference
 from pacc.agent.results import AgentResult
 from pacc.agent.settings import Settings
 from pacc.diagnostics import Diagnostic, PlanError, Report
@@ -22,7 +23,7 @@ from pacc.engine.models import Models, ModelSource
 from pacc.engine.options import ResumeOptions, RunOptions, can_ask, check_options, is_stored
 from pacc.engine.prepare import Launch, check_inputs, models_of, prepare, unmet_needs
 from pacc.engine.store import begin, open_store
-from pacc.program import Tools
+from pacc.program import PlanSource, Program, Tools
 from pacc.runnable import with_defaults
 from pacc.toolsources.catalogue import nested_in, runnable_tool
 from pacc.toolsources.loader import ToolSource
@@ -45,7 +46,7 @@ class Agent:
         model: The executor, for `generate` and task steps, and the default of the other roles. By default, PACC_MODEL.
         planner_model: With `verifier_model` and `fallback_model`: a name, or a `Model` with a server of its own.
         instructions: Added to the planner's prompt.
-        context: Shown to the planner: text, `Path`s of files, and URLs.
+        context: Shown to the planner: text, `Path`s of files, URLs, and Conductor's `Context`s.
         prefill: Calls (`Op`s) that run first, and whose results the planner is shown.
         plan: Your own plan, in place of the first planner call. Its validations bind every later plan.
         plan_source: A call that supplies the plan when the planner's reply holds none.
@@ -75,16 +76,18 @@ class Agent:
         goal: str,
         *,
         inputs: Mapping[str, object] | None = None,
+        plan: PlanSource | Program | None = None,
         after: str | None = None,
         **options: Unpack[RunOptions],
     ) -> AgentResult:
         """Takes the options of `pacc.run`. One budget covers it all, and `timeout` is 600 seconds by default.
 
-        `after` names an earlier run of the same scope, whose conversation the planner is shown.
+        `plan` is your own plan for this run, as `Agent(plan=...)` is for all of them. `after` names an earlier run of
+        the same scope, whose conversation the planner is shown.
         """
         check_options(options, RunOptions.__annotations__)
         refuse_running_loop("Agent.run")
-        launch = prepare_agent(self._definition, goal, inputs, options, after=after)
+        launch = prepare_agent(self._definition.with_plan(plan), goal, inputs, options, after=after)
         return cast(AgentResult, run_blocking(begin(launch, options)))
 
     async def run_async(
@@ -92,6 +95,7 @@ class Agent:
         goal: str,
         *,
         inputs: Mapping[str, object] | None = None,
+        plan: PlanSource | Program | None = None,
         after: str | None = None,
         **options: Unpack[RunOptions],
     ) -> AgentResult:
@@ -99,7 +103,7 @@ class Agent:
         check_options(options, RunOptions.__annotations__)
         # It may fetch context and search the plan store.
         launch = await run_in_thread(
-            partial(prepare_agent, self._definition, goal, inputs, options, after=after)
+            partial(prepare_agent, self._definition.with_plan(plan), goal, inputs, options, after=after)
         )
         return cast(AgentResult, await run_on_hosts_loop(begin(launch, options)))
 
@@ -129,7 +133,7 @@ class Agent:
 
     def as_tool(self, description: str | None = None) -> Tool[..., Any]:
         """A tool that takes a `goal`. Its calls are journaled, budgeted and approved within the calling run."""
-        return _agent_tool(self._definition, description)
+        return tool_of(self._definition, description)
 
     def __repr__(self) -> str:
         return f"<pacc.Agent {self._definition.name}>"
@@ -227,7 +231,7 @@ def prepare_agent(
     )
 
 
-def _agent_tool(definition: Definition, description: str | None) -> Tool[..., Any]:
+def tool_of(definition: Definition, description: str | None) -> Tool[..., Any]:
     """Without a model of its own, it uses the calling run's."""
     own = Models(None, None, definition.base_url)
     named: dict[str, ModelSource] = {}
@@ -277,8 +281,7 @@ def _check_users_plan(runnable: RunnableAgent, goal: str, inputs: Mapping[str, o
         checked = check_inputs({name: {} for name in inputs}, inputs, report)
         report.raise_errors()
         return checked
-    tools = {name: spec for name, spec in runnable.specs.items() if name not in settings.guards.values()}
-    compiler = Compiler(settings, tools, runnable.nested, goal)
+    compiler = Compiler.of(settings, runnable.specs, runnable.nested, goal)
     plan, report = compiler.read_users_plan()
     compiler.compile(plan, report, Knowledge())
     checked = with_defaults(plan.inputs, check_inputs(plan.inputs, inputs, report, plan.at.child("inputs")))

@@ -150,7 +150,7 @@ class Attempts:
             context=context.knowledge.context,
             progress=context.progress(last.compiled.plan if last else None, validations),
         )
-        compiled = context.compiler.recall(
+        compiled = context.compiler.with_reserved().recall(
             self._id(_FALLBACK),
             briefing,
             context.knowledge,
@@ -170,12 +170,14 @@ class Attempts:
         return attempt
 
     def _compile_fallback(self, briefing: str) -> Compiled:
-        compiler, settings = self._context.compiler, self._settings
-        tools = self._context.shortlist().for_fallback()
+        compiler, settings = self._context.compiler.with_reserved(), self._settings
+        own = settings.fallback_tools
+        tools = self._context.shortlist().for_fallback() if own is None else own
         plan = Plan([Step(FALLBACK_STEP, description=briefing, tools=tools)])
         options = Options(task_turns=settings.fallback_max_turns, task_model=settings.roles[_FALLBACK])
         compiled = compiler.compile(*compiler.read(plan), self._context.knowledge, options)
-        if faults := compiler.policy_faults(compiled):
+        # Conductor's `max_calls` is counted as the calls are made.
+        if own is None and (faults := compiler.policy_faults(compiled)):
             raise Failed("policy", f"The fallback did not run. {faults[0].message}")
         return compiled
 

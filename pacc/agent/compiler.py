@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import count
+from typing import Self
 
 import attrs
 
@@ -49,6 +50,21 @@ class Compiler:
     nested: Mapping[str, Runnable]
     goal: str
     notes: Notes = attrs.Factory(lambda: Notes(enabled=True))
+    # The tools that only prefill calls, the planner or the fallback may call.
+    reserved: Mapping[str, ToolSpec] = attrs.Factory(dict)
+
+    @classmethod
+    def of(
+        cls, settings: Settings, specs: Mapping[str, ToolSpec], nested: Mapping[str, Runnable], goal: str
+    ) -> Self:
+        hidden = {*settings.guards.values(), *settings.reserved_tools}
+        tools = {name: spec for name, spec in specs.items() if name not in hidden}
+        reserved = {name: specs[name] for name in settings.reserved_tools}
+        return cls(settings, tools, nested, goal, reserved=reserved)
+
+    def with_reserved(self) -> Self:
+        """For the plans that the agent writes itself."""
+        return attrs.evolve(self, tools={**self.tools, **self.reserved}) if self.reserved else self
 
     @property
     def is_first_format(self) -> bool:

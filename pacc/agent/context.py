@@ -21,6 +21,7 @@ from pacc.agent.write_ledger import WriteLedger
 from pacc.diagnostics import PlanError
 from pacc.lowering.calls import Guarded, lower_gate
 from pacc.lowering.chain import Chain
+from pacc.lowering.steps import Options
 from pacc_runtime import Tool
 from pacc_runtime.ir.nodes import Block, Fork, Ir, input_source
 from pacc_runtime.ir.operands import ObjectOf, Operand, Read
@@ -119,6 +120,16 @@ class AgentContext:
         self.knowledge.exposed |= untrusted
         return value
 
+    def explore(self, prompt: str) -> Routine[Json]:
+        """The planner's answer, after its calls of its own tools."""
+        settings = self.compiler.settings
+        step = {"id": "explore", "description": prompt, "tools": settings.planner_tools}
+        options = Options(task_turns=settings.planner_max_turns, task_model=settings.roles["planner"])
+        version = self._side_plan("explore", {"steps": [step]}, self.knowledge.exposed, options)
+        answer, untrusted = yield from self._result_of(version)
+        self.knowledge.exposed |= untrusted
+        return answer
+
     def validate(self, validations: list[Json], *, exposed: bool) -> Routine[list[Fault]]:
         """Run validations that outlive their plan. One that cannot run has failed."""
         try:
@@ -157,21 +168,25 @@ class AgentContext:
         return execution.result().output
 
     def _make_call(self, label: str, call: Json) -> Routine[tuple[Json, bool]]:
-        """Its result, and whether that is untrusted."""
-        version = self._side_plan(label, call_plan(label, call), exposed=False)
+        return self._result_of(self._side_plan(label, call_plan(label, call), exposed=False))
+
+    def _result_of(self, version: Version) -> Routine[tuple[Json, bool]]:
+        """Its output, and whether that is untrusted."""
         yield from version.execution.run_steps()
         result = version.execution.result()
         for error in result.errors:
             raise Failed(error.code, error.message, causes=version.execution.causes())
         return result.output, version.trust.untrusted_output
 
-    def _side_plan(self, label: str, plan: dict[str, Json], exposed: bool) -> Version:
-        compiler, knowledge = self.compiler, self.knowledge
+    def _side_plan(
+        self, label: str, plan: dict[str, Json], exposed: bool, options: Options | None = None
+    ) -> Version:
+        compiler, knowledge = self.compiler.with_reserved(), self.knowledge
         compiled = compiler.recall(
             self.prefix + label,
             plan,
             knowledge,
-            lambda: compiler.compile(*compiler.read(plan), knowledge),
+            lambda: compiler.compile(*compiler.read(plan), knowledge, options),
             explain=False,
         )
         return self.version(label, compiled, exposed=exposed)

@@ -65,9 +65,8 @@ class _AgentJob:
         )
         for document in settings.context:
             knowledge.add_context(document["name"], document["text"], untrusted=document["untrusted"])
-        tools = {name: spec for name, spec in specs.items() if name not in settings.guards.values()}
         embedding = attrs.evolve(embedding, model=settings.roles["executor"] or embedding.model)
-        self._context = AgentContext(Compiler(settings, tools, nested, goal), knowledge, embedding)
+        self._context = AgentContext(Compiler.of(settings, specs, nested, goal), knowledge, embedding)
         self._attempts = Attempts(self._context, self._guards.get("answer"))
         self._goal_passed = "goal" not in self._guards
         self._output: Json = None
@@ -190,10 +189,11 @@ class _AgentJob:
             last_round=len(context.knowledge.seen) >= self._settings.max_rounds,
         )
         source = context.ask_plan_source if self._settings.plan_source and number == 1 else None
+        explore = context.explore if self._settings.planner_tools and number == 1 else None
         planner = Planner(
             context.compiler, context.knowledge, attempts.binding, context.warnings, context.shortlist()
         )
-        outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source)
+        outcome = yield from planner.plan(f"{context.prefix}plan{number}", progress, source, explore)
         if isinstance(outcome, PlanError):
             self._causes = [Cause("no-valid-plan", f"{context.prefix}plan{number}")]
             if any(each.code == "out-of-rounds" for each in outcome.diagnostics):

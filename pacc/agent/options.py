@@ -1,19 +1,14 @@
-"""An agent's options, checked into a Definition that is the same for every goal.
-
-The files and pages that `context` names are read before each run and stored with it, so a resume sees the same text.
-"""
+"""An agent's options, checked into a Definition that is the same for every goal."""
 
 import os
-import time
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, Self, TypeAlias, TypedDict, TypeVar, cast, get_args
-from urllib.parse import urlsplit
+from typing import Any, Self, TypedDict, TypeVar, cast, get_args
 
 import attrs
 
 from pacc.agent.context import call_plan, guardrail_tool
 from pacc.agent.prompt_files import load_prompts
+from pacc.agent.references import Reference
 from pacc.agent.settings import PlanForm, Settings, Verify
 from pacc.compiler import compile_read
 from pacc.engine.models import ModelSource
@@ -36,15 +31,9 @@ from pacc_runtime.options import (
     one_of,
 )
 from pacc_runtime.suggest import suggestion
-from pacc_runtime.text.lenient import ReadError
-from pacc_runtime.text.places import decode_bytes
 from pacc_runtime.tools.guardrails import GuardrailLike
 from pacc_runtime.values import Json, well_formed
 
-Reference: TypeAlias = str | os.PathLike[str]
-
-_MAX_REFERENCE_BYTES = 1 << 20
-_FETCH_SECONDS = 30.0
 _MAX_COUNT = 1_000
 _ROLES = ("planner", "verifier", "fallback")
 _DEFAULTS: dict[str, Any] = {
@@ -161,6 +150,13 @@ class Definition:
             base_url=given.get("base_url"),
         )
 
+    def with_plan(self, plan: PlanSource | Program | None) -> Self:
+        """For one run, whose own plan takes the place of the agent's."""
+        if plan is None:
+            return self
+        wire, text = _users_plan(plan)
+        return attrs.evolve(self, settings=attrs.evolve(self.settings, plan=wire, plan_text=text))
+
     def model_name(self, role: str) -> str:
         source = self.role_models[role]
         return source if isinstance(source, str) else f":{self.name}:{role}"
@@ -217,71 +213,3 @@ def _users_plan(plan: PlanSource | Program | None) -> tuple[Json, Json]:
         report.raise_errors()
         return read.to_dict(), None
     return read.to_dict(), {"name": well_formed(report.source.name), "text": well_formed(report.source.text)}
-
-
-def read_reference(reference: Reference) -> Json:
-    """A Path is a file, a lone http(s) URL is a page, which is untrusted, and any other string is the text itself."""
-    if isinstance(reference, os.PathLike):
-        return {
-            "name": f"the file {well_formed(Path(reference).name)}",
-            "text": _read_file(Path(reference)),
-            "untrusted": False,
-        }
-    if not isinstance(reference, str):
-        raise UsageError(f"Context is text, a URL or a Path, and not a {type(reference).__name__}.")
-    if reference.startswith(("http://", "https://")) and len(reference.split()) == 1:
-        name, text = _fetch(reference)
-        return {"name": f"the page {name}", "text": text, "untrusted": True}
-    return {"name": "a note", "text": well_formed(reference), "untrusted": False}
-
-
-def _read_file(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return _text_of(_bounded(file.read(_MAX_REFERENCE_BYTES + 1), str(path)), str(path))
-    except OSError as error:
-        raise UsageError(f"Cannot read the context `{path}`: {error.strerror}.") from None
-
-
-def _fetch(url: str) -> tuple[str, str]:
-    """The URL without credentials or query, which may be secret, and the page's text."""
-    import httpx2
-
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise UsageError("A context URL is malformed.") from None
-    name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    deadline, data = time.monotonic() + _FETCH_SECONDS, b""
-    try:
-        with httpx2.stream("GET", url, timeout=_FETCH_SECONDS) as response:
-            if not response.is_success:
-                # A redirect is not followed: it could lead to a host that the user never named.
-                raise UsageError(f"The context {name} answered with the status {response.status_code}.")
-            for chunk in response.iter_bytes():
-                data = _bounded(data + chunk, name)
-                if time.monotonic() > deadline:
-                    raise UsageError(f"The context {name} took more than {_FETCH_SECONDS:g} seconds.")
-            return name, _text_of(data, name, response.charset_encoding)
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise UsageError(f"Cannot fetch the context {name}: {type(error).__name__}.") from None
-
-
-def _text_of(data: bytes, name: str, charset: str | None = None) -> str:
-    try:
-        text = decode_bytes(data, charset)
-    except ReadError as error:
-        raise UsageError(f"Cannot read the context `{name}`. {error}") from None
-    except (LookupError, ValueError):
-        raise UsageError(
-            f"Cannot read the context `{name}`: its charset {charset!r} is not usable."
-        ) from None
-    if "\0" in text:
-        raise UsageError(f"Cannot read the context `{name}`: it is binary. Save it as UTF-8 text.")
-    return well_formed(text)
-
-
-def _bounded(data: bytes, name: str) -> bytes:
-    if len(data) > _MAX_REFERENCE_BYTES:
-        raise UsageError(f"The context `{name}` is larger than {_MAX_REFERENCE_BYTES >> 20} MB.")
-    return data

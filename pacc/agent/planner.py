@@ -49,16 +49,28 @@ class Planner:
     shortlist: Shortlist
 
     def plan(
-        self, call_id: str, progress: str, ask_source: Callable[[], Routine[Json]] | None
+        self,
+        call_id: str,
+        progress: str,
+        ask_source: Callable[[], Routine[Json]] | None,
+        explore: Callable[[str], Routine[Json]] | None = None,
     ) -> Routine[CompiledPlan | PlanError]:
-        """A plan, or the rejection of the last attempt. `ask_source` supplies one if a reply holds none."""
+        """A plan, or the rejection of the last attempt. `ask_source` supplies one if a reply holds none.
+
+        `explore` gets the first reply to a prompt, from a planner that may call tools before it answers.
+        """
         settings = self.compiler.settings
         tools = self.compiler.tools
         form: PlanForm = "plan" if settings.form == "auto" else settings.form
         repair: list[Json] = []
         for attempt in count(1):
             try:
-                reply = yield from self._ask(call_id, attempt, form, progress, repair)
+                if explore and attempt == 1:
+                    request = self._request(call_id, form, self.shortlist.tools, progress, repair)
+                    prompt = "\n\n".join(message["content"] for message in request.messages)
+                    reply = {"text": (yield from explore(prompt)), "cut_off": False}
+                else:
+                    reply = yield from self._ask(call_id, attempt, form, progress, repair)
             except Failed as failure:
                 if failure.code != "model-failed" or attempt <= settings.max_repairs + 1:
                     raise

@@ -64,3 +64,10 @@ class Settings:
     conversation: list[Json] = attrs.Factory(list)
     # The run's. Its plans are stored under it.
     scope: str | None = None
+    # The rest is for `pacc.conductor`, where each role has tools of its own. No plan can call the reserved ones.
+    reserved_tools: list[str] = attrs.Factory(list)
+    # None gives the fallback the tools of the plans.
+    fallback_tools: list[str] | None = None
+    # The planner may call these before it writes its first plan.
+    planner_tools: list[str] = attrs.Factory(list)
+    planner_max_turns: int = 1

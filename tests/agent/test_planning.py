@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pacc
-from pacc.agent.options import read_reference
 from pacc.agent.planner import plan_schema
+from pacc.agent.references import read_reference
 from pacc.testing import ScriptedModel
 from pacc.toolsources.loader import load_tools
 from support.agents import FAIL, agent, codes, prompt

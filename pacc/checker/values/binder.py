@@ -263,6 +263,9 @@ class Binder:
         self._report.error(error.code, str(error), text_at.inside(error.offset))
 
     def _warn_of_reference(self, text: str, at: Place) -> None:
+        if "${" in text and (message := messages.conductors_reference(text, self._scope)):
+            self._report.warning("looks-like-reference", message, at)
+            return
         for match in _ATTEMPTED_REFERENCE.finditer(text):
             if match[1] in self._scope:
                 name = shorten(match[1])

@@ -13,6 +13,9 @@ from pacc_runtime.suggest import listed, nearest, suggestion
 from pacc_runtime.values import dump, shorten
 
 _MAX_SEARCHED = 2_000
+_TASK_REFERENCE = re.compile(r"\$\{([\w-]{1,200})\.(output|input)\b([\w.\[\]-]{0,200})\}")
+# Conductor names a task by its kind, its step and a counter.
+_TASK_NAME = re.compile(r"(s|t|parallel_agg)_(.+)_[0-9]+")
 _PLACED_NAMES = {
     "previous": "It exists only inside a `repeat`, where it holds the last round's values.",
     "failure": "It exists only in `on_failure` actions.",
@@ -119,3 +122,28 @@ def _field_hint(owner: str, type_: Type, key: str | int) -> str:
     if key in _WRAPPERS and not nearest(key, names):
         return f" A result is not wrapped: leave out `.{key}`."
     return suggestion(key, names)
+
+
+def conductors_reference(text: str, names: Scope) -> str | None:
+    """The warning for a `${task.output...}` or `${workflow.input...}` in a plain string, if it has one."""
+    found = next(
+        (m for m in _TASK_REFERENCE.finditer(text) if (m[1] == "workflow") == (m[2] == "input")), None
+    )
+    if found is None:
+        return None
+    written, task, path = found[0], found[1], found[3]
+    opening = f"`{written}` is Conductor's spelling of a reference, and is passed as plain text here."
+    if task == "workflow":
+        name = path.removeprefix(".") or "NAME"
+        return f'{opening} Declare the input under `inputs`, and write `{{"$ref": "{name}"}}`.'
+    parts = None if task in names else _TASK_NAME.fullmatch(task)
+    step = parts[2] if parts else task
+    # Conductor wraps results: an MCP tool's in its first block of content, and any other under `result`.
+    path = re.sub(r"\A(\.content\[0\]\.parsed)?\.result\b", "", path)
+    target = (step if step in names else "STEP") + path
+    advice = (
+        f'Write `{{"$ref": "{target}"}}`, or `Ref("{target}")` in Python; for text around it, use a template.'
+    )
+    if parts and parts[1] != "parallel_agg" and step in names:
+        advice += f" If the step is parallel, its value is a list, and its first result is `{step}[0]`."
+    return f"{opening} {advice}"

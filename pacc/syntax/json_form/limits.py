@@ -26,6 +26,8 @@ from pacc_runtime.values import Json, shorten, well_formed
 _VALUE_FORMS = (model.Ref, model.Expr, model.Template, model.Literal)
 _PARTS = (model.Plan, model.Step, model.Op, model.Generate, model.Validation, model.Action)
 _CONTAINERS = (dict, list, tuple, *_VALUE_FORMS, *_PARTS, Mapping)
+# Where Conductor's builders are defined. Their fields have the names of the JSON form's keys.
+_CONDUCTORS = ("conductor.ai.agents.plans", "pacc.conductor.plans")
 _INTEGER_BOUND = 10**MAX_INTEGER_DIGITS
 
 TOO_LARGE = f"The plan is larger than {MAX_SOURCE_BYTES >> 20} MB."
@@ -65,6 +67,8 @@ class _Converter:
         if value is None or value is True or value is False:
             return value
         if type(value) is dict or (type(value) is not int and isinstance(value, _CONTAINERS)):
+            return self._container(value)
+        if not isinstance(value, int | float | str) and _is_conductors(value):
             return self._container(value)
         return self._scalar(value)
 
@@ -167,9 +171,18 @@ def _mapping(value: object) -> Mapping[object, object]:
         fields = (field for field in attrs.fields(type(value)) if field.name != "at")
         given = ((field, getattr(value, field.name)) for field in fields)
         return {field.name.rstrip("_"): item for field, item in given if item is not field.default}
+    if _is_conductors(value):
+        if "step_id" in (own := vars(value)):
+            return {"$ref": own["step_id"]}
+        # There, an empty `depends_on` keeps the written order.
+        return {key: item for key, item in own.items() if item or key != "depends_on"}
     members = value.to_dict() if isinstance(value, _VALUE_FORMS) else value
     assert isinstance(members, Mapping)
     return members
+
+
+def _is_conductors(value: object) -> bool:
+    return any(cls.__module__ in _CONDUCTORS for cls in type(value).__mro__)
 
 
 def refuse_too_many_steps(plan: object, at: Place, report: Report) -> None:
