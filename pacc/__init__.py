@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pacc.program import Program, compile
     from pacc.runner.api import Runner
     from pacc.runner.handle import RunHandle
+    from pacc.toolsources.foreign import tool
     from pacc_runtime import (
         Done,
         Guardrail,
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
         Tool,
         ToolContext,
         ToolError,
-        tool,
     )
     from pacc_runtime.errors import (
         AlreadyDecided,
@@ -139,6 +139,7 @@ _HOMES = {
     "pacc.gateway.api": "Gateway",
     "pacc.runner.api": "Runner",
     "pacc.runner.handle": "RunHandle",
+    "pacc.toolsources.foreign": "tool",
     "pacc_runtime.errors": "AlreadyDecided JournalError ModelError PaccError RunExists RunNotFound "
     "RunOwned ToolChanged UsageError",
     "pacc_runtime.journal.journal": "RunSummary",
@@ -147,7 +148,7 @@ _HOMES = {
     "pacc_runtime.result": "Fault ModelUsage Result StepResult Usage Waiting",
     "pacc_runtime": "Guardrail GuardrailResult ModelGuardrail OutcomeUnknown RegexGuardrail Tool ToolContext "
     "Done NotDone "
-    "ToolError tool",
+    "ToolError",
 }
 
 if not TYPE_CHECKING:

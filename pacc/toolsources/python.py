@@ -8,6 +8,7 @@ natural names for tools.
 import importlib
 import importlib.machinery
 import importlib.util
+import logging
 import os
 import re
 import sys
@@ -23,6 +24,7 @@ import attrs
 import pacc_runtime
 from pacc.config.sources import PACKS, PACKS_WITH_SETTINGS
 from pacc.toolsources.catalogue import AnyTool
+from pacc.toolsources.foreign import approval_elsewhere, is_foreign, tool
 from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.suggest import suggestion
@@ -88,10 +90,46 @@ def _tools_in(module: ModuleType, label: str) -> list[AnyTool]:
     values: list[Any] = [getattr(module, name, None) for name in names]
     members = [item for value in values for item in (value if type(value) in (list, tuple) else [value])]
     tools = [member for member in members if issubclass(type(member), Tool)]
-    if not tools:
+    adopted, refusals = _foreign_tools(module, members, tools)
+    if refusals and (exported is not None or not (tools or adopted)):
+        raise UsageError(f"Cannot load tools from `{label}`. {refusals[0]}")
+    for refusal in refusals:
+        logging.getLogger("pacc").warning("A tool of `%s` is left out. %s", label, refusal)
+    if not (tools or adopted):
         advice = "Mark its functions with `@tool`." if exported is None else "Its `__all__` names none."
         raise UsageError(f"There are no tools in `{label}`. {advice}")
-    return tools
+    return tools + adopted
+
+
+def _foreign_tools(
+    module: ModuleType, members: list[Any], own: list[AnyTool]
+) -> tuple[list[AnyTool], list[str]]:
+    """Other frameworks' tools among the members, and why each of the rest of them cannot be used."""
+    # Conductor marks both the function that it is given and the one that it returns.
+    foreign = {id(getattr(member, "_tool_def", member)): member for member in members if is_foreign(member)}
+    if not foreign:
+        return [], []
+    keeper = next(filter(None, map(approval_elsewhere, [*vars(module).values(), *members])), None)
+    adopted, refusals = [], []
+    for member in foreign.values():
+        try:
+            made = tool(member)
+        except UsageError as error:
+            refusals.append(str(error))
+            continue
+        name = made.spec.name
+        if any(made.function == each.function for each in own):
+            continue  # The module has given it to `pacc.tool`, with options.
+        if any(name == each.spec.name for each in own):
+            refusals.append(f"Another framework's tool `{name}` has the name of one of pacc's.")
+        elif keeper and not made.spec.approval:
+            refusals.append(
+                f"The tool `{name}` may need an approval that is kept in a `{keeper}`, which pacc cannot read. "
+                "Say whether it does, with `pacc.tool(the_tool, approval=...)`."
+            )
+        else:
+            adopted.append(made)
+    return adopted, refusals
 
 
 def files_of(tools: list[AnyTool]) -> tuple[Path, ...]:

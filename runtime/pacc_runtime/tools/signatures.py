@@ -115,6 +115,12 @@ def read_signature(function: Any, namespace: Namespace, *, lenient: bool, final:
     return _Reader(function, namespace, lenient, final).read()
 
 
+def result_schema(function: Any) -> Schema:
+    """The schema of the function's return hint, whatever its parameters are."""
+    annotation = getattr(innermost(function), "__annotations__", {}).get("return", Parameter.empty)
+    return _Reader(function, {}, lenient=True, final=True).result(annotation)
+
+
 class _Reader:
     def __init__(self, function: Any, namespace: Namespace, lenient: bool, final: bool) -> None:
         self.function, self.lenient, self.final = function, lenient, final
@@ -147,7 +153,7 @@ class _Reader:
             name=self.name,
             description=docs.description,
             input_schema=schema,
-            output_schema=self._result(returns),
+            output_schema=self.result(returns),
             validates=reader.validates,
         )
         positional = tuple(each for each in parameters if each.kind is Parameter.POSITIONAL_ONLY)
@@ -224,7 +230,7 @@ class _Reader:
             return False
         return True
 
-    def _result(self, annotation: Any) -> Schema:
+    def result(self, annotation: Any) -> Schema:
         """A hint that cannot be read leaves the result untyped, as `to_result` checks the value itself."""
         if annotation is Parameter.empty or inspect.isclass(self.source):
             return {}

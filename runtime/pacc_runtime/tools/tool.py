@@ -204,6 +204,8 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a function, sync or async, a tool. Its schemas come from its type hints and its docstring.
 
+    `pacc.tool` also takes a tool of LangChain, pydantic-ai or Conductor, and gives it these options.
+
     Args:
         name: What plans call it: any text. By default, the function's name.
         description: What models read. By default, the docstring.
