@@ -40,6 +40,7 @@ _COMMANDS = {
     "explain": "check",
     "graph": "check",
     "report": "runs",
+    "serve": "gateway",
     "worker": "serve",
     "lsp": "serve",
 }

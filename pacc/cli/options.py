@@ -248,23 +248,24 @@ untrusted_option = click.option(
     "--on-untrusted",
     type=click.Choice(["reject", "ask"]),
     help="When strangers can steer a guarded argument: reject the plan, or ask before the call. "
-    "Default: reject, but ask for `pacc ask`.",
+    "Default: reject, but ask for `pacc ask` and `pacc serve`.",
 )
 model_options = together(
     click.option("--model", metavar="NAME", help="The model that generates. Also PACC_MODEL."),
     click.option("--base-url", metavar="URL", help="Its Chat Completions server. Also OPENAI_BASE_URL."),
 )
-session_options = together(
+hosting_options = together(
     journal_option,
     click.option("--workdir", metavar="DIR", help="The folder that file tools are confined to."),
     click.option("--max-in-flight", type=int, metavar="N", help="The most calls at once. Default: 256."),
     click.option(
         "--grace", type=float, metavar="SECONDS", help="For calls in flight, after Ctrl-C. Default: 10."
     ),
-    click.option("--quiet", "-q", is_flag=True, help="Show no progress."),
 )
-new_run_options = together(
-    click.option("--run-id", metavar="ID", help="Default: a new one. One that exists is refused."),
+session_options = together(
+    hosting_options, click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+)
+each_run_options = together(
     click.option("--scope", metavar="NAME", help="Whose run it is, such as a tenant."),
     click.option(
         "--value",
@@ -278,6 +279,10 @@ new_run_options = together(
     click.option("--max-tool-calls", type=int, metavar="N", help="For the whole run."),
     click.option("--max-model-calls", type=int, metavar="N", help="For the whole run."),
     click.option("--max-tokens", type=int, metavar="N", help="For the whole run."),
+)
+new_run_options = together(
+    click.option("--run-id", metavar="ID", help="Default: a new one. One that exists is refused."),
+    each_run_options,
 )
 temporal_options = together(
     click.option(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ import attrs
 from pacc.config.servers import ServerEntry
 from pacc_runtime import Tool
 from pacc_runtime.errors import ToolError, UsageError
+from pacc_runtime.mcp.address import resolve
 from pacc_runtime.mcp.server import RemoteFunction, Server, server_at
 from pacc_runtime.mcp.tools import Listing, spec_of
 from pacc_runtime.schemas import normalise_schema
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.values import Json, shorten
 
+_PACC = re.compile(r"pacc\b")
 _PROGRAM_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 
 
@@ -27,6 +30,7 @@ def server_tools(
 
     The caller applies `overrides`, which are the configuration's. Here they only shape results.
     """
+    entries = [entry for entry in entries if not _leave_out_gateway(entry)]
     servers = [server_at(entry.address) for entry in entries]
     listings = [server.list_tools() for server in servers]
     for entry, server, listing in zip(entries, servers, listings, strict=True):
@@ -51,6 +55,31 @@ def server_files(entries: Iterable[ServerEntry]) -> tuple[Path, ...]:
         if index == 0 or word.endswith(_PROGRAM_SUFFIXES)
     )
     return tuple(path for path in named if os.path.isfile(path))
+
+
+def _leave_out_gateway(entry: ServerEntry) -> bool:
+    """True for a `pacc serve` that loads the file in which it stands, as in a client's own list of servers."""
+    words = entry.address.command
+    if "serve" not in words or not any(
+        map(_PACC.match, map(os.path.basename, words[: words.index("serve")]))
+    ):
+        return False
+    named = [
+        word.partition("=")[2] if word.startswith("--") else word
+        for word in resolve(entry.address)[0].command
+    ]
+    if not any(word.startswith("--tools") for word in words):
+        named.append("pacc.toml")
+    files = {os.path.realpath(Path(entry.address.folder, os.path.expanduser(word))) for word in named}
+    if os.path.realpath(entry.file) not in files:
+        return False
+    logging.getLogger("pacc").warning(
+        "In `%s`, the server `%s` is left out, since it is pacc serving that same file. A client that reads the file "
+        "can also call the other servers without pacc. To prevent that, move them to a file of their own.",
+        entry.file,
+        entry.address.name,
+    )
+    return True
 
 
 def _is_chosen(entry: ServerEntry, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Where an MCP server is, and the secrets that reaching it takes."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -19,6 +20,8 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # Shorter values turn up in ordinary text by chance.
 _SHORTEST_IN_MESSAGES = 4
 _SHORTEST_IN_RESULTS = 8
+# The fingerprints of the servers that this process runs inside.
+ANCESTORS = "PACC_MCP_ANCESTORS"
 
 
 @attrs.frozen(kw_only=True)
@@ -49,6 +52,10 @@ class Address:
     found_with: tuple[str, ...] = attrs.field(default=(), eq=False)
     # Variables that hold a credential, whatever their names.
     passwords: tuple[str, ...] = ()
+
+    def fingerprint(self) -> str:
+        """Without `env`, whose values may grow with each process that passes them on."""
+        return hashlib.sha256(ascii((self.name, self.command, self.folder)).encode()).hexdigest()[:12]
 
 
 class Secrets:

@@ -14,7 +14,7 @@ import attrs
 
 from pacc_runtime.errors import ToolError, UsageError
 from pacc_runtime.mcp import background
-from pacc_runtime.mcp.address import Address, Secrets, resolve
+from pacc_runtime.mcp.address import ANCESTORS, Address, Secrets, resolve
 from pacc_runtime.mcp.tools import Listing, value_of
 from pacc_runtime.tools.spec import ToolContext
 from pacc_runtime.values import Json, Schema
@@ -44,6 +44,11 @@ def server_at(written: Address) -> "Server":
     if written.command and not os.path.isdir(written.folder):
         raise UsageError(f"The `cwd` of the MCP server `{written.name}` is no folder: `{written.folder}`.")
     address, secrets = resolve(written)
+    if address.fingerprint() in os.environ.get(ANCESTORS, "").split():
+        raise UsageError(
+            f"The MCP server `{written.name}` runs pacc on a file that names that same server, so it would start "
+            "itself without end. Move the other servers to a file of their own, and give that to `--tools`."
+        )
     with _lock:
         return _servers.get(address) or _servers.setdefault(address, Server(address, secrets))
 

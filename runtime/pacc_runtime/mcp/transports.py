@@ -15,7 +15,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from pacc_runtime.limits import MAX_SOURCE_BYTES
-from pacc_runtime.mcp.address import Address, Secrets
+from pacc_runtime.mcp.address import ANCESTORS, Address, Secrets
 from pacc_runtime.mcp.oauth import auth_for
 from pacc_runtime.retry_after import retry_after
 
@@ -66,9 +66,8 @@ class ErrorStream:
 async def over_stdio(address: Address, errors: ErrorStream) -> AsyncIterator[Any]:
     command = [sys.executable, "-I", "-S", _KEEPER] if os.name == "posix" else []
     command += (os.path.expanduser(word) for word in address.command)
-    parameters = StdioServerParameters(
-        command=command[0], args=command[1:], env=dict(address.env), cwd=address.folder
-    )
+    env = {**dict(address.env), ANCESTORS: f"{os.environ.get(ANCESTORS, '')} {address.fingerprint()}".strip()}
+    parameters = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=address.folder)
     reading, writing = os.pipe()
     threading.Thread(target=errors.follow, args=(reading,), name="pacc MCP errors", daemon=True).start()
     with open(writing, "w") as errlog:

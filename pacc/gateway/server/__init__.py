@@ -1,0 +1,1 @@
+"""A gateway as an MCP server, on the official SDK. Only `pacc serve` imports this."""
