@@ -1,7 +1,7 @@
 """A plan compiler and deterministic runtime for LLM agents.
 
-The public API is the names of `__all__`, with `pacc.events`, `pacc.telemetry` and `pacc.testing`. Every other module
-is private. A name's module is imported on first use, since start-up time counts.
+The public API is the names of `__all__`, with `pacc.conductor`, `pacc.events`, `pacc.telemetry` and `pacc.testing`.
+Every other module is private. A name's module is imported on first use, since start-up time counts.
 """
 
 import importlib
@@ -154,7 +154,7 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("events", "telemetry", "testing"):
+        if name in ("conductor", "events", "telemetry", "testing"):
             return importlib.import_module(f"pacc.{name}")
         for module, names in _HOMES.items():
             if name in names.split():

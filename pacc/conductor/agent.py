@@ -9,38 +9,15 @@ from pacc.engine.models import ModelSource
 from pacc_runtime.options import check_kinds, count
 from pacc_runtime.suggest import suggestion
 
+_SERVER_OPTIONS = (
+    "router output_type memory dependencies reasoning_effort stop_when termination handoffs "
+    "allowed_transitions introduction allowed_languages allowed_commands code_execution cli_allowed_commands "
+    "cli_config callbacks before_agent_callback after_agent_callback before_model_callback "
+    "after_model_callback include_contents thinking_budget_tokens required_tools gate credentials "
+    "context_window_budget masked_fields"
+)
 _REFUSED: dict[str, object] = {
-    **dict.fromkeys(
-        [
-            "router",
-            "output_type",
-            "memory",
-            "dependencies",
-            "reasoning_effort",
-            "stop_when",
-            "termination",
-            "handoffs",
-            "allowed_transitions",
-            "introduction",
-            "allowed_languages",
-            "allowed_commands",
-            "code_execution",
-            "cli_allowed_commands",
-            "cli_config",
-            "callbacks",
-            "before_agent_callback",
-            "after_agent_callback",
-            "before_model_callback",
-            "after_model_callback",
-            "include_contents",
-            "thinking_budget_tokens",
-            "required_tools",
-            "gate",
-            "credentials",
-            "context_window_budget",
-            "masked_fields",
-        ]
-    ),
+    **dict.fromkeys(_SERVER_OPTIONS.split()),
     **dict.fromkeys(("local_code_execution", "cli_commands", "enable_planning", "stateful"), False),
     "synthesize": True,
 }

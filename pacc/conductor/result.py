@@ -9,6 +9,11 @@ from pacc.agent import results
 from pacc.diagnostics import printable
 from pacc_runtime.values import Json, as_text
 
+_NOBODY_TO_ASK = (
+    "That needs a person's decision: give `AgentRuntime` a `journal` or an `approver`. "
+    'A tool that only reads can say so, with `@tool(effect="read")`.'
+)
+
 
 class Status(StrEnum):
     COMPLETED = "COMPLETED"
@@ -66,9 +71,14 @@ class AgentResult:
     metadata: dict[str, Any] = attrs.Factory(dict)
 
     @classmethod
-    def of(cls, run: results.AgentResult, tool_calls: list[dict[str, Json]]) -> Self:
+    def of(cls, run: results.AgentResult, tool_calls: list[dict[str, Json]], *, is_stored: bool) -> Self:
         status, reason = _ending(run)
         error = "\n".join(fault.message for fault in run.errors) or None
+        if status == Status.WAITING and is_stored:
+            error = None
+        elif status == Status.WAITING:
+            status, reason = Status.FAILED, FinishReason.ERROR
+            error = "\n".join([*(each.message for each in run.waiting), _NOBODY_TO_ASK])
         models = run.usage.models.values()
         read, written = sum(m.input_tokens for m in models), sum(m.output_tokens for m in models)
         return cls(

@@ -11,7 +11,7 @@ from pacc.conductor._harness import Harness, without_provider
 from pacc.conductor.agent import Agent
 from pacc.conductor.result import AgentResult
 from pacc.engine import api
-from pacc.engine.options import ResumeOptions, RunOptions, check_options
+from pacc.engine.options import ResumeOptions, RunOptions, check_options, is_stored
 from pacc.engine.prepare import Launch
 from pacc.engine.store import begin
 from pacc_runtime.errors import UsageError
@@ -33,25 +33,10 @@ _REFUSED_BY_RUN = dict.fromkeys(
         "run_settings",
     ]
 )
-_SERVER_METHODS = [
-    "start",
-    "stream",
-    "deploy",
-    "serve",
-    "prepare",
-    "plan",
-    "client",
-    "schedules_client",
-    "get_status",
-    "respond",
-    "approve",
-    "reject",
-    "send_message",
-    "pause",
-    "cancel",
-    "stop",
-    "signal",
-]
+_SERVER_METHODS = (
+    "start stream deploy serve prepare plan client schedules_client get_status respond approve reject "
+    "send_message pause cancel stop signal"
+)
 
 
 class _NoMethod(UsageError, AttributeError):
@@ -114,7 +99,7 @@ class AgentRuntime:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            if name.removesuffix("_async") not in _SERVER_METHODS:
+            if name.removesuffix("_async") not in _SERVER_METHODS.split():
                 raise AttributeError(f"`AgentRuntime` has no `{name}`.")
             raise _NoMethod(
                 f"`AgentRuntime.{name}` needs Conductor's server. Use `run`; `pacc.approve`, `pacc.deny` and "
@@ -156,7 +141,7 @@ class _Run:
         # A ported program does not know to look at them.
         for warning in run.warnings:
             logging.getLogger("pacc").warning("%s", warning.message)
-        return AgentResult.of(run, self._calls)
+        return AgentResult.of(run, self._calls, is_stored=is_stored(self.options))
 
     def _observe(self, event: Event) -> object:
         if isinstance(event, CallStarted) and event.kind == "tool" and event.attempt == 1:

@@ -47,25 +47,18 @@ class PrefillToolCall:
     tool_def: ToolDef | None = None
 
 
-_SDK_OPTIONS = [
-    "approval_required",
-    "timeout_seconds",
-    "guardrails",
-    "credentials",
-    "stateful",
-    "max_calls",
-    "retry_count",
-    "retry_delay_seconds",
-    "retry_policy",
-]
+_SDK_OPTIONS = (
+    "approval_required timeout_seconds guardrails credentials stateful max_calls retry_count "
+    "retry_delay_seconds retry_policy"
+)
 
 
 def tool(func: Any = None, *, name: str | None = None, external: bool = False, **options: Any) -> Any:
     """Make a function a tool, with the options of Conductor's `@tool` and those of `pacc.tool`, such as `effect`."""
-    known = [*_SDK_OPTIONS, *ToolOptions.__annotations__]
+    known = [*_SDK_OPTIONS.split(), *ToolOptions.__annotations__]
     for option in options.keys() - set(known):
         raise TypeError(f"`@tool` has no option `{option}`.{suggestion(option, known)}")
-    theirs = {option: value for option, value in options.items() if option in _SDK_OPTIONS}
+    theirs = {option: value for option, value in options.items() if option in _SDK_OPTIONS.split()}
     ours = cast(ToolOptions, {option: value for option, value in options.items() if option not in theirs})
 
     def decorate(function: Callable[..., Any]) -> Any:

@@ -70,12 +70,9 @@ def test_the_readmes_plan(tmp_path):
     assert (tmp_path / "billing.md").read_text() == "- A double charge.\n"
 
 
-def test_the_conductor_plan(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "notes.txt").write_text("Bees.")
-    names = {"model": ScriptedModel([{"path": "intro.md", "content": "All about the bees."}])}
-    exec(BLOCK.search((ROOT / "docs/conductor.md").read_text(encoding="utf-8"))[2], names)
-    assert (names["result"].status, names["result"].output) == ("completed", "intro.md")
+def test_the_conductor_program(capsys):
+    exec(BLOCK.search((ROOT / "docs/conductor.md").read_text(encoding="utf-8"))[2], {})
+    assert capsys.readouterr().out.startswith("3 tins of tea are left.")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -14,6 +14,7 @@ _CALL_MARK = re.compile(
 )
 _NAME_KEY = r"""["'](?:name|tool|tool_name|function|function_name|action|recipient_name)["']\s*+:\s*+["']"""
 _ARGUMENTS_KEY = r"""["'](?:arguments|args|parameters|params|input|tool_input|action_input)["']\s*+:"""
+_PLAN_KEY = re.compile(r'"operations"\s*+:\s*+\[')
 _OPENING = r"\A\s*+(?:```\w*+\s*+)?+\[?\s*+"
 _CLOSING = r"\s*+\]?\s*+(?:```\s*+)?\Z"
 # Whatever it names: a model also invents tools.
@@ -40,7 +41,8 @@ def is_written_call(text: str, tools: Collection[str]) -> bool:
         return False
     name = rf"(?:functions\.|default_api\.)?(?:{'|'.join(mentioned)})"
     if re.search(rf"""{_NAME_KEY}{name}["']""", text) and re.search(_ARGUMENTS_KEY, text):
-        return True
+        # A plan lists calls for later, and may well be the answer.
+        return not _PLAN_KEY.search(text)
     spellings = (
         rf"""{_OPENING}\{{\s*+{_NAME_KEY}{name}["']\s*+\}}{_CLOSING}""",
         rf"{_OPENING}(?:print\()?{name}(?:\((?s:.*)\)|\s*+\{{(?s:.*)\}}){_CLOSING}",
