@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from integration.frameworks.environment import run_script
+
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
@@ -41,3 +43,10 @@ def test_an_unknown_row_is_refused():
     done = python("-m", "speed", "memroy")
     assert done.returncode == 2
     assert "There is no row `memroy`" in done.stderr
+
+
+def test_the_code_modes_repeat_the_writes_that_are_published():
+    table = run_script("-m", "code_modes", "--scenarios", "resend", "crash-in-write", timeout=300)
+    rows = [line for line in table.splitlines() if line.startswith(("| ", "Versions: "))]
+    published = (BENCHMARKS.parent / "docs/performance.md").read_text().splitlines()
+    assert len(rows) == 5 and [row for row in rows if row not in published] == []

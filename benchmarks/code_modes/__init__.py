@@ -1,0 +1,1 @@
+"""The writes that each code mode repeats. See docs/performance.md."""
