@@ -10,7 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import Any, Literal, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 import pacc_runtime
 from pacc_runtime import Tool
@@ -34,10 +34,17 @@ _SAFEGUARDS = (
 _AGENTS_APPROVALS = ("HumanInTheLoopMiddleware", "ApprovalRequiredToolset")
 
 
+class ForeignTool(Protocol):
+    """For type checkers: all that the frameworks' tool objects have in common."""
+
+    @property
+    def name(self) -> str: ...
+
+
 @overload
 def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
-def tool(function: object, /, **options: Unpack[ToolOptions]) -> Tool[..., Any]: ...
+def tool(function: ForeignTool, /, **options: Unpack[ToolOptions]) -> Tool[..., Any]: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 @functools.wraps(pacc_runtime.tool, assigned=("__doc__",))
@@ -119,7 +126,7 @@ def _wrapping(source: object, problem: str) -> UsageError:
 
 
 def _kind(value: object) -> Kind | None:
-    if issubclass(type(value), type) or type(value).__module__ == "builtins" and not callable(value):
+    if issubclass(type(value), type) or (type(value).__module__ == "builtins" and not callable(value)):
         return None
     if _held(value, "_tool_def") is not None or _has(value, "tool_type", "approval_required"):
         return "conductor"
