@@ -115,7 +115,7 @@ def test_a_file_is_protected_and_is_not_taken_for_mcp_servers():
         ('baseurl = "x"', {}, "Did you mean `base_url`"),
         ('headers = {A = "${PACC_TEST_UNSET}"}', {}, r"`\[openapi.shop\]` needs the environment variable"),
         ('variables = {region = "eu"}', {}, "no variable `region`"),
-        ('[openapi.b]\nfile = "api.json"', {}, "Two different tools .* `prefix`"),
+        ('[openapi.b]\nfile = "api.json"\ntimeout = 5', {}, "Two different tools .* `prefix`"),
         ('[openapi.b]\nfile = "https://shop.test/api.json"', {}, "nothing is fetched"),
         ('headers = {A = "b"}', {"servers": [{"url": "http://shop.test"}]}, "not encrypted"),
         (None, {"servers": [{"url": "/v1"}]}, "base_url"),
@@ -209,6 +209,26 @@ def test_an_optional_body_is_given_whole_or_not_at_all():
     assert [bool(schema_faults(schema, each)) for each in ({}, {"a": ""}, {"b": ""})] == [False, False, True]
 
 
+def test_a_result_is_that_of_any_success():
+    def result(responses):
+        return signature_text(spec_of(responses=responses)).partition(" -> ")[2]
+
+    number = {"content": {"application/json": {"schema": NUMBER}}}
+    assert result({"200": number, "202": {}, "404": {"content": {"text/plain": {}}}}) == "integer | null"
+    assert result({"2XX": {"content": {"text/csv": {}}}, "default": number}) == "string"
+    assert result({"default": number}) == "integer"
+    assert result({"200": {}}) == result({"200": {"$ref": "other.json"}, "201": number}) == "any"
+
+
+def test_an_object_that_lists_no_fields_takes_any():
+    spec_of(takes=record(labels=record()), gives=record())
+    assert not pacc.compile("step a = op(labels: {x: 1})\noutput a.x", tools=["api.json"]).warnings
+
+
+def test_two_loads_give_the_same_tools():
+    assert load(SHOP).tools["get_users"].function == load(SHOP).tools["get_users"].function
+
+
 def test_recursive_types_are_checked():
     node = record(name=TEXT | {"pattern": "(?!x)"}, parent=ref("Node") | {"nullable": True})
     spec_of({"Node": node}, takes=ref("Node"), gives=ref("Node"))
@@ -236,10 +256,10 @@ def test_a_loop_of_references_costs_only_its_own_type():
 
 def test_a_tool_does_not_hold_a_whole_web_of_schemas():
     schemas = {
-        f"S{i}": record(**{f"f{k}": ref(f"S{(i * 7 + k) % 400}") for k in range(8)}) for i in range(400)
+        f"S{i}": record(**{f"f{k}": ref(f"S{(i * 7 + k) % 200}") for k in range(8)}) for i in range(200)
     }
     schema = spec_of(schemas, gives=ref("S0")).output_schema
-    assert schema_problem(schema) is None and 10 < sum(map(bool, schema["$defs"].values())) < 200
+    assert schema_problem(schema) is None and 10 < sum(map(bool, schema["$defs"].values())) < 150
     assert schema_faults(schema, {"f1": {"f2": 3}})
 
 

@@ -12,13 +12,15 @@ from pacc_runtime.values import Json
 from pacc_tools.http.service import Service
 
 
-@attrs.frozen(kw_only=True, eq=False)
+@attrs.frozen(kw_only=True)
 class Call:
+    """Two loads of one file give equal calls, so an agent and its caller may both name it."""
+
     service: Service
     method: str
     base_url: str
     path: str
-    signature: Signature
+    signature: Signature = attrs.field(hash=False, repr=False)
     writes: bool
 
     async def __call__(self, arguments: dict[str, Json], context: ToolContext) -> Json:

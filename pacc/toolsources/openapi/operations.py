@@ -67,7 +67,7 @@ def operations_of(document: Document, left_out: dict[str, str]) -> dict[str, Ope
 
 
 def matches(pattern: str, labels: list[str]) -> bool:
-    return pattern in labels or any(fnmatchcase(label, pattern) for label in labels)
+    return pattern in labels or ("*" in pattern and any(fnmatchcase(label, pattern) for label in labels))
 
 
 def identifier(text: str) -> str:

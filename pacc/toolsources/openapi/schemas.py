@@ -55,6 +55,9 @@ class Schemas:
             return {}
         kept = _BESIDE_REFERENCE if "$ref" in given and self._document.is_3_0 else _KEPT
         own = {key: value for key, value in given.items() if key in kept}
+        if own.get("properties") == {}:
+            # It stands for any object, where pacc would read an object with no fields.
+            del own["properties"]
         if own.keys() & {"properties", "required", "allOf"}:
             hidden |= self.hidden_fields(given)
             _leave_out(own, hidden)
@@ -63,9 +66,8 @@ class Schemas:
             own.setdefault("anyOf", own.pop("oneOf"))
         schema = map_subschemas(own, lambda inner: self.translated(inner, depth + 1))
         if together:
-            schema["allOf"] = [
-                self.translated(self._base(part, given), depth + 1, hidden) for part in together
-            ]
+            bases = together if depth else [self._base(part, given) for part in together]
+            schema["allOf"] = [self.translated(part, depth + 1, hidden) for part in bases]
         if "discriminator" in given and "properties" in schema and "anyOf" not in schema:
             # The value is of a subtype, with fields of its own.
             schema.setdefault("additionalProperties", True)
@@ -103,12 +105,13 @@ class Schemas:
 
     def parts(self, given: Json) -> Iterator[Schema]:
         """A schema as the file has it, and all those that it includes by `$ref` and `allOf`."""
-        pending, seen = [given], set()
-        for part in pending:
-            if isinstance(part, dict) and id(part) not in seen:
+        pending, seen = [(given, 0)], set()
+        for part, depth in pending:
+            if isinstance(part, dict) and id(part) not in seen and depth <= _MAX_DEPTH:
                 seen.add(id(part))
                 yield part
-                pending += [self._document.target(part.get("$ref")), *sequence(part.get("allOf"))]
+                included = (self._document.target(part.get("$ref")), *sequence(part.get("allOf")))
+                pending += ((each, depth + 1) for each in included)
 
     def hidden_fields(self, given: Json) -> frozenset[str]:
         return frozenset(

@@ -21,6 +21,7 @@ from pacc_tools.http.service import Service
 _OWN_HEADERS = ("accept", "content-type", "authorization")
 # A body with one of these is more than its named fields.
 _NOT_JUST_FIELDS = ("oneOf", "anyOf", "patternProperties", "additionalProperties", "discriminator")
+_EMPTY_STATUSES = {"204", "205"}
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?: *;[ -~]*)?", re.ASCII)
 
 
@@ -79,7 +80,10 @@ class Signatures:
         return signature
 
     def _parameters(self, operation: Operation) -> Iterator[dict[str, Any]]:
-        in_path = PLACEHOLDER.findall(re.split("[?#]", operation.path)[0])
+        template, _, fixed_query = operation.path.partition("#")[0].partition("?")
+        if PLACEHOLDER.search(fixed_query):
+            raise Unusable("Its path has a placeholder after `?`. Declare that as a query parameter instead.")
+        in_path = PLACEHOLDER.findall(template)
         # Files often forget to declare one of these.
         found: dict[tuple[str, str], dict[str, Any]] = {
             ("path", name): {"name": name, "in": "path", "schema": {"type": ["string", "integer"]}}
@@ -198,17 +202,18 @@ class Signatures:
         if operation.method == "HEAD":
             return {"type": "object", "additionalProperties": {"type": "string"}}
         responses = mapping(operation.own.get("responses"))
+        contents = {
+            status: self._content(each) for status, each in responses.items() if status.startswith("2")
+        }
+        contents = contents or {"default": self._content(responses.get("default"))}
+        if not any(contents.values()) and not contents.keys() <= _EMPTY_STATUSES:
+            # A file that names no content at all has usually just not described it.
+            return {}
         types: list[Schema] = []
         accepted: dict[str, None] = {}
-        for status in [each for each in responses if each.startswith("2")] or ["default"]:
-            try:
-                content = mapping(self._document.followed(responses.get(status)).get("content"))
-            except Unusable:
-                content = {}
-            if status in ("204", "205") or not content:
-                # A file that names no content has more often not said than said that there is none.
-                type_ = {"type": "null"} if status in ("204", "205") else {}
-            else:
+        for status, content in contents.items():
+            type_: Schema = {"type": "null"}
+            if content and status not in _EMPTY_STATUSES:
                 offered = min(content, key=_preference)
                 accepted[offered if _MEDIA_TYPE.fullmatch(offered) else "*/*"] = None
                 schema = mapping(content[offered]).get("schema")
@@ -217,10 +222,16 @@ class Signatures:
                 )
             types += [type_] * (type_ not in types)
         signature.accept = ", ".join(accepted) or "*/*"
-        if len(types) > 1 and {} in types:
-            # Beside a status that has content, one that names none has none.
-            types = [each or {"type": "null"} for each in types]
+        if {} in types:
+            return {}
         return types[0] if len(types) == 1 else {"anyOf": types}
+
+    def _content(self, response: Json) -> dict[str, Any]:
+        try:
+            return mapping(self._document.followed(response).get("content"))
+        except Unusable:
+            # It is reported as any schema that cannot be found is.
+            return {"*/*": {"schema": {"$ref": response["$ref"]}}}
 
 
 def _key(parameter: dict[str, Any]) -> tuple[str, str]:

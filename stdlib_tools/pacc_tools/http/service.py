@@ -36,6 +36,7 @@ class Service:
         Unless the user has chosen `url`, it is a stranger's word. It then opens no private network but loopback,
         and gets no credentials unencrypted.
         """
+        self._settings = own, shared
         settings = PackSettings(name, own, ("headers", "query", *_LIMITS))
         try:
             self._origin = origin = origin_of(parse_url(url))
@@ -69,6 +70,15 @@ class Service:
                 HttpPolicy({**table, "allow": ["*"]}).usable(origin, [address])
         except ToolError as error:
             raise ValueError(str(error)) from None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Service) and (self._origin, self._settings) == (
+            other._origin,
+            other._settings,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._origin)
 
     def serves(self, url: str) -> bool:
         try:
