@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import attrs
 
@@ -27,6 +27,7 @@ from pacc.config.sources import (
 from pacc.config.tables import absolute
 from pacc.model import Plan
 from pacc.toolsources.catalogue import AnyTool, BoundPlan, Catalogue, RunnableFunction
+from pacc.toolsources.foreign import ForeignTool, is_foreign, tool
 from pacc.toolsources.python import (
     Loaded,
     files_of,
@@ -36,7 +37,7 @@ from pacc.toolsources.python import (
     load_pack,
     origin_of,
 )
-from pacc_runtime import Tool, tool
+from pacc_runtime import Tool
 from pacc_runtime.errors import UsageError
 from pacc_runtime.options import OnUntrusted
 from pacc_runtime.suggest import suggestion
@@ -47,7 +48,9 @@ if TYPE_CHECKING:
     from pacc.config.servers import ServerEntry
     from pacc.toolsources.plans import SavedPlan
 
-ToolSource: TypeAlias = AnyTool | Callable[..., Any] | str | Path | ModuleType | Config | Plan | BoundPlan
+ToolSource: TypeAlias = (
+    AnyTool | ForeignTool | Callable[..., Any] | str | Path | ModuleType | Config | Plan | BoundPlan
+)
 
 _LOOKS_MISSPELT = 0.85
 
@@ -57,8 +60,8 @@ def load_tools(sources: Iterable[ToolSource], *, on_untrusted: OnUntrusted | Non
 
     Saved plans are compiled with `on_untrusted`, or else the configuration's. One that is rejected raises `PlanError`.
     """
-    if isinstance(sources, str) or not isinstance(sources, Iterable):
-        sources = [sources]
+    if isinstance(sources, str) or not isinstance(sources, Iterable) or is_foreign(sources):
+        sources = [cast(ToolSource, sources)]
     config, others = _take_config(list(sources))
     loader = _Loader(config)
     for source in config.tools or ():
@@ -142,7 +145,7 @@ class _Loader:
             self._take(load_module(source, None))
         elif isinstance(source, Tool):
             self._take(Loaded([source], files=files_of([source])))
-        elif callable(source) and not isinstance(source, type):
+        elif is_foreign(source) or (callable(source) and not isinstance(source, type)):
             self.load(tool(source))
         else:
             from pacc.toolsources.plans import given_plan
