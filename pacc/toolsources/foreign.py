@@ -10,7 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import Any, Literal, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import Any, Literal, ParamSpec, Protocol, TypeGuard, TypeVar, Unpack, overload
 
 import pacc_runtime
 from pacc_runtime import Tool
@@ -55,7 +55,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     return decorate if function is None else decorate(function)
 
 
-def is_foreign(value: object) -> bool:
+def is_foreign(value: object) -> TypeGuard[ForeignTool]:
     """Whether this is another framework's tool, a collection of them, or a wrapper around one."""
     if issubclass(type(value), Tool | type):
         return False
