@@ -41,9 +41,9 @@ _REQUEST = {"request": {"type": "string", "description": "What the agent is aske
 
 
 class Harness:
-    """`model`, if it is given, takes the place of every model that the agents and guardrails name."""
+    """`model` takes the place of every model that the agents and guardrails name; `models`, of some."""
 
-    def __init__(self, agent: Agent, model: ModelSource | None) -> None:
+    def __init__(self, agent: Agent, model: ModelSource | None, models: Mapping[str, ModelSource]) -> None:
         if not isinstance(agent, Agent):
             raise ConfigurationError(
                 f"The runtime runs a `pacc.conductor.Agent`, and not a `{type(agent).__module__}."
@@ -59,8 +59,9 @@ class Harness:
         # By the id of its declaration, so that a tool which several roles list is one tool.
         self._made: dict[int, list[AnyTool]] = {}
         self._max_calls: dict[str, int] = {}
-        # Those that tools and guardrails name.
-        self.models: dict[str, ModelSource] = {}
+        self._given = {_without_provider(name): source for name, source in models.items()}
+        # With those that tools and guardrails name.
+        self.models = dict(self._given)
         self.definition = self._definition(agent, agent.name)
         self.policy = {"max_calls": self._max_calls, "max_model_calls": None} if self._max_calls else None
 
@@ -154,7 +155,8 @@ class Harness:
     def _model(self, agent: Agent) -> ModelSource | None:
         if self._override or not isinstance(agent.model, str):
             return self._override or agent.model
-        name = without_provider(agent.model)
+        if (name := _without_provider(agent.model)) in self._given:
+            return self._given[name]
         return Models(None, None, agent.base_url).resolve(name) if name and agent.base_url else name or None
 
     def _name_model(self, private_name: str, source: ModelSource | None) -> str | None:
@@ -165,11 +167,11 @@ class Harness:
         return name
 
     def _add_judges(self, guardrails: Iterable[Any]) -> None:
-        for name in (without_provider(each._model) for each in guardrails if hasattr(each, "_policy")):
-            self.models[name] = self._override or name
+        for name in (_without_provider(each._model) for each in guardrails if hasattr(each, "_policy")):
+            self.models[name] = self._override or self._given.get(name, name)
 
 
-def without_provider(model: str) -> str:
+def _without_provider(model: str) -> str:
     return model.partition("/")[2] or model
 
 

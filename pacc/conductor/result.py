@@ -11,7 +11,7 @@ from pacc_runtime.values import Json, as_text
 
 _NOBODY_TO_ASK = (
     "That needs a person's decision: give `AgentRuntime` a `journal` or an `approver`. "
-    'A tool that only reads can say so, with `@tool(effect="read")`.'
+    'A tool that is safe to repeat can say so, with `@tool(effect="read")` or `@tool(idempotent=True)`.'
 )
 
 

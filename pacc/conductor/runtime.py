@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack, cast
 from pacc.agent import results
 from pacc.agent.api import prepare_agent
 from pacc.conductor._errors import ConfigurationError, refuse_options
-from pacc.conductor._harness import Harness, without_provider
+from pacc.conductor._harness import Harness
 from pacc.conductor.agent import Agent
 from pacc.conductor.result import AgentResult
 from pacc.engine import api
@@ -118,12 +118,11 @@ class AgentRuntime:
 
 class _Run:
     def __init__(self, agent: Agent, options: RunOptions) -> None:
-        self.harness = Harness(agent, options.get("model"))
-        given = options.get("models") or {}
+        self.harness = Harness(agent, options.get("model"), options.get("models") or {})
         self._calls: list[dict[str, Json]] = []
         self._observer = options.get("on_event")
         self.options: RunOptions = options | {
-            "models": self.harness.models | {without_provider(name): model for name, model in given.items()},
+            "models": self.harness.models,
             "timeout": options.get("timeout") or agent.timeout_seconds or None,
             "on_event": with_text(self._observe)
             if isinstance(self._observer, TextObserver)

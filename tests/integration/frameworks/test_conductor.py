@@ -51,7 +51,7 @@ def test_a_tool_of_an_mcp_server_is_declared_by_name(tmp_path):
         result = runtime.run(plan_execute("shop", tools=tools), "Go.", plan=plan)
     finally:
         shop.kill()
-    assert (result.output["result"], asked) == ([{"item": "tea", "count": 3}, 2], ["order"])
+    assert (result.output["result"], asked) == ([{"item": "tea", "count": 3}, {"result": 2}], ["order"])
 
 
 @pytest.fixture(scope="module")

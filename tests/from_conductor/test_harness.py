@@ -206,10 +206,11 @@ def test_agents_serve_as_tools():
 
     model = ScriptedModel(reply)
     poet, clerk = Agent("poet", model, "Rhyme.", max_tokens=30), Agent("clerk", model, "Look it up.", [stock])
-    inner = plan_execute("inner", tools=[stock], model=ScriptedModel([one("stock", item="jam").to_dict()]))
+    inner = plan_execute("inner", tools=[stock], model="acme/counter")
+    models = {"acme/counter": ScriptedModel([one("stock", item="jam").to_dict()])}
     asked = [("poet", "about tea"), ("poet", "about jam"), ("ask", "any tea?"), ("inner", "Count the jam.")]
     plan = Plan([Step("all", [Op(name, {"request": text}) for name, text in asked], parallel=True)])
-    result = run([agent_tool(poet), agent_tool(clerk, name="ask"), agent_tool(inner)], plan)
+    result = run([agent_tool(poet), agent_tool(clerk, name="ask"), agent_tool(inner)], plan, models=models)
     assert result.output["result"] == ["tea!", "jam!", "three", {"item": "jam", "left": 3}]
     assert {request.max_tokens for request in model.requests} == {30, None}
 
