@@ -12,6 +12,7 @@ import click
 from pacc.cli.output import INTERRUPTED, REJECTED, Console, show_refusal
 from pacc.diagnostics import Diagnostic, PlanError
 from pacc_runtime.errors import JournalError, PaccError
+from pacc_runtime.options import refuse_inside_gateway
 from pacc_runtime.suggest import suggestion
 
 # Each command's module is imported only when it is asked for, since start-up time counts.
@@ -75,6 +76,7 @@ def _pacc() -> None:
 def invoke(arguments: Sequence[str], console: Console) -> int:
     console.wants_json = "--json" in arguments
     try:
+        refuse_inside_gateway()
         status = _pacc.main(list(arguments), "pacc", standalone_mode=False, obj=console)
     except PlanError as error:
         show_refusal(console, error)

@@ -19,7 +19,7 @@ from pacc.runnable import real_tools
 from pacc_runtime.decisions import APPROVABLE, RESOLVABLE
 from pacc_runtime.errors import AlreadyDecided, OptionError, UsageError
 from pacc_runtime.machine.commands import Attribution, Outcome
-from pacc_runtime.options import TEXT, check_kinds
+from pacc_runtime.options import TEXT, check_kinds, refuse_inside_gateway
 from pacc_runtime.schemas import schema_faults
 from pacc_runtime.suggest import listed, suggestion
 from pacc_runtime.tools.results import ResultError, to_result
@@ -104,6 +104,7 @@ def resolve(
 
 
 def attributed(by: str | None, note: str | None) -> Attribution:
+    refuse_inside_gateway()
     check_kinds({"by": by, "note": note}, {"by": NAME.or_none(), "note": TEXT.or_none()})
     return Attribution(time.time(), by, note or None)
 

@@ -18,7 +18,8 @@ from pacc.gateway.cutting import cut
 from pacc.gateway.replayed import ReplayedRun, WriteStatus
 from pacc.runnable import real_tools
 from pacc_runtime.decisions import APPROVABLE, TIMED
-from pacc_runtime.ir.nodes import Approval
+from pacc_runtime.ir.nodes import Approval, Call, Wait
+from pacc_runtime.ir.operands import Constant
 from pacc_runtime.machine.frames import Activation
 from pacc_runtime.media import with_placeholders
 from pacc_runtime.result import Fault, Reason, Waiting
@@ -175,15 +176,23 @@ class Telling:
 
     def _waiting(self, waiting: Waiting) -> WaitingCall:
         site = self._run.machine.listener_of(waiting.call)
-        place = site.outermost().fault("", "") if isinstance(site, Activation) else Fault("", "")
-        tool = self._tools.get(waiting.tool)
-        is_untrusted = not self.exposed and self._may_quote(place)
-        args, message = _arguments(waiting.args, waiting.args if is_untrusted else ()), waiting.message
-        if isinstance(site, Activation) and isinstance(site.node, Approval) and _guards_result(tool):
+        assert isinstance(site, Activation)
+        node, tool = site.node, self._tools.get(waiting.tool)
+        is_constant = isinstance(node, Wait) and all(
+            isinstance(each, Constant) for each in (node.event, node.duration)
+        )
+        may_quote = not (self.exposed or is_constant) and self._may_quote(site.outermost().fault("", ""))
+        untrusted = waiting.args if may_quote else ()
+        if may_quote and not self._nests_untrusted and (write := self._run.write_at(site)):
+            untrusted = write.provenance.untrusted
+        args, message = _arguments(waiting.args, untrusted), waiting.message
+        # The compiler has worded these.
+        is_plain = isinstance(node, Call) and waiting.reason in ("approval", "untrusted-flow")
+        if isinstance(node, Approval) and _guards_result(tool):
             args, message = _UNCHECKED, f"A guardrail of `{waiting.tool}` asks a person."
-        elif is_untrusted and waiting.reason in ("untrusted-flow", *TIMED):
-            message = f"It waits for the reason `{waiting.reason}`. Untrusted text is involved."
-        elif is_untrusted or (waiting.reason == "repeat" and self._may_repeat_untrusted(tool)):
+        elif (may_quote and not is_plain) or (
+            waiting.reason == "repeat" and self._may_repeat_untrusted(tool)
+        ):
             message = _UNQUOTED
         shown = WaitingCall(
             call=waiting.call,

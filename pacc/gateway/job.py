@@ -38,7 +38,8 @@ class Setting:
     @classmethod
     def from_dict(cls, data: dict[str, Json]) -> Self:
         kept = {name: Kept(**each) for name, each in data["kept"].items()}
-        return cls(**data | {"kept": kept, "shared": SharedWrites(**data["shared"])})
+        fields: dict[str, Json] = {**data, "kept": kept, "shared": SharedWrites(**data["shared"])}
+        return cls(**fields)
 
     def to_dict(self) -> dict[str, Json]:
         kept = {name: attrs.asdict(each, recurse=False) for name, each in self.kept.items()}

@@ -38,7 +38,7 @@ class ReplayedRun:
         self._attempts: defaultdict[str, list[str | None]] = defaultdict(list)
         for call in recorded_calls(self.machine, history):
             if isinstance(call.command, CallTool):
-                self._attempts[call.command.call].append(call.outcome and call.outcome.kind)
+                self._attempts[call.command.call].append(call.entry.kind if call.entry else None)
         self.result = header.present(with_wake_times(self.machine.result(), history.wake_times()))
 
     @cached_property
@@ -79,6 +79,10 @@ class ReplayedRun:
             made=dict(ledger.made - Counter(before.made)),
             latest_writing_version=max(changes, default=-1),
         )
+
+    def write_at(self, site: object) -> Write | None:
+        """The one that waits there."""
+        return next((write for write in reversed(self._job.ledger.log) if write.call.site is site), None)
 
     def _id_of(self, call_id: str) -> str:
         return call_id if call_id in self.plan.setting.shared.writes else f"{self.run_id}/{call_id}"

@@ -24,7 +24,7 @@ from pacc_runtime.errors import PaccError, UsageError
 from pacc_runtime.journal.journal import Journal, RunSummary
 from pacc_runtime.threads import finish_in_thread
 
-_MAX_REPLAYED = 128
+_MAX_REPLAYED = 64
 # How long another process may work on a run that this one cannot take up, before it is looked at again.
 _SECONDS_TO_LOOK_AGAIN = 5.0
 
@@ -123,7 +123,8 @@ class Runs:
                 return journal.summary(run_id).ready
 
         while True:
-            if (trouble := self._troubles.get(run_id)) and await finish_in_thread(is_ready):
+            trouble = self._troubles.get(run_id)
+            if trouble is not None and await finish_in_thread(is_ready):
                 return trouble
             with anyio.move_on_after(_SECONDS_TO_LOOK_AGAIN if trouble else math.inf) as watcher:
                 self._watchers[watcher] = run_id

@@ -19,6 +19,7 @@ from pacc.gateway.admission import Admission, Attached, HeldUp, Request
 from pacc.gateway.answers import Answer, FoundTools, Telling, rejection
 from pacc.gateway.finder import Finder
 from pacc.gateway.replayed import ReplayedRun
+from pacc.gateway.shared_writes import SharedWrites
 from pacc.gateway.state import stored_state
 from pacc.runner.host import ENDED
 from pacc_runtime.decisions import APPROVABLE
@@ -171,6 +172,8 @@ class Session:
             if (sent := state.runs.get(run.run_id)) is not None:
                 sent.has_begun = True
                 sent.concludes = run.result.status == "completed" and not run.plan.compiled.continues
+                if run.result.status == "completed" and run.shared == SharedWrites():
+                    sent.shares = False
                 sent.handed_by = self._runs.token if run.has_ended else None
                 # A person may have had a failed run retried.
                 sent.delivered &= run.has_ended

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from pacc_runtime.errors import OptionError
+from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.suggest import listed
 from pacc_runtime.values import well_formed
 
@@ -77,6 +77,14 @@ def is_url(value: object) -> bool:
 def check_journal(journal: object) -> None:
     if is_url(journal):
         raise OptionError(["journal"], NOT_A_URL)
+
+
+def refuse_inside_gateway() -> None:
+    """The shell pack sets this variable for the programs that a gateway's plan runs."""
+    if os.environ.get("PACC_IN_GATEWAY"):
+        raise UsageError(
+            "A program that a gateway's plan has started cannot use pacc. Ask a person to do this."
+        )
 
 
 def check_kinds(options: Mapping[str, Any], kinds: Mapping[str, Kind], engine: str | None = None) -> None:

@@ -1,6 +1,9 @@
 """The `shell` pack: runs allowed programs, with a list of arguments that no shell ever reads.
 
 A plan can write files in the working folder, so no program is looked for there, by us or through the child's PATH.
+
+A gateway's caller must not approve its own calls. So its plans cannot run `pacc`, and what they do run is given a
+variable under which `pacc` refuses to start, which covers `env pacc` and a script.
 """
 
 import os
@@ -21,6 +24,9 @@ _KEYS = ("allow", "env", "timeout", "max_bytes")
 _USUAL_VARIABLES = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "TZ")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LAST_WORDS = 500
+# Among the `values` of a gateway's run, and in the environment of its programs.
+_SESSION_VALUE = "pacc.session"
+_GATEWAY_VARIABLE = "PACC_IN_GATEWAY"
 
 
 class Completed(TypedDict):
@@ -61,6 +67,9 @@ def tools(settings: Mapping[str, Any]) -> list[Tool[..., Any]]:
         folders = _search_path(workspace.root)
         program = _locate(command[0], programs, folders, workspace.root)
         env = {name: os.environ[name] for name in variables if name in os.environ}
+        if _SESSION_VALUE in context.values:
+            _refuse_pacc(program)
+            env[_GATEWAY_VARIABLE] = "1"
         # An empty PATH would mean the current folder.
         env["PATH"] = os.pathsep.join(folders) or os.devnull
         exit_code, stdout, stderr = await run_process(
@@ -109,6 +118,13 @@ def _check_command(command: list[str]) -> None:
         raise ToolError("`command` is empty. Give the program, then each argument.")
     if any("\0" in argument for argument in command):
         raise ToolError("`command` holds a NUL character, which no program can be given.")
+
+
+def _refuse_pacc(program: str) -> None:
+    if any(Path(path).name.lower() == "pacc" for path in (program, os.path.realpath(program))):
+        raise ToolError(
+            "A gateway's plan cannot run `pacc`. Only a person decides a waiting call.", retry=False
+        )
 
 
 def _search_path(root: Path) -> list[str]:
