@@ -55,3 +55,4 @@ async def approve(_, requests):
 
 if __name__ == "__main__":
     clerk(HandleDeferredToolCalls(handler=approve)).run_sync("Refund the orders.")
+    shop.leave()

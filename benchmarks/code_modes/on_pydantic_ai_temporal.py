@@ -63,3 +63,4 @@ async def main() -> None:
 
 if __name__ == "__main__":
     asyncio.run(main())
+    shop.leave()

@@ -73,6 +73,11 @@ def address_written(failures_seen: int) -> str:
     return MISTYPED_ADDRESS if scenario() == "resend" and not failures_seen else ADDRESS
 
 
+def leave() -> None:
+    """Skips the interpreter's shutdown, which a thread of the peers' sandbox sometimes aborts."""
+    os._exit(0)
+
+
 def _append(log: Path, line: str) -> None:
     with log.open("a") as file:
         print(line, file=file)
