@@ -146,7 +146,9 @@ class Telling:
 
     def _advice(self, journal: Path, *, was_exposed: bool) -> Iterable[str]:
         run = self._run
-        if run.result.status == "failed" and any(status != "undone" for _, status in run.writes):
+        if any(error.code == "denied" for error in run.result.errors):
+            yield "A person has said no. Do not look for another way to make that call."
+        elif run.result.status == "failed" and any(status != "undone" for _, status in run.writes):
             yield (
                 "Send a corrected plan. Until one completes, these writes are not made again. "
                 "A plan that only looks into the failure should end with `continue`."

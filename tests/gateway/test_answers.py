@@ -173,7 +173,7 @@ async def test_what_the_caller_wrote_itself_is_not_withheld(shop):
 
 async def test_a_saved_plan_shares_its_writes_and_keeps_what_it_reads(shop):
     inner = READ + "step s = save(text: m)\nstep r after s = refund(order: 7)\noutput 1"
-    saved = pacc.compile('plan "file_it"\n' + inner, tools=shop.tools)
+    saved = pacc.compile("plan file_it\n" + inner, tools=shop.tools)
     async with shop.open(tools=[*shop.tools, saved]) as chat:
         first = await chat.run_plan("step f = file_it()\ncontinue 1")
         assert [each["tool"] for each in first["writes"]] == ["save", "refund"]
