@@ -22,7 +22,7 @@ PAGES = [
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 MODULE = re.compile(r"(?<![\w./-])(pacc(?:_runtime|_tools)?)(?:[./](\w+))(?:[./](\w+))?")
 # Users copy the prompts. The module of the model's types stays importable, but `pacc` has its names.
-PUBLIC = {*load("names.json"), "pacc.agent.prompts"} - {"pacc_runtime.models.protocol"}
+PUBLIC = {*load("names.json"), "pacc.agent.prompts"} - {"pacc_runtime.models.protocol"} | {"pacc.conductor"}
 
 
 def follow(page, folder):
