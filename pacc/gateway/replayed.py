@@ -54,7 +54,8 @@ class ReplayedRun:
         """Those that did or may have happened, in written order, and then the calls of its undos."""
         log = self._job.ledger.log
         steps = sorted(
-            (each for each in log if not each.is_undo), key=lambda each: (each.order, each.call.id)
+            (each for each in log if not each.is_undo),
+            key=lambda each: (each.order, each.call.site.order, each.call.id),
         )
         writes = (*steps, *(each for each in log if each.is_undo))
         return [(write, status) for write in writes if (status := self._status(write))]
