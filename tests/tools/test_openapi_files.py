@@ -303,15 +303,24 @@ def test_a_yaml_file():
         ("a: " + "[" * 300 + "]" * 300, "nested more than"),
         ("a: 1\na: 2", "line 2: the key `a` is repeated"),
         ("a: !!python/name:len x", "stands for no JSON value"),
-        ("a:\n\tb: 1", "at line 2, column 1"),
+        ("a:\n\tb: 1", "at line 2, column 1.* not with tabs"),
+        ("```yaml\na: 1\n```", "code fence"),
+        ("a:\xa01\nb: 2", "special space"),
         ("a: 1\n---\nb: 2", "several documents"),
         ("a: \x07", "unacceptable character"),
         ("swagger: '2.0'", "Swagger 2"),
         ("", "no `openapi` key"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_bad_yaml(text, message):
     Path("api.yaml").write_text(text)
     with pytest.raises(UsageError, match=message):
         load_tools(["api.yaml"])
+
+
+def test_a_result_cannot_steer_a_guarded_field():
+    paths = {"/x": {"post": operation(takes=record(to=TEXT), gives=record(to=TEXT))}}
+    load(paths, settings='[overrides.op]\nguarded = ["to"]')
+    with pytest.raises(pacc.PlanError, match="untrusted"):
+        pacc.compile('step a = op(to: "me")\nstep b = op(to: a.to)', tools=["pacc.toml"])

@@ -26,6 +26,11 @@ _WORDS: dict[str, Json] = {
 }
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,400})")
 _FLOAT = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_SYNTAX_HINTS = (
+    (r"^ *```", " Remove the code fence around it."),
+    (r"^ *\t", " Indent with spaces, and not with tabs."),
+    ("[\xa0\u2000-\u200b\u3000]", " There is a special space character there: use a plain space."),
+)
 
 
 @attrs.define
@@ -48,10 +53,16 @@ def read_yaml(text: str) -> Json:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise ValueError(f"{place}: {error.problem}.") from None
+        raise ValueError(f"{place}: {error.problem}.{_hint(text, mark.line) if mark else ''}") from None
     except yaml.YAMLError as error:
         raise ValueError(f": {str(error).splitlines()[0]}.") from None
     return builder.result()
+
+
+def _hint(text: str, line: int) -> str:
+    """A mistake is often noticed a line after it was made."""
+    near = "\n".join(text.split("\n")[max(0, line - 1) : line + 1])
+    return next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, near, re.MULTILINE)), "")
 
 
 class _Builder:
