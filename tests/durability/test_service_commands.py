@@ -12,8 +12,7 @@ import pacc
 from pacc.engine.runs import load_record
 from pacc.telemetry import log_events
 from pacc.views.progress import Progress
-from pacc.views.report.page import content_of
-from pacc.views.report.timeline import trace_of
+from pacc.views.report.content import content_of
 
 TOOLS = """
 from pacc import ToolContext, tool
@@ -139,7 +138,7 @@ def test_a_decision_is_shown_the_same_before_and_after_the_run_takes_it(cli, sta
     }
     assert all(text in cli("show", "r").out for text in ("dana", "A third is fair.", "Scope: t1"))
     record = load_record("r", ".pacc/runs.db")
-    (reported,) = content_of(record, trace_of(record.header, record.history))["decisions"]
+    (reported,) = content_of(record)["decisions"]
     assert all(reported[key] == before[key] for key in ("by", "note", "at"))
 
 

@@ -1,61 +1,49 @@
-"""The report's page: its content as JSON (`content_of`), inside the HTML that shows it (`page_of`).
+"""The HTML that shows a report's content: a file of its own, or a page that a server has added to.
 
 The run's text enters the page in one place, as JSON with every `<` escaped, and the script sets it only as text. The
-page's content security policy lets nothing load, and nothing run but that script.
-
-Values are cut, so that the page stays small whatever the run held. They become text here, since a browser would round
-big integers. The working folder, where the tools came from, and the run's `values` are left out.
+page's content security policy lets nothing load, and nothing run but that script, unless a server widens it to itself.
 """
 
 import base64
-import difflib
 import hashlib
 import json
 import os
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from string import Template
 
-from pacc.analysis.outline import all_parts, outline_of
+import attrs
+
 from pacc.engine.options import StrPath
-from pacc.engine.runs import CallRecord, Decision, RunRecord, check_output_path, load_record
+from pacc.engine.runs import check_output_path, load_record
 from pacc.engine.temporal.settings import Temporal
-from pacc.runnable import RunnablePlan, real_tools
-from pacc.syntax.sources import read_plan
-from pacc.syntax.text.printer import print_plan
-from pacc.views.graph import step_graph
-from pacc.views.report.layout import laid_out
-from pacc.views.report.timeline import RunTrace, Timeline, timeline_of, trace_of
+from pacc.views.report.content import content_of
 from pacc_runtime.errors import UsageError
-from pacc_runtime.ir.nodes import Ir
-from pacc_runtime.result import Fault
-from pacc_runtime.values import Json, preview, shorten, well_formed
+from pacc_runtime.values import Json
 
 _SCRIPTS = ("common.js", "graph.js", "timeline.js", "details.js", "main.js")
 
-_MOST_CALLS = 20_000
-_MOST_NOTICES = 100
-_MOST_MESSAGES = 40
-_LONGEST_NOTICE = 20_000
-_LONGEST_DESCRIPTION = 300
 
-# In characters: of all the calls' values together, and the least and the most that one of them gets.
-_ROOM = 6_000_000
-_LEAST_ROOM, _MOST_ROOM = 150, 100_000
+@attrs.frozen(kw_only=True)
+class Additions:
+    """What a server adds to the page. Each is HTML, and is not escaped.
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, indent=2)
+    Its scripts can call `paccReport.update(content)`, which keeps what is picked, the filter and the scrolling.
+    """
 
-_MOST_DRAWN_STEPS = 5_000
-# Comparing takes quadratic time at worst.
-_MOST_COMPARED_LINES = 3_000
-_LONGEST_LINE = 2_000
-_LONGEST_TEXT = 200_000
+    # At the end of the head: its stylesheets, and scripts with `defer`.
+    head: str = ""
+    # Above the run's heading.
+    bar: str = ""
+    # Below the heading, in place of the report's own list of what waits and what to type.
+    answers: str = ""
 
 
 def write_report(run_id: str, output: StrPath, journal: StrPath, engine: Temporal | None) -> None:
     path, record = Path(output), load_record(run_id, journal, engine)
     check_output_path(output, journal)
-    page = page_of(content_of(record, trace_of(record.header, record.history)))
+    page = page_of(content_of(record))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(page.encode("utf-8", "backslashreplace"))
@@ -63,246 +51,43 @@ def write_report(run_id: str, output: StrPath, journal: StrPath, engine: Tempora
         raise UsageError(f"Cannot write {os.fspath(output)}: {error.strerror}.") from None
 
 
-def page_of(content: dict[str, Json]) -> str:
-    style, script = _asset("page.css"), "\n".join(['"use strict";', *map(_asset, _SCRIPTS)])
-    data = json.dumps(content, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+def page_of(content: dict[str, Json], additions: Additions | None = None) -> str:
     return Template(_asset("page.html")).substitute(
-        style=style, style_hash=_hash(style), script=script, script_hash=_hash(script), data=data
+        attrs.asdict(additions or Additions()),
+        policy=security_policy(is_served=additions is not None),
+        style=_style(),
+        script=_script(),
+        data=json.dumps(content, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
+def security_policy(*, is_served: bool) -> str:
+    """A served page may also load from its own origin, and send to it."""
+    default, also = ("'self'", " 'self'") if is_served else ("'none'", "")
+    return (
+        f"default-src {default}; script-src {_hash(_script())}{also}; style-src {_hash(_style())}{also}; "
+        f"base-uri 'none'; form-action {default}; require-trusted-types-for 'script'"
+    )
+
+
+def shared_style() -> str:
+    """The colours, fonts and controls, for other pages that are to look like the report. A report has them already."""
+    return _asset("shared.css")
+
+
+def _style() -> str:
+    return shared_style() + _asset("page.css")
+
+
+def _script() -> str:
+    """The block keeps its names from those of a server's scripts."""
+    return "\n".join(['"use strict";', "{", *map(_asset, _SCRIPTS), "}"])
+
+
+@cache
 def _asset(name: str) -> str:
     return (resources.files("pacc.views.report") / "assets" / name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:
-    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
-
-
-def content_of(record: RunRecord, trace: RunTrace) -> dict[str, Json]:
-    result, summary, header = record.result, record.summary, record.header
-    queued = {name for name, spec in real_tools(header.runnable).items() if spec.concurrency}
-    timeline = timeline_of(record.calls, trace.causes, queued, summary.created.timestamp())
-    versions = _versions(record, trace)
-    drawn = {version["prefix"] + step["id"] for version in versions for step in version["steps"]}
-    calls = _worth_listing(record.calls, timeline)
-    values = {
-        name: step.output for name, step in result.steps.items() if step.status == "completed" and drawn
-    }
-    room = _room_for_each(2 * len(calls) + len(values))
-    if isinstance(header.runnable, RunnablePlan):
-        description, inputs = header.runnable.ir.description, header.inputs
-    else:
-        # An agent's goal is the page's title.
-        description, inputs = None, header.inputs.get("inputs", {})
-    default_model = (header.models.get("default") or {}).get("name") or "model"
-    return {
-        "run": summary.run_id,
-        "title": summary.title,
-        "description": shorten(description or "", _LONGEST_DESCRIPTION),
-        "status": summary.status,
-        "scope": summary.scope,
-        "began": summary.created.isoformat(),
-        "seconds": timeline.seconds,
-        "pauses": timeline.pauses,
-        "usage": result.to_dict()["usage"],
-        "inputs": _clipped(inputs, _room_for_each(1)) if inputs else None,
-        "output": _clipped(result.output, _room_for_each(1)) if result.status == "completed" else None,
-        "values": [[name, _clipped(value, room)] for name, value in values.items()],
-        "notices": _notices(record),
-        "decisions": [_decision(call.id, call.decision, room) for call in calls if call.decision],
-        "versions": versions,
-        "verdicts": result.to_dict().get("verdicts", []),
-        "unlisted": len(record.calls) - len(calls),
-        "calls": [
-            _call(call, timeline, room, default_model)
-            | {"box": trace.nearest(call.step, drawn), "path": _path(call, trace)}
-            for call in sorted(calls, key=lambda call: timeline.spans[call.id][0])
-        ],
-    }
-
-
-def _worth_listing(calls: list[CallRecord], timeline: Timeline) -> list[CallRecord]:
-    """When there are too many, keeps first those that went wrong, then the critical path."""
-    if len(calls) <= _MOST_CALLS:
-        return calls
-    return sorted(calls, key=lambda call: (call.outcome == "returned", call.id not in timeline.critical))[
-        :_MOST_CALLS
-    ]
-
-
-def _path(call: CallRecord, trace: RunTrace) -> str:
-    """The path of its step, also where it is inside a plan that serves as a tool."""
-    step = trace.steps.get(call.step or "")
-    if step is None:
-        return call.id
-    path = step.path
-    while step.parent is not None and (outer := trace.steps.get(step.parent)):
-        if not step.path.startswith((f"{outer.path}.", f"{outer.path}[")):
-            path = f"{outer.path}.{path}"
-        step = outer
-    return path
-
-
-def _call(call: CallRecord, timeline: Timeline, room: int, default_model: str) -> dict[str, Json]:
-    shown = {
-        "id": call.id,
-        "kind": call.kind,
-        "name": call.name or default_model,
-        "outcome": call.outcome,
-        "ending": call.ending,
-        "waits": call.is_wait,
-        "undo": call.is_undo,
-        "span": timeline.spans[call.id],
-        "critical": call.id in timeline.critical,
-    }
-    if call.kind == "model":
-        sections = _prompt(call.arguments, room)
-    else:
-        sections = [["Subject" if call.kind == "guardrail" else "Arguments", _clipped(call.arguments, room)]]
-    if call.outcome == "returned" and call.kind == "model":
-        shown["tokens"] = call.result["tokens"]
-        reply = call.result["tool_calls"] or call.result["text"]
-        sections.append(
-            ["Reply, cut off by the model" if call.result["cut_off"] else "Reply", _clipped(reply, room)]
-        )
-    elif call.outcome == "returned":
-        sections.append(["Result", _clipped(call.result, room)])
-    if call.message:
-        sections.insert(
-            0,
-            [
-                "Note" if call.is_wait or call.kind in ("lookup", "key") else "Error",
-                _clipped(call.message, room),
-            ],
-        )
-    return shown | {"sections": sections}
-
-
-def _decision(call_id: str, decision: Decision, room: int) -> dict[str, Json]:
-    return decision.to_dict() | {
-        "call": call_id,
-        "note": decision.note and shorten(decision.note, room),
-        "args": decision.args and preview(decision.args, room),
-    }
-
-
-def _prompt(messages: list[Json], room: int) -> list[Json]:
-    """A long conversation keeps its opening and its latest messages."""
-    most = min(_MOST_MESSAGES, max(room // 100, 4))
-    left_out = len(messages) - most
-    kept = messages if left_out <= 0 else [*messages[:2], *messages[2 + left_out :]]
-    sections: list[Json] = [
-        [
-            f"Prompt: {message['role']}",
-            _clipped(message.get("tool_calls") or message["content"], room // len(kept)),
-        ]
-        for message in kept
-    ]
-    if left_out > 0:
-        sections.insert(2, [f"Prompt: {left_out:,} more messages", {"text": "", "cut": True}])
-    return sections
-
-
-def _notices(record: RunRecord) -> list[dict[str, Json]]:
-    result = record.result
-    notices: list[dict[str, Json]] = []
-    waiting = [
-        {
-            "kind": "waiting",
-            "code": each.reason,
-            "where": each.call,
-            "message": shorten(each.message, _LONGEST_NOTICE),
-            **({"until": each.wakes_at.isoformat()} if each.wakes_at else {}),
-        }
-        for each in result.waiting
-    ]
-    errors = [_notice("error", fault) for fault in result.errors]
-    for group in (waiting, errors, [_notice("warning", fault) for fault in result.warnings]):
-        notices += group[:_MOST_NOTICES]
-        if (hidden := len(group) - _MOST_NOTICES) > 0:
-            message = f"There are {hidden:,} more, which `pacc show --json` lists."
-            notices.append({"kind": group[0]["kind"], "code": "", "where": "", "message": message})
-    return notices
-
-
-def _notice(kind: str, fault: Fault) -> dict[str, Json]:
-    where = ", ".join(filter(None, (fault.path or fault.step, f"line {fault.line}" if fault.line else None)))
-    return {
-        "kind": kind,
-        "code": fault.code,
-        "where": where,
-        "message": shorten(fault.message, _LONGEST_NOTICE),
-    }
-
-
-def _room_for_each(values: int) -> int:
-    return min(max(_ROOM // max(values, 1), _LEAST_ROOM), _MOST_ROOM)
-
-
-def _clipped(value: Json, room: int) -> dict[str, Json]:
-    """`text`, and `cut` if there was more. Text stands as it is, and anything else as JSON."""
-    pieces, length = [], 0
-    for piece in [value] if isinstance(value, str) and value else _ENCODER.iterencode(value):
-        pieces.append(piece[: room + 1])
-        length += len(piece)
-        if length > room:
-            return {"text": well_formed("".join(pieces)[:room]), "cut": True}
-    return {"text": well_formed("".join(pieces))}
-
-
-def _versions(record: RunRecord, trace: RunTrace) -> list[dict[str, Json]]:
-    """The plan that the run was given, or each that its agent wrote, with its outcome and its changes."""
-    if isinstance(runnable := record.header.runnable, RunnablePlan):
-        return [_drawn(runnable.ir, "", trace)]
-    programs: tuple[Ir, ...] = getattr(record.result, "programs", ())
-    versions = []
-    before: str | None = None
-    for entry, ir in zip(record.result.to_dict()["plans"], programs, strict=True):
-        text = print_plan(read_plan(entry["plan"])[0])
-        versions.append(
-            _drawn(ir, f"v{entry['version']}/", trace)
-            | {
-                "version": entry["version"],
-                "status": entry["status"],
-                "findings": [shorten(finding, _LONGEST_LINE) for finding in entry["findings"]],
-                "text": _clipped(text, _LONGEST_TEXT),
-                "changes": None if before is None else _changes(before, text),
-            }
-        )
-        before = text
-    return versions
-
-
-def _drawn(ir: Ir, prefix: str, trace: RunTrace) -> dict[str, Json]:
-    outline = outline_of(ir)
-    parts = [
-        part for part in all_parts([*outline.main, *outline.on_success, *outline.on_failure]) if part.label
-    ]
-    if len(parts) > _MOST_DRAWN_STEPS:
-        return {"prefix": prefix, "count": len(parts), "steps": [], "drawing": None}
-    steps = [
-        {
-            "id": part.id,
-            "path": part.path,
-            "does": part.summary,
-            "effect": part.effect,
-            "line": ir.places[part.id][0] if part.id in ir.places else None,
-            "endings": dict(trace.endings.get(prefix + part.id, {})),
-        }
-        for part in parts
-    ]
-    return {"prefix": prefix, "count": len(parts), "steps": steps, "drawing": laid_out(step_graph(ir))}
-
-
-def _changes(before: str, after: str) -> list[str]:
-    """The lines of a unified diff, without its file names."""
-    old, new = before.splitlines(), after.splitlines()
-    if max(len(old), len(new)) > _MOST_COMPARED_LINES:
-        return [f"@@ Only the first {_MOST_COMPARED_LINES:,} lines are compared.", *_diff(old, new)]
-    return _diff(old, new)
-
-
-def _diff(old: list[str], new: list[str]) -> list[str]:
-    lines = difflib.unified_diff(old[:_MOST_COMPARED_LINES], new[:_MOST_COMPARED_LINES], lineterm="")
-    return [shorten(line, _LONGEST_LINE) for line in lines][2:]
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

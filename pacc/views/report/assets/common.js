@@ -1,5 +1,5 @@
 // The run's text reaches the document only through `make` and `textContent`, so it is never read as markup.
-const run = JSON.parse(document.getElementById("data").textContent);
+let run = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 
 function filled(element, attributes, children) {

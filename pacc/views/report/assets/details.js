@@ -1,7 +1,5 @@
 // The panel that shows what was picked: the whole run, a version of its plan, a step or a call.
 const AWAITED = { person: "waits for a person", event: "waits for an event", timer: "sleeps" };
-const decisions = new Map(run.decisions.map((decision) => [decision.call, decision]));
-const topLevelValues = new Map(run.values);
 
 function section(heading, value, wide = false) {
   return make(
@@ -84,7 +82,7 @@ function describeStep(version, step, calls) {
   const endings = Object.entries(step.endings);
   const once = endings.length === 1 && endings[0][1] === 1;
   const states = endings.map(([state, count]) => (once ? state : `${number(count)} ${state}`));
-  const value = version === run.versions.at(-1) && step.endings.completed && topLevelValues.get(step.path);
+  const value = version === run.versions.at(-1) && step.endings.completed && new Map(run.values).get(step.path);
   showDetails(step.path, [states.join(", ") || "not run", step.effect, step.line && `line ${step.line}`], [
     calls.length === 1 ? callSections(calls[0]) : [section("Does", { text: step.does }), value && section("Value", value)],
   ]);
@@ -104,7 +102,7 @@ function describeCall(call) {
 }
 
 function callSections(call) {
-  const decision = decisions.get(call.id);
+  const decision = run.decisions.find((each) => each.call === call.id);
   return [
     ...(decision ? [titled("Decision", make("p", {}, decisionText(decision)))] : []),
     ...call.sections.map(([heading, value]) => section(heading, value, call.kind === "model" || heading === "Error")),

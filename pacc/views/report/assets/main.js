@@ -3,7 +3,7 @@ function showHeading() {
   const title = run.title || `Run ${run.run}`;
   document.title = `${title} · pacc`;
   byId("title").textContent = title;
-  filled(byId("status"), { class: `pill ${run.status}` }, [run.status]);
+  Object.assign(byId("status"), { className: `pill ${run.status}`, textContent: run.status });
   const about = [run.description, run.title && `Run ${run.run}`, run.scope && `scope ${run.scope}`, moment(run.began)];
   byId("about").textContent = about.filter(Boolean).join(" · ");
   const figures = [
@@ -12,9 +12,9 @@ function showHeading() {
     ["Model calls", number(run.usage.model_calls)],
     ["Tokens", number(run.usage.tokens)],
   ];
-  byId("figures").append(...figures.map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
+  byId("figures").replaceChildren(...figures.map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
   const urgent = run.notices.filter(({ kind }) => kind !== "warning");
-  byId("notices").append(...urgent.map(notice));
+  byId("notices").replaceChildren(...urgent.map(notice));
   byId("notices").hidden = !urgent.length;
 }
 
@@ -56,19 +56,35 @@ function pickCall(call) {
   describeCall(call);
 }
 
-const versionButtons = new Map();
-for (const version of run.versions.filter((each) => each.version)) {
-  const button = make("button", { class: version.status, title: version.status }, `v${version.version}`);
-  button.onclick = () => pickVersion(version);
-  versionButtons.set(version, button);
-  byId("versions").append(button);
+function showRun() {
+  versionButtons.clear();
+  for (const version of run.versions.filter((each) => each.version)) {
+    const button = make("button", { class: version.status, title: version.status }, `v${version.version}`);
+    button.onclick = () => pickVersion(version);
+    versionButtons.set(version, button);
+  }
+  byId("versions").replaceChildren(...versionButtons.values());
+  for (const call of run.calls) call.version = run.versions.find((version) => call.box?.startsWith(version.prefix));
+  showHeading();
+  showVersion(run.versions.at(-1));
 }
-for (const call of run.calls) call.version = run.versions.find((version) => call.box?.startsWith(version.prefix));
 
-showHeading();
+function update(content) {
+  const scrolled = ["graph", "calls", "sections"].map((id) => [byId(id), byId(id).scrollTop]);
+  const picked = timeline.picked?.id;
+  run = content;
+  showRun();
+  const call = run.calls.find(({ id }) => id === picked);
+  pickRun();
+  if (call) pickCall(call);
+  for (const [element, top] of scrolled) element.scrollTop = top;
+}
+
+const versionButtons = new Map();
 const graph = new Graph(pickStep);
 const timeline = new Timeline(pickCall);
 byId("back").onclick = pickRun;
 document.addEventListener("keydown", (event) => event.key === "Escape" && pickRun());
-showVersion(run.versions.at(-1));
+showRun();
 pickRun();
+window.paccReport = { update };

@@ -14,7 +14,6 @@ class Timeline {
     this.onPick = onPick;
     this.picked = null;
     this.within = () => true;
-    byId("axis").append(make("div"), make("div", { class: "track" }, this.ticks()));
     byId("filter").oninput = byId("critical").onchange = () => this.filter();
     byId("calls").onscroll = () => this.render();
     byId("calls").onkeydown = (event) => this.move(event);
@@ -36,6 +35,7 @@ class Timeline {
   }
 
   filter() {
+    byId("axis").replaceChildren(make("div"), make("div", { class: "track" }, this.ticks()));
     const sought = byId("filter").value.toLowerCase();
     const onlyCritical = byId("critical").checked;
     const texts = (call) => [call.path, call.name, call.outcome ?? "", ...call.sections.map(([, v]) => v.text)];
