@@ -17,6 +17,9 @@ from pacc_runtime.result import Fault, Result, StepResult
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, detach
 
+# Among the `values` of a gateway's run. The shell pack looks for it too.
+SESSION_VALUE = "pacc.session"
+
 
 @attrs.frozen(kw_only=True)
 class Header:

@@ -12,7 +12,7 @@ import anyio
 import attrs
 
 from pacc.analysis.phrases import counted
-from pacc.engine.header import Header
+from pacc.engine.header import SESSION_VALUE, Header
 from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, RunFilters, StrPath
 from pacc.engine.prepare import Launch, prepare_resume
 from pacc.program import Tools
@@ -23,7 +23,7 @@ from pacc_runtime.drivers.mailbox import LONGEST_SLEEP, Delivery
 from pacc_runtime.drivers.performer import Performer, Surroundings
 from pacc_runtime.drivers.replay import drain, restore
 from pacc_runtime.drivers.reporter import EventQueue, notify
-from pacc_runtime.drivers.retry import NotRetried, plan_retry
+from pacc_runtime.drivers.retry import NotRetried, Retry, plan_retry
 from pacc_runtime.drivers.write_ahead import store_notes
 from pacc_runtime.errors import JournalError, RunOwned
 from pacc_runtime.events import RunEnded
@@ -83,7 +83,7 @@ class LocalStore:
             machine: Machine | None = None
             stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
             header = Header.of(history)
-            retry = plan_retry(header.machine, history) if retry_failed and history.has_failed() else None
+            retry = _retry_of(header, history) if retry_failed and history.has_failed() else None
             if retry is not None:
                 history = history.after(retry.entry)
                 header = attrs.evolve(header, warnings=(*header.warnings, *retry.warnings))
@@ -164,6 +164,15 @@ class LocalStore:
             path = DEFAULT_JOURNAL if self._path is None else self._path
             self._journal = Journal(Path(path), create=create)
         return self._journal
+
+
+def _retry_of(header: Header, history: History) -> Retry:
+    if SESSION_VALUE in header.values:
+        raise NotRetried(
+            f"The run `{header.run_id}` cannot be retried: it is a gateway's, and a later plan of its session may have "
+            "made the writes that it has left. Send its plan again, which repeats no write."
+        )
+    return plan_retry(header.machine, history)
 
 
 def _is_over(machine: Machine) -> bool:
@@ -250,7 +259,7 @@ class LocalSession:
             return False
         try:
             history = self.store.history(self.run_id)
-            return history.has_failed() and bool(plan_retry(self.header.machine, history))
+            return history.has_failed() and bool(_retry_of(self.header, history))
         except (NotRetried, JournalError):
             return False
 

@@ -10,6 +10,7 @@ from typing import Any, Self, Unpack, cast
 from weakref import WeakValueDictionary
 
 from pacc.config import Policy
+from pacc.engine.header import SESSION_VALUE
 from pacc.engine.options import (
     BY_NAME,
     DEFAULT_JOURNAL,
@@ -35,9 +36,6 @@ from pacc_runtime.errors import OptionError, UsageError
 from pacc_runtime.events import Observer
 from pacc_runtime.options import OnUntrusted, check_kinds, count
 from pacc_runtime.suggest import suggestion
-
-# Among a run's `values`. The shell pack looks for it.
-SESSION_VALUE = "pacc.session"
 
 _KINDS = {"max_runs": count(1).or_none(), "max_output": count(200).or_none(), "policy": BY_NAME.or_none()}
 _POLICY = {"max_calls": BY_NAME, "max_model_calls": count(0).or_none()}
@@ -131,8 +129,7 @@ class Gateway:
     ) -> list[Callable[..., Awaitable[dict[str, Any]]]]:
         """`find_tools`, `run_plan` and `get_run`, as plain async functions for a framework to take as tools.
 
-        `session` names one conversation. `scope` and `values` are those of its runs, and the scope is the session's
-        name unless one is given.
+        `session` names one conversation. `scope` and `values` are those of its runs.
         """
         _check_session(session, scope, values)
 
@@ -164,7 +161,7 @@ class Gateway:
             raise UsageError("The gateway is not running. Use it inside `async with pacc.Gateway(...)`.")
         options: RunOptions = {
             **self._options,
-            "scope": scope or name,
+            "scope": scope,
             "values": {**(values or {}), SESSION_VALUE: name},
         }
         admission = Admission(name, self._runs, self._catalogue, self._policy, options)

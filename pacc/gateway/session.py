@@ -175,8 +175,6 @@ class Session:
                 if run.result.status == "completed" and run.shared == SharedWrites():
                     sent.shares = False
                 sent.handed_by = self._runs.token if run.has_ended else None
-                # A person may have had a failed run retried.
-                sent.delivered &= run.has_ended
         return telling.answer
 
     async def _note_delivery(self, answer: Answer, *, delivered: bool) -> None:

@@ -180,7 +180,24 @@ async def test_a_session_reaches_nothing_of_another(shop):
         assert (await get_run(first["run_id"]))["errors"][0]["code"] == "unknown-run"
         assert (await run_plan("step a = pay"))["status"] == "rejected"
         assert statuses(await run_plan(PAY, request_id="r")) == [("refund", "made")]
-    assert [run.scope for run in pacc.runs(journal=shop.journal)] == ["other", "chat"]
+
+
+async def test_once_holds_across_the_sessions_of_a_scope(tmp_path):
+    paid = []
+    pay = pacc.tool(name="pay", effect="write", key=["order"], once=True)(lambda order: paid.append(order))
+    async with pacc.Gateway(tools=[pay], journal=tmp_path / "runs.db") as gateway:
+        for session, scope, expected in [("a", None, [7]), ("b", None, [7]), ("c", "other shop", [7, 7])]:
+            _, run_plan, _ = gateway.functions(session, scope=scope)
+            assert ((await run_plan("step p = pay(order: 7)"))["status"], paid) == ("completed", expected)
+
+
+async def test_a_failed_run_is_not_retried_behind_its_sessions_back(shop):
+    async with shop.open() as chat:
+        failed = await chat.run_plan("step a = lose(known: true)\n" + PAY)
+        await chat.run_plan(PAY)
+    with pytest.raises(pacc.UsageError, match="Send its plan again"):
+        await pacc.resume_async(failed["run_id"], journal=shop.journal, retry_failed=True)
+    assert shop.log == ["lose", "refund 7"]
 
 
 async def test_policies_and_budgets_hold(shop):
