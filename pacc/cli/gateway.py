@@ -89,9 +89,9 @@ def serve_command(
     catalogue = catalogue_of(tools or None, given["on_untrusted"] or "ask")
     policy = options.current_policy(catalogue)
     gateway = Gateway(
-        tools=catalogue, policy=policy and attrs.asdict(policy), on_event=from_environment(), **given
+        tools=catalogue, policy=attrs.asdict(policy) if policy else None, on_event=from_environment(), **given
     )
-    asyncio.run(_until_signal(gateway, serve))
+    asyncio.run(_until_signal(console, gateway, serve))
 
 
 def _require_sdk() -> None:
@@ -179,7 +179,7 @@ def _read_tokens(variables: tuple[str, ...]) -> list[str]:
 def _refuse_own_address(tools: tuple[str, ...], port: int) -> None:
     """Leaving it out would not do, since `pacc resume` loads the same file and does not know the port."""
     for entry in server_entries(tools):
-        url = urlsplit(resolve(entry.address)[0].url)
+        url = urlsplit(entry.address.url and resolve(entry.address)[0].url)
         if url.hostname in (_LOOPBACK, "localhost") and url.port == port:
             raise UsageError(
                 f"In `{entry.file}`, the server `{entry.address.name}` is this gateway itself. "
@@ -187,7 +187,9 @@ def _refuse_own_address(tools: tuple[str, ...], port: int) -> None:
             )
 
 
-async def _until_signal(gateway: Gateway, serve: Callable[[Gateway], Awaitable[None]]) -> None:
+async def _until_signal(
+    console: Console, gateway: Gateway, serve: Callable[[Gateway], Awaitable[None]]
+) -> None:
     """After the first, the calls in flight have their grace. A second does not wait for them."""
     loop, serving = asyncio.get_running_loop(), anyio.CancelScope()
     loop.set_default_executor(DaemonExecutor())
@@ -202,3 +204,4 @@ async def _until_signal(gateway: Gateway, serve: Callable[[Gateway], Awaitable[N
         async with gateway:
             with serving:
                 await serve(gateway)
+            console.note("Stopping once the calls in flight have ended.")

@@ -4,15 +4,17 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from pacc.config import load_config
 from pacc.config.servers import ServerEntry
 from pacc_runtime import Tool
 from pacc_runtime.errors import ToolError, UsageError
-from pacc_runtime.mcp.address import resolve
+from pacc_runtime.mcp.address import Address, resolve
 from pacc_runtime.mcp.server import RemoteFunction, Server, server_at
 from pacc_runtime.mcp.tools import Listing, spec_of
 from pacc_runtime.schemas import normalise_schema
@@ -59,19 +61,7 @@ def server_files(entries: Iterable[ServerEntry]) -> tuple[Path, ...]:
 
 def _leave_out_gateway(entry: ServerEntry) -> bool:
     """True for a `pacc serve` that loads the file in which it stands, as in a client's own list of servers."""
-    words = entry.address.command
-    if "serve" not in words or not any(
-        map(_PACC.match, map(os.path.basename, words[: words.index("serve")]))
-    ):
-        return False
-    named = [
-        word.partition("=")[2] if word.startswith("--") else word
-        for word in resolve(entry.address)[0].command
-    ]
-    if not any(word.startswith("--tools") for word in words):
-        named.append("pacc.toml")
-    files = {os.path.realpath(Path(entry.address.folder, os.path.expanduser(word))) for word in named}
-    if os.path.realpath(entry.file) not in files:
+    if os.path.realpath(entry.file) not in map(os.path.realpath, _served_files(entry.address)):
         return False
     logging.getLogger("pacc").warning(
         "In `%s`, the server `%s` is left out, since it is pacc serving that same file. A client that reads the file "
@@ -80,6 +70,21 @@ def _leave_out_gateway(entry: ServerEntry) -> bool:
         entry.address.name,
     )
     return True
+
+
+def _served_files(address: Address) -> Iterator[str]:
+    """If its command is a `pacc serve`, the files that this may load, among other words."""
+    launcher = takewhile(lambda word: word != "serve", address.command)
+    if "serve" not in address.command or not any(_PACC.match(os.path.basename(word)) for word in launcher):
+        return
+    words = resolve(attrs.evolve(address, env=()))[0].command
+    named = [word.partition("=")[2] if word.startswith("--") else word for word in words]
+    flags = {word.partition("=")[0] for word in words}
+    for word in named if flags & {"--tools", "--config"} else ["pacc.toml"]:
+        file = os.path.join(address.folder, os.path.expanduser(word))
+        yield file
+        if file.endswith(".toml") and os.path.isfile(file):
+            yield from load_config(file).tools or ()
 
 
 def _is_chosen(entry: ServerEntry, name: str) -> bool:

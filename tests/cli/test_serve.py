@@ -49,12 +49,14 @@ def test_a_configuration_for_temporal(cli):
 @pytest.mark.parametrize(
     "words",
     [
+        ["pacc", "serve"],
         ["pacc", "serve", "--tools", ".vscode/mcp.json"],
         ["/opt/bin/pacc.exe", "serve", "--tools=${workspaceFolder}/.vscode/mcp.json"],
         ["uvx", "--from", "pacc-lang[mcp]", "pacc", "serve", "--tools", "./.vscode/mcp.json"],
     ],
 )
 def test_the_entry_that_serves_its_own_file_is_left_out(cli, caplog, words):
+    cli.write("pacc.toml", 'tools = [".vscode/mcp.json"]')
     file = cli.write(".vscode/mcp.json", {"servers": {"front": {"command": words[0], "args": words[1:]}}})
     assert not load_tools([file]).specs
     assert "`front` is left out" in caplog.text

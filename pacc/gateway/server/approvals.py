@@ -31,7 +31,7 @@ _FORM = {
 
 def can_ask(context: ServerRequestContext) -> bool:
     capabilities = context.session.client_capabilities
-    offered = capabilities and capabilities.elicitation
+    offered = capabilities.elicitation if capabilities else None
     # A client that names no mode has forms.
     return offered is not None and (offered.form is not None or offered.url is None)
 
@@ -100,7 +100,8 @@ async def _record(session: Session, run_id: str, call: str, reply: object) -> bo
 def _message(run_id: str, waiting: Waiting) -> str:
     """Each argument is cut by itself, so that a long one cannot push another out of sight."""
     lines = [f"Allow this call of `{waiting.tool}`? {waiting.message}", ""]
-    for name, value in waiting.args.items():
+    shown = waiting.args if isinstance(waiting.args, dict) else {"value": waiting.args}
+    for name, value in shown.items():
         text = json.dumps(value, ensure_ascii=False)
         if (hidden := len(text) - _SHOWN_PER_ARGUMENT) > 0:
             text = f"{text[:_SHOWN_PER_ARGUMENT]}... ({hidden:,} more characters)"

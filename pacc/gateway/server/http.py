@@ -38,8 +38,8 @@ async def serve_http(gateway: Gateway, sessions: Mapping[str, Session], listener
     def caller_of(context: ServerRequestContext) -> Caller:
         request = context.request
         assert isinstance(request, Request)
-        connection = request.headers.get(MCP_SESSION_ID_HEADER)
-        return Caller(tokens.sessions[request.user.username], connection, request.scope[_DELIVERY])
+        name, opened = request.user.username, request.headers.get(MCP_SESSION_ID_HEADER)
+        return Caller(tokens.sessions[name], (name, opened) if opened else None, request.scope[_DELIVERY])
 
     server = server_for(gateway, caller_of)
     # Given a loopback host, the SDK refuses every other `Host` and `Origin`.

@@ -26,8 +26,8 @@ async def serve_stdio(gateway: Gateway, session: Session, reading: TextIO, writi
 
     server = server_for(gateway, caller_of)
     try:
-        async with stdio_server(_Input(reading), output) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(_Input(reading), output) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
     except* (BrokenPipeError, anyio.BrokenResourceError):
         pass
     finally:
@@ -50,7 +50,7 @@ class _Output(anyio.AsyncFile[str]):
         super().__init__(file)
         self.expected: dict[str | int, Delivery] = {}
 
-    async def write(self, line: str) -> int:  # type: ignore[override]
+    async def write(self, line: str) -> int:
         await run_in_thread(lambda: print(line, end="", file=self.wrapped, flush=True))
         message = json.loads(line)
         if "method" not in message and (delivery := self.expected.pop(message.get("id"), None)):

@@ -94,12 +94,12 @@ class _Tools:
                 raise
         raise MCPError(types.CONNECTION_CLOSED, "The request ended before its answer.")
 
-    async def notice_cancellation(self, context: ServerRequestContext, call_next: CallNext) -> HandlerResult:
-        if context.method == "notifications/cancelled":
-            request = self._caller_of(context).connection, str((context.params or {}).get("requestId"))
+    async def notice_cancellation(self, ctx: ServerRequestContext, call_next: CallNext) -> HandlerResult:
+        if ctx.method == "notifications/cancelled":
+            request = self._caller_of(ctx).connection, str((ctx.params or {}).get("requestId"))
             if (delivery := self._latest.pop(request, None)) is not None:
                 await delivery.lose()
-        return await call_next(context)
+        return await call_next(ctx)
 
     def _fault_in(self, name: str, arguments: Mapping[str, Any]) -> str | None:
         """Only their names. The session checks their values."""
@@ -134,8 +134,6 @@ async def _follow_run(
         run_id = answer["run_id"] or ""
         if approvals.asks_in_rounds(context):
             if (asking := approvals.next_round(params, run_id, questions)) is not None:
-                # The client may never come back with the replies.
-                await delivery.lose()
                 return asking
             answer["notes"].append(
                 "More calls need approval. Call `get_run`, and the user is asked about them."

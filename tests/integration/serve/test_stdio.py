@@ -70,7 +70,7 @@ def test_a_server_that_ends_before_its_answer_leaves_it_for_the_next(cli, ending
         else:
             getattr(process, ending).close()
         if ending != "stdout":
-            assert "error" in json.loads(process.stdout.readline())
+            assert any("Stopping" in line for line in process.stderr)
         Path("1").touch()
         assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
     with server("--session", "desk") as process:
