@@ -12,10 +12,13 @@ from speed.processes import PEERS_PYTHON, MeasurementError
 from speed.report import render
 
 _ROWS = {
+    "records": comparing.records,
+    "repeat": comparing.repeat,
+    "start-up": comparing.start_up,
     "memory": comparing.in_memory,
     "durable": comparing.durable,
+    "journal": scaling.journal,
     "skew": comparing.skew,
-    "start-up": comparing.start_up,
     "compile": comparing.build,
     "kinds": comparing.kinds,
     "growth": scaling.growth,

@@ -4,24 +4,14 @@ It prints the figures of that way, or of every way, as JSON. It runs in the peer
 only the standard library.
 """
 
-import gc
 import importlib
 import json
 import sys
-import time
-from typing import Any
 
-from speed.workloads import Run, is_right
+from speed.clocks import timed
+from speed.workloads import is_right
 
 _WARM_UP_SIZE = 2
-
-
-def timed(run: Run) -> tuple[Any, dict[str, float]]:
-    """Its result, and its seconds. `cpu` is that of every thread, in the kernel too."""
-    gc.collect()
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = run()
-    return result, {"cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}
 
 
 def check(holds: bool, what: str) -> None:

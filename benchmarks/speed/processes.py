@@ -14,6 +14,8 @@ from typing import Any
 BENCHMARKS = Path(__file__).resolve().parents[1]
 CACHE = BENCHMARKS.parent / ".cache" / "bench"
 PEERS_PYTHON = CACHE / "peers" / "bin" / "python"
+# Every figure is the median of at least this many processes.
+SAMPLES = 5
 
 # Nothing else is inherited, so no key can switch a peer's tracing on, and bytecode is cached as after an install.
 _ENVIRONMENT = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from speed.processes import BENCHMARKS
 
-_PEERS = ("langgraph", "langgraph-checkpoint-sqlite", "dask", "pydantic-graph", "dbos")
+_PEERS = ("pydantic-monty", "langgraph", "langgraph-checkpoint-sqlite", "dask", "pydantic-graph", "dbos")
 
 
 @dataclass(frozen=True)

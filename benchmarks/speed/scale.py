@@ -4,14 +4,17 @@ import asyncio
 import json
 import resource
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pacc
 from pacc.compiler import compile_read
 from pacc.program import Program, catalogue_of
 from pacc.syntax.sources import read_plan
-from speed.engines.on_pacc import JOURNAL, chain, chain_json, tools
-from speed.probe import check, timed
+from speed.clocks import timed
+from speed.engines.on_pacc import JOURNAL, add_one, chain, chain_json, tools
+from speed.probe import check
 
 Figures = dict[str, float]
 
@@ -42,20 +45,17 @@ async def add_later(x: int) -> int:
 
 
 def reading(size: int) -> Figures:
-    figures = {}
-    for name, spell in (("read JSON", chain_json), ("read .plan", chain)):
-        read_plan(spell(2))
-        # The search for a plan in a long text is imported on first use.
-        read_plan(f"Here it is: {chain_json(2)}")
-        text = spell(size)
-        (plan, _), seconds = timed(lambda text=text: read_plan(text))
-        check(len(plan.steps) == size, f"{name} found {len(plan.steps)} steps")
-        figures[name] = seconds["cpu"]
-        del plan
-    return figures
+    read_plan(chain(2))
+    # The search for a plan in a long text is imported on first use.
+    read_plan(f"Here it is: {chain_json(2)}")
+    text = chain(size)
+    (plan, _), seconds = timed(lambda: read_plan(text))
+    check(len(plan.steps) == size, f"reading found {len(plan.steps)} steps")
+    return {"read .plan": seconds["cpu"]}
 
 
 def running(size: int) -> Figures:
+    read_plan(f"Here it is: {chain_json(2)}")
     _stages(2, "warm-up.db")
     return _stages(size, JOURNAL)
 
@@ -65,8 +65,9 @@ def _stages(size: int, journal: str) -> Figures:
     catalogue = catalogue_of([*tools("read"), publish])
     wire = json.loads(chain_json(size))
     wire["steps"][-1]["operations"][0]["tool"] = "publish"
-    plan, report = read_plan(json.dumps(wire))
+    text = json.dumps(wire)
     del wire
+    (plan, report), read = timed(lambda: read_plan(text))
     compiled, compiling = timed(lambda: compile_read(plan, report, catalogue.specs))
     program = Program(compiled, catalogue)
     output, in_memory = timed(lambda: pacc.run(program, approver=lambda call: True).output)
@@ -77,12 +78,37 @@ def _stages(size: int, journal: str) -> Figures:
     output, resuming = timed(lambda: pacc.resume("chain", tools=catalogue, journal=journal).output)
     check(output == size - 1, f"the resumed chain gave {output}")
     return {
+        "read JSON": read["cpu"],
         "check and lower": compiling["cpu"],
         "run in memory": in_memory["cpu"],
         "run with the journal": journaled["cpu"],
         "resume": resuming["cpu"],
         "journal size": len(_stored(journal)),
     }
+
+
+def writing(size: int) -> dict[str, Figures]:
+    """A chain of writes, with each feature that makes the journal keep more."""
+
+    async def untyped(x: int) -> Any:
+        return x + 1
+
+    write = partial(pacc.tool, name="add_one", effect="write")
+    undone = "".join(f"{line} undo add_one(x: -1)\n" for line in chain(size).splitlines())
+    kinds = {
+        "Plain": (chain(size), write()(add_one)),
+        "With `undo`": (undone, write()(add_one)),
+        "With `once`": (chain(size), write(key=["x"], once=True)(add_one)),
+        "With no result type": (chain(size), write()(untyped)),
+    }
+    figures = {}
+    for number, (kind, (plan, tool)) in enumerate(kinds.items()):
+        pacc.run(chain(2), tools=[tool], journal=f"warm-up-{number}.db")
+        program, journal = pacc.compile(plan, tools=[tool]), f"{number}.db"
+        result, seconds = timed(partial(pacc.run, program, journal=journal))
+        check(result.output == size, f"the chain gave {result.output}")
+        figures[kind] = seconds | {"bytes": len(_stored(journal))}
+    return figures
 
 
 def long_loop(size: int) -> Figures:
@@ -123,5 +149,7 @@ def _stored(journal: str) -> bytes:
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (reading, running, long_loop, large_value, many_runs)}
+    measures = {
+        each.__name__: each for each in (reading, running, writing, long_loop, large_value, many_runs)
+    }
     print(json.dumps(measures[sys.argv[1]](int(sys.argv[2]))))

@@ -6,14 +6,15 @@
 | fan-out    | Each adds one to its own index, and the values are collected.                      |
 | skew       | As many chains as each has steps. Each sleeps long at a position of its own.       |
 | conditions | A chain in which a test of the last value picks one of two steps.                  |
-| templates  | A chain in which each step is given a sentence about the last value, and reads it. |
+| repeat     | A chain that is written as a loop, and run from its source.                        |
+| records    | One step gives orders. The paid ones are grouped by region, and summed.            |
 | build      | Nothing runs: the time is that of building a chain.                                |
 
 `durable-` before a name asks for every step to be synced to disk, and `sync-` for steps that are plain functions.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 Run = Callable[[], Any]
 Way = Callable[[int], Run]
@@ -29,12 +30,39 @@ def critical_path(size: int) -> float:
     return _LONG_SLEEP + (size - 1) * _SHORT_SLEEP
 
 
-def sentence(value: int) -> str:
-    return f"Step of {value} items is DONE."
+class Order(TypedDict):
+    id: int
+    customer: str
+    region: str
+    status: str
+    amount: int
+    weight: float
+    is_gift: bool
+    note: str
 
 
-def number_after(text: str) -> int:
-    return int(text.split()[2]) + 1
+def orders(size: int) -> list[Order]:
+    return [
+        {
+            "id": i,
+            "customer": f"customer{i % 5000}@example.com",
+            "region": f"region {i % 20}",
+            "status": ("paid", "paid", "open")[i % 3],
+            "amount": i * 37 % 1000,
+            "weight": i % 80 / 8,
+            "is_gift": i % 7 == 0,
+            "note": f"Please leave parcel {i} at the back door",
+        }
+        for i in range(size)
+    ]
+
+
+def _paid_by_region(size: int) -> dict[str, int]:
+    totals: dict[str, int] = {}
+    for order in orders(size):
+        if order["status"] == "paid":
+            totals[order["region"]] = totals.get(order["region"], 0) + order["amount"]
+    return totals
 
 
 def is_right(workload: str, size: int, result: Any) -> bool:
@@ -46,6 +74,8 @@ def is_right(workload: str, size: int, result: Any) -> bool:
         case "conditions":
             # One is added to an even value, and three to an odd one.
             return bool(result == 2 * size - size % 2)
+        case "records":
+            return bool(result == _paid_by_region(size))
         case "build":
             return bool(result() == size)
         case _:

@@ -18,8 +18,8 @@ def python(*arguments):
 def test_every_row_runs_on_every_engine():
     done = python("-m", "speed", "--quick")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("\n## ") == done.stderr.count("Measuring") == 8
-    for engine in ("pacc", "LangGraph", "dask", "pydantic-graph", "DBOS"):
+    assert done.stdout.count("\n## ") == done.stderr.count("Measuring") == 11
+    for engine in ("pacc", "LangGraph", "dask", "pydantic-graph", "DBOS", "Monty"):
         assert f"| {engine} |" in done.stdout
 
 
@@ -37,6 +37,19 @@ def test_a_wrong_result_ends_the_measurement():
         "probe._measure('pacc', 'chain', '5')",
     )
     assert (done.returncode, done.stderr) == (1, "Wrong result: chain on pacc (steps) gave 4.\n")
+
+
+def test_the_time_of_a_worker_is_counted():
+    done = python(
+        "-c",
+        "import subprocess, sys; from speed import clocks;"
+        "burn = 'import time; input()\\nwhile time.process_time() < 0.3: pass\\nprint(flush=True); input()';"
+        "worker = subprocess.Popen([sys.executable, '-c', burn], stdin=-1, stdout=-1, bufsize=0);"
+        "clocks.WORKERS.append(worker.pid);"
+        "print(clocks.timed(lambda: (worker.stdin.write(b'\\n'), worker.stdout.readline()))[1]['cpu']);"
+        "worker.communicate(b'\\n')",
+    )
+    assert float(done.stdout) > 0.2, done.stderr
 
 
 def test_an_unknown_row_is_refused():

@@ -52,6 +52,4 @@ FORMULATIONS = {
     "chain": _CHAINS,
     "fan-out": {"threads": _fan_out},
     "skew": {"threads": _skew},
-    "sync-chain": _CHAINS,
-    "sync-fan-out": {"threads": _fan_out},
 }

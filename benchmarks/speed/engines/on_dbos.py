@@ -47,11 +47,6 @@ async def _chain(size: int) -> int:
 
 
 @DBOS.workflow()
-async def _fan_out(size: int) -> list[int]:
-    return await asyncio.gather(*map(_add_one, range(size)))
-
-
-@DBOS.workflow()
 async def _lane(chain: int, size: int) -> int:
     x = 0
     for position in range(size):
@@ -89,6 +84,5 @@ FORMULATIONS = {
         "steps, sync": functools.partial(_running, _chain_sync),
         "steps, async": functools.partial(_running, _chain),
     },
-    "durable-fan-out": {"steps, async": functools.partial(_running, _fan_out)},
     "durable-skew": {"child workflows": functools.partial(_running, _skew)},
 }

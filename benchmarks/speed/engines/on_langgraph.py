@@ -14,7 +14,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 
-from speed.workloads import Run, Way, number_after, sentence, sleep_at
+from speed.workloads import Run, Way, sleep_at
 
 _DATABASE = "checkpoints.db"
 _NO_LIMIT = 1_000_000
@@ -55,8 +55,8 @@ def _nodes(size: int, sync: bool, saver: Any) -> Any:
     return graph.compile(checkpointer=saver)
 
 
-def _loop(size: int, sync: bool, saver: Any, body: Callable[[Value], Value] = _add_one) -> Any:
-    graph = StateGraph(Value).add_node("step", _step(body, sync)).add_edge(START, "step")
+def _loop(size: int, sync: bool, saver: Any) -> Any:
+    graph = StateGraph(Value).add_node("step", _step(_add_one, sync)).add_edge(START, "step")
     graph.add_conditional_edges("step", _step(lambda state: "step" if state["x"] < size else END, sync))
     return graph.compile(checkpointer=saver)
 
@@ -78,8 +78,8 @@ def _sends(size: int, sync: bool, saver: Any) -> Any:
     return graph.compile(checkpointer=saver)
 
 
-def _tasks_in_turn(size: int, sync: bool, saver: Any, body: Callable[[int], int] = lambda x: x + 1) -> Any:
-    step = task(_step(body, sync))
+def _tasks_in_turn(size: int, sync: bool, saver: Any) -> Any:
+    step = task(_step(lambda x: x + 1, sync))
 
     def plain(_: Any) -> Value:
         x = 0
@@ -196,16 +196,13 @@ def _building(size: int) -> Run:
 
 _CHAINS = {"loop": _loop, "nodes": _nodes, "tasks": _tasks_in_turn}
 _FAN_OUTS = {"Send": _sends, "tasks": _tasks_at_once}
-_SENTENCES = partial(_loop, body=lambda state: {"x": number_after(sentence(state["x"]))})
 
 FORMULATIONS = {
     "chain": _ways(_CHAINS, 0),
     "fan-out": _ways(_FAN_OUTS, []),
     "skew": _skew_ways(durable=False),
     "conditions": _ways({"loop": _branching_loop}, 0),
-    "templates": _ways({"loop": _SENTENCES}, 0),
     "sync-chain": _ways(_CHAINS, 0, syncs=[True]),
-    "sync-fan-out": _ways(_FAN_OUTS, [], syncs=[True]),
     # A node per step is left out: with checkpoints, it takes far more CPU than the loop does.
     "durable-chain": _ways({"loop": _loop, "tasks": _tasks_in_turn}, 0, durable=True),
     "durable-fan-out": _ways(_FAN_OUTS, [], durable=True),

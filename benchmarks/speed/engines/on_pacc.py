@@ -1,4 +1,4 @@
-"""pacc, through its public API, with every check on. Each call is a step of its own."""
+"""pacc, through its public API, with every check on. Outside `repeat`, each call is a step of its own."""
 
 import asyncio
 import json
@@ -7,9 +7,17 @@ from functools import partial
 from typing import Any
 
 import pacc
-from speed.workloads import Run, number_after, sleep_at
+from speed.workloads import Order, Run, orders, sleep_at
 
 JOURNAL = "runs.db"
+
+_RECORDS = """
+step orders = list_orders()
+step groups = Object.groupBy(orders.filter(order => order.status == "paid"), order => order.region)
+output Object.fromEntries(
+  Object.entries(groups).map(([region, group]) => [region, group.reduce((sum, order) => sum + order.amount, 0)])
+)
+"""
 
 
 async def add_one(x: int) -> int:
@@ -29,12 +37,8 @@ async def nap(x: int, seconds: float) -> int:
     return x + 1
 
 
-async def read_sentence(text: str) -> int:
-    return number_after(text)
-
-
 def tools(effect: str = "pure", *, sync: bool = False) -> list[Any]:
-    others = [pacc.tool(effect=effect)(function) for function in (add_three, nap, read_sentence)]
+    others = [pacc.tool(effect=effect)(function) for function in (add_three, nap)]
     return [pacc.tool(name="add_one", effect=effect)(add_one_sync if sync else add_one), *others]
 
 
@@ -72,13 +76,25 @@ def _conditions(size: int) -> str:
     return _linked(size, "if LAST % 2 == 0 { step = add_one(x: LAST) } else { step = add_three(x: LAST) }")
 
 
-def _templates(size: int) -> str:
-    return _linked(size, """read_sentence(text: t"Step of {{ LAST }} items is {{ 'done' | upper }}.")""")
-
-
 def _running(plan: Callable[[int], str], size: int, *, durable: bool = False, sync: bool = False) -> Run:
     program = pacc.compile(plan(size), tools=tools("write" if durable else "pure", sync=sync))
     return lambda: pacc.run(program, journal=JOURNAL if durable else None).output
+
+
+def _repeat(size: int) -> Run:
+    plan = f"step loop = repeat {size} {{ step x = add_one(x: previous?.x ?? 0) }} until x == {size}"
+    offered = [pacc.tool(effect="pure")(add_one)]
+    return lambda: pacc.run(plan, tools=offered).output
+
+
+def _records(size: int) -> Run:
+    records = orders(size)
+
+    @pacc.tool(effect="read")
+    async def list_orders() -> list[Order]:
+        return records
+
+    return lambda: pacc.run(_RECORDS, tools=[list_orders]).output
 
 
 def _building(plan: Callable[[int], str], size: int) -> Run:
@@ -96,9 +112,9 @@ FORMULATIONS = {
     "fan-out": {"steps": partial(_running, _fan_out)},
     "skew": {"steps": partial(_running, _skew)},
     "conditions": {"steps": partial(_running, _conditions)},
-    "templates": {"steps": partial(_running, _templates)},
     "sync-chain": {"steps": partial(_running, chain, sync=True)},
-    "sync-fan-out": {"steps": partial(_running, _fan_out, sync=True)},
+    "repeat": {"from source": _repeat},
+    "records": {"from source": _records},
     "durable-chain": {"steps": partial(_running, chain, durable=True)},
     "durable-fan-out": {"steps": partial(_running, _fan_out, durable=True)},
     "durable-skew": {"steps": partial(_running, _skew, durable=True)},

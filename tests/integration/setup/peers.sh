@@ -7,7 +7,7 @@ pins=benchmarks/speed/peers.txt
 peers=.cache/bench/peers
 
 if ! cmp -s "$pins" "$peers/installed"; then
-    echo "Installing LangGraph, dask, pydantic-graph and DBOS into $peers" >&2
+    echo "Installing LangGraph, dask, pydantic-graph, DBOS and Monty into $peers" >&2
     "${PYTHON:-python3}" -m venv --clear "$peers"
     "$peers/bin/python" -m pip install --quiet --disable-pip-version-check -r "$pins"
     cp "$pins" "$peers/installed"
