@@ -8,10 +8,26 @@ from pacc_runtime.values import Json, preview, shorten
 # Less than this would show nothing but the remark.
 _LEAST_ROOM = 60
 _KEY_LENGTH = 200
+# The Python MCP client drops a message that is nested 200 deep, and then waits for it for ever.
+_MAX_DEPTH = 100
 
 
 def cut(value: Json, room: int) -> Json:
-    """The value itself, if it fits."""
+    """An equal value, if it fits."""
+    return _cut_depth(_cut_length(value, room), _MAX_DEPTH)
+
+
+def _cut_depth(value: Json, depth: int) -> Json:
+    if not isinstance(value, list | dict):
+        return value
+    if depth == 0:
+        return "... [nested too deeply]"
+    if isinstance(value, list):
+        return [_cut_depth(item, depth - 1) for item in value]
+    return {key: _cut_depth(item, depth - 1) for key, item in value.items()}
+
+
+def _cut_length(value: Json, room: int) -> Json:
     if _length(value, room) <= room:
         return value
     if isinstance(value, str):
@@ -34,7 +50,7 @@ def _cut_list(items: list[Json], room: int) -> list[Json]:
     for item in items:
         if (length := _length(item, room) + 2) > room:
             if not shown and room >= _LEAST_ROOM:
-                shown.append(cut(item, room - 2))
+                shown.append(_cut_length(item, room - 2))
             break
         shown.append(item)
         room -= length
@@ -57,6 +73,6 @@ def _cut_object(fields: dict[str, Json], room: int) -> dict[str, Json]:
     for done, key in enumerate(sorted(lengths, key=lengths.__getitem__)):
         shares[key] = min(lengths[key], room // (len(lengths) - done))
         room -= shares[key]
-    shown = {shorten(key, _KEY_LENGTH): cut(fields[key], shares[key]) for key in lengths}
+    shown = {shorten(key, _KEY_LENGTH): _cut_length(fields[key], shares[key]) for key in lengths}
     left = len(fields) - len(lengths)
     return shown | {"...": f"[{left} more fields]"} if left else shown

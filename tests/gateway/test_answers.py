@@ -94,7 +94,7 @@ def test_any_value_is_cut_to_about_its_room():
     for whole in (value(3) for _ in range(60)):
         shown = cut(whole, 600)
         assert type(shown) is type(whole) and len(json.dumps(shown, ensure_ascii=False)) < 1200
-        assert (shown is whole) == (len(json.dumps(whole, ensure_ascii=False)) <= 600)
+        assert (shown == whole) == (len(json.dumps(whole, ensure_ascii=False)) <= 600)
 
 
 async def test_a_bad_request_is_an_answer(shop):

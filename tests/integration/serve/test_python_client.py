@@ -169,6 +169,12 @@ async def test_results_are_structured_and_bad_calls_are_explained(url):
             assert result.is_error and hint in result.content[0].text
 
 
+async def test_a_value_nested_deeper_than_the_client_reads_is_cut(url):
+    async with over_http(url, read_timeout_seconds=60) as client:
+        answer = await run(client, "step a = Array.from({length: 220}).reduce(inner => [inner], 1)")
+        assert "nested too deeply" in str(answer["output"]) and "is cut" in answer["notes"][0]
+
+
 async def test_each_token_has_its_own_session(url):
     async with over_http(url, "ANN") as ann, over_http(url, "BOB") as bob:
         answer = await run(ann, 'step secret = "of Ann"')

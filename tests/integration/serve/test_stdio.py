@@ -40,9 +40,7 @@ def test_tools_cannot_touch_the_streams_and_no_value_breaks_them(cli):
     with server() as process:
         assert run(process, 1, "step a = noisy()")["output"] == ""
         print("not JSON", file=process.stdin)
-        assert run(process, 2, 'step a = "é\\u2028\\n😀".slice(0, -1)')["status"] in ("completed", "failed")
-        deep = "step a = Array.from({length: 98}).reduce(inner => [inner], 1)"
-        assert run(process, 3, deep)["status"] == "completed"
+        assert run(process, 2, 'step a = "é\\u2028\\n😀"')["output"] == "é\u2028\n😀"
         rest, errors = process.communicate(timeout=30)
     assert (process.returncode, rest) == (0, "")
     for words in ("is loading", "from print", "from the descriptor", "from the first stream", "from a child"):
