@@ -21,6 +21,7 @@ from pacc_runtime.result import Waiting
 # The SDKs' clients fail a call after ten rounds. The run is left waiting before that, and `get_run` goes on asking.
 _MAX_ROUNDS = 8
 _QUESTIONS_PER_ROUND = 25
+_UNANSWERED_KEPT = 10_000
 _SHOWN_PER_ARGUMENT = 2_000
 # It has a field because a client may accept an empty form without showing it.
 _FORM = {
@@ -67,24 +68,46 @@ async def ask_now(
     return True
 
 
-def next_round(
-    params: types.CallToolRequestParams, run_id: str, questions: Mapping[str, types.ElicitRequestFormParams]
-) -> types.InputRequiredResult | None:
-    """None if the call has had all its rounds."""
-    rounds = json.loads(params.request_state)["rounds"] if params.request_state else 0
-    if rounds == _MAX_ROUNDS:
-        return None
-    return types.InputRequiredResult(
-        input_requests={call: types.ElicitRequest(params=question) for call, question in questions.items()},
-        request_state=json.dumps({"run_id": run_id, "calls": list(questions), "rounds": rounds + 1}),
-    )
+class Rounds:
+    """Questions and replies in the protocol of 2026-07-28. The SDK seals the state that passes between them.
 
+    LangChain's client pauses at a question, and later makes the call afresh with the replies that it has so far. It
+    fails if the rounds then differ, as they do once a reply has moved the run on. So a call that begins with a
+    question that was never answered gets only that round.
+    """
 
-async def take_replies(session: Session, state: str, replies: Mapping[str, object]) -> tuple[str, bool]:
-    """The run that `next_round` asked about, and whether every question got a decision. The SDK seals `state`."""
-    asked = json.loads(state)
-    decided = [await _record(session, asked["run_id"], call, replies.get(call)) for call in asked["calls"]]
-    return asked["run_id"], all(decided)
+    def __init__(self) -> None:
+        # Runs and calls, oldest first.
+        self._unanswered: dict[tuple[str, str], None] = {}
+
+    def next(
+        self, state: str | None, run_id: str, questions: Mapping[str, types.ElicitRequestFormParams]
+    ) -> types.InputRequiredResult | None:
+        """None if the call has had all its rounds."""
+        asked = dict.fromkeys((run_id, call) for call in questions)
+        if state is not None:
+            left = json.loads(state)["left"]
+        else:
+            left = _MAX_ROUNDS if self._unanswered.keys().isdisjoint(asked) else 1
+        if left == 0:
+            return None
+        self._unanswered |= asked
+        while len(self._unanswered) > _UNANSWERED_KEPT:
+            del self._unanswered[next(iter(self._unanswered))]
+        return types.InputRequiredResult(
+            input_requests={call: types.ElicitRequest(params=each) for call, each in questions.items()},
+            request_state=json.dumps({"run_id": run_id, "calls": list(questions), "left": left - 1}),
+        )
+
+    async def take_replies(
+        self, session: Session, state: str, replies: Mapping[str, object]
+    ) -> tuple[str, bool]:
+        """The run that was asked about, and whether every question got a decision."""
+        asked, has_decided = json.loads(state), True
+        for call in asked["calls"]:
+            self._unanswered.pop((asked["run_id"], call), None)
+            has_decided &= await _record(session, asked["run_id"], call, replies.get(call))
+        return asked["run_id"], has_decided
 
 
 async def _record(session: Session, run_id: str, call: str, reply: object) -> bool:

@@ -50,6 +50,7 @@ class _Tools:
         self._caller_of = caller_of
         self._specs = {function.__name__: tool(function).spec for function in gateway.functions()}
         self._descriptions = gateway.descriptions
+        self._rounds = approvals.Rounds()
         self._latest: dict[tuple[Hashable, str], Delivery] = {}
 
     async def list(
@@ -86,7 +87,7 @@ class _Tools:
             try:
                 if name == "find_tools":
                     return _result(await session.find_tools(**arguments))
-                return await _follow_run(context, params, session, delivery)
+                return await _follow_run(context, params, session, delivery, self._rounds)
             except BaseException as error:
                 await delivery.lose()
                 if isinstance(error, PaccError):
@@ -115,12 +116,16 @@ class _Tools:
 
 
 async def _follow_run(
-    context: ServerRequestContext, params: types.CallToolRequestParams, session: Session, delivery: Delivery
+    context: ServerRequestContext,
+    params: types.CallToolRequestParams,
+    session: Session,
+    delivery: Delivery,
+    rounds: approvals.Rounds,
 ) -> types.CallToolResult | types.InputRequiredResult:
     """Until it ends, or waits for something that the client's user does not decide."""
     keeps_asking = approvals.can_ask(context)
     if params.request_state is not None:
-        run_id, has_decided = await approvals.take_replies(
+        run_id, has_decided = await rounds.take_replies(
             session, params.request_state, params.input_responses or {}
         )
         keeps_asking &= has_decided
@@ -133,7 +138,7 @@ async def _follow_run(
     while keeps_asking and (questions := await approvals.open_questions(session, answer)):
         run_id = answer["run_id"] or ""
         if approvals.asks_in_rounds(context):
-            if (asking := approvals.next_round(params, run_id, questions)) is not None:
+            if (asking := rounds.next(params.request_state, run_id, questions)) is not None:
                 return asking
             answer["notes"].append(
                 "More calls need approval. Call `get_run`, and the user is asked about them."
