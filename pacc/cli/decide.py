@@ -8,10 +8,11 @@ import click
 from pacc.analysis.phrases import counted
 from pacc.cli import options
 from pacc.cli.options import engine_options, take_engine
-from pacc.cli.output import Console, command_line
+from pacc.cli.output import Console
 from pacc.engine.decisions import approve, deny, resolution, resolve, resolve_each
 from pacc.engine.store import open_store
 from pacc.model import ABSENT
+from pacc.views.commands import command_line
 from pacc_runtime.errors import UsageError
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.suggest import suggestion

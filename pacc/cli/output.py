@@ -6,7 +6,6 @@ Standard output holds the command's answer alone, so that it can be piped. All e
 import contextlib
 import json
 import os
-import shlex
 import sys
 from collections.abc import Iterable
 from datetime import datetime
@@ -16,10 +15,9 @@ import click
 
 from pacc.analysis.phrases import counted
 from pacc.diagnostics import Diagnostic, PlanError, printable
-from pacc.engine.options import DEFAULT_JOURNAL
 from pacc.engine.prepare import as_fault
+from pacc.views.commands import Choice, choices_for, command_line, journal_flags
 from pacc_runtime.result import Fault, Result, Waiting
-from pacc_runtime.schemas import describe_type
 from pacc_runtime.text.places import Source
 from pacc_runtime.values import Json, preview
 
@@ -128,46 +126,25 @@ def local_time(moment: datetime) -> str:
 def describe_waiting(waiting: Waiting, run_id: str, journal: str) -> str:
     """What it waits for, and what to type."""
     describe = _time_and_event if waiting.reason in ("event", "timer") else _call_and_choices
-    return "\n  ".join([f"waiting[{waiting.reason}]: {waiting.message}", *describe(waiting, run_id, journal)])
+    lines = describe(waiting, choices_for(waiting, run_id, journal_flags(journal)))
+    return "\n  ".join([f"waiting[{waiting.reason}]: {waiting.message}", *lines])
 
 
-def _time_and_event(waiting: Waiting, run_id: str, journal: str) -> list[str]:
-    lines = []
-    if waiting.wakes_at is not None:
-        lines.append(f"Its time is up at {local_time(waiting.wakes_at)}.")
-    if waiting.reason == "event":
-        name, schema = waiting.args["name"], waiting.args["type"]
-        if name.startswith("-"):
-            command = f"{command_line('signal', journal=journal)} -- {shlex.join([run_id, name])}"
-        else:
-            command = command_line("signal", run_id, name, journal=journal)
-        lines += (
-            [f"{command} JSON", f"JSON has the type {describe_type(schema)}."]
-            if schema
-            else [f"{command} [JSON]"]
-        )
-    return lines
+def _time_and_event(waiting: Waiting, choices: list[Choice]) -> list[str]:
+    deadline = [f"Its time is up at {local_time(waiting.wakes_at)}."] if waiting.wakes_at else []
+    return deadline + [line for choice in choices for line in (choice.line, choice.remark) if line]
 
 
-def _call_and_choices(waiting: Waiting, run_id: str, journal: str) -> list[str]:
-    def command(verb: str) -> str:
-        return command_line(verb, run_id, waiting.call, journal=journal)
-
+def _call_and_choices(waiting: Waiting, choices: list[Choice]) -> list[str]:
     if waiting.reason == "unknown-outcome":
-        choices = [f"{command('resolve')} --result JSON | --retry | --fail"]
+        lines = [f"{choices[0].command} {' | '.join(choice.rest for choice in choices)}"]
     else:
-        choices = [command("approve"), command("deny")]
-    if waiting.reason == "repeat":
-        choices.append(f"{command('resolve')} --result JSON    # to give it a result, and make no call")
-    if waiting.editable:
-        choices.insert(1, f"{command('approve')} --args JSON    # to change {', '.join(waiting.editable)}")
+        lines = [
+            f"{choice.line}    # {choice.remark}" if choice.remark else choice.line for choice in choices
+        ]
     # The message of `ask --confirm` explains the plan, which is its arguments.
     call = [] if waiting.call.endswith(":confirm") else [f"{waiting.tool} {preview(waiting.args, 1000)}"]
-    return [*call, *choices]
-
-
-def command_line(*words: str, journal: str) -> str:
-    return shlex.join(["pacc", *words, *(() if journal == DEFAULT_JOURNAL else ("--journal", journal))])
+    return [*call, *lines]
 
 
 def _closing_line(result: Result, journal: str, is_over: bool) -> str:

@@ -12,7 +12,7 @@ import click
 from pacc.cli import options
 from pacc.cli.live_view import Watcher
 from pacc.cli.options import engine_options, note_engine, take_engine
-from pacc.cli.output import INTERRUPTED, Console, command_line, show_faults, show_result
+from pacc.cli.output import INTERRUPTED, Console, show_faults, show_result
 from pacc.diagnostics import Diagnostic, PlanError, Report
 from pacc.engine.api import drive_blocking
 from pacc.engine.local import LocalSession
@@ -20,6 +20,7 @@ from pacc.engine.options import DEFAULT_JOURNAL, RunOptions, check_options
 from pacc.engine.prepare import check_inputs, input_faults, prepare_plan
 from pacc.engine.store import Session, begin, take_over
 from pacc.toolsources.catalogue import parts_of
+from pacc.views.commands import command_line
 from pacc_runtime.errors import JournalError, UsageError
 from pacc_runtime.limits import MAX_SOURCE_BYTES
 from pacc_runtime.result import Result, cut_short

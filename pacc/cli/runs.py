@@ -15,7 +15,6 @@ from pacc.cli import options
 from pacc.cli.options import engine_options, note_engine, take_engine
 from pacc.cli.output import (
     Console,
-    command_line,
     describe_waiting,
     local_time,
     show_faults,
@@ -33,6 +32,7 @@ from pacc.engine.runs import (
     replayed,
     runs,
 )
+from pacc.views.commands import command_line
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.journal import RunStatus, RunSummary
 from pacc_runtime.media import with_placeholders

@@ -7,10 +7,11 @@ import click
 
 from pacc.cli import options
 from pacc.cli.options import engine_options, take_engine
-from pacc.cli.output import Console, command_line
+from pacc.cli.output import Console
 from pacc.engine.signals import cancel, signal
 from pacc.engine.store import open_store
 from pacc.engine.temporal.settings import Temporal
+from pacc.views.commands import command_line
 from pacc_runtime.suggest import suggestion
 
 

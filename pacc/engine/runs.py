@@ -48,7 +48,7 @@ _ENDINGS = {
 class Decision:
     """A person's answer to a waiting call."""
 
-    verb: Literal["approved", "denied", "resolved"]
+    verb: Literal["approved", "denied", "resolved", "answered"]
     at: datetime
     by: str | None
     note: str | None
@@ -82,6 +82,11 @@ class CallRecord:
     def is_wait(self) -> bool:
         """Whether the run did no work while it lasted."""
         return self.kind in ("person", "event", "timer")
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether its process stopped while it was in flight. Then `ended` is only when that was found out."""
+        return self.kind == "tool" and self.outcome == "unknown" and self.started is None
 
     @property
     def ending(self) -> str | None:
@@ -263,16 +268,22 @@ def _call_record(call: RecordedCall, decision: Outcome | None, machine: Machine)
         message=outcome.message if outcome else "",
         started=entry.started if entry else None,
         ended=entry.at if entry else None,
-        decision=_decision(call, outcome) if kind == "person" and outcome else None,
+        decision=_decision(call, kind, outcome) if outcome else None,
         is_undo=bool(call.undos),
         is_pending=machine.command(command.id) is not None,
     )
 
 
-def _decision(call: RecordedCall, outcome: Outcome) -> Decision | None:
+def _decision(call: RecordedCall, kind: str, outcome: Outcome) -> Decision | None:
     """The first release kept no attribution, but its entry has the time at which the run took the answer."""
     given = outcome.attribution or (call.entry and Attribution(call.entry.at))
-    if given is None or outcome.kind not in ("approved", "denied", "returned"):
+    if given is None:
+        return None
+    if kind == "event" and outcome.kind == "returned" and given.by:
+        # An event is a decision only if someone put their name to it.
+        at = datetime.fromtimestamp(given.at, UTC)
+        return Decision(verb="answered", at=at, by=given.by, note=given.note, args=None)
+    if kind != "person" or outcome.kind not in ("approved", "denied", "returned"):
         return None
     is_resolved = outcome.kind == "returned" or getattr(call.command, "reason", None) == "unknown-outcome"
     return Decision(

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from pacc_runtime.result import ModelUsage, Result, Waiting
+from pacc_runtime.result import Fault, ModelUsage, Result, Waiting
 from pacc_runtime.values import Json
 
 CallKind: TypeAlias = Literal["tool", "model", "guardrail"]
@@ -50,6 +50,8 @@ class StepEnded(RunEvent):
     path: str
     parent: str | None
     status: Literal["completed", "failed", "blocked"]
+    # Why it failed, unless that was only because a step inside it did.
+    error: Fault | None = attrs.field(default=None, kw_only=True, eq=False, repr=False)
 
 
 @attrs.frozen

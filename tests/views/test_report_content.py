@@ -8,6 +8,7 @@ import pytest
 import pacc
 from pacc.engine.runs import CallRecord
 from pacc.testing import ScriptedModel
+from pacc.views.report.excerpts import Budget
 from pacc.views.report.timeline import timeline_of
 from support.views import AWKWARD, TOOLS, as_tool, awkward_plan, run_an_agent_that_replans, step
 
@@ -33,22 +34,77 @@ def texts(call):
 
 def test_text_arrives_unchanged(report):
     content = report(awkward_plan())
-    assert content["title"] == texts(content["calls"][0])["Result"] == AWKWARD
-    assert AWKWARD in content["notices"][0]["message"]
+    assert (content["title"], texts(content["rows"][0])["Result"]) == (AWKWARD, f'"{AWKWARD}"')
+    assert AWKWARD in content["errors"][0]["message"]
 
 
 def test_a_model_call_has_its_prompt_and_tokens(report):
     model = ScriptedModel([pacc.ModelReply("Hello.", tokens=12)])
-    (call,) = report('step a = generate "Greet."', model=model)["calls"]
+    (call,) = report('step a = generate "Greet."', model=model)["rows"]
     assert (call["tokens"], texts(call)["Prompt: user"], texts(call)["Reply"]) == (12, "Greet.", "Hello.")
 
 
 def test_a_large_value_is_cut_and_a_big_integer_is_exact(report):
     large, exact = report(
         {"steps": [step("a", "write", value="x" * 10**6), step("b", "write", value=2**70)]}
-    )["calls"]
-    assert large["sections"][1][1] == {"text": "x" * 100_000, "cut": True}
+    )["rows"]
+    assert large["sections"][1][1] == {"text": '"' + "x" * 99_999, "cut": True}
     assert texts(exact)["Result"] == str(2**70)
+
+
+def test_what_short_values_leave_goes_to_the_long_ones():
+    budget = Budget(30_000)
+    short, long, huge = (
+        [budget.value(1) for _ in range(100)],
+        budget.prose("x" * 9_000),
+        budget.prose("y" * 10**6),
+    )
+    budget.fill()
+    assert (short[0], long) == ({"text": "1"}, {"text": "x" * 9_000})
+    assert huge == {"text": "y" * 20_900, "cut": True}
+
+
+def test_large_results_leave_a_planners_prompt_whole(report, monkeypatch):
+    monkeypatch.setattr("pacc.views.report.content._ROOM", 1_000)
+    run_an_agent_that_replans(JOURNAL, "r")
+    planner = report()["rows"][0]
+    assert len(texts(planner)["Prompt: system"]) > 2_000
+    assert not any("cut" in value for _, value in planner["sections"])
+
+
+def test_a_failure_that_was_caught_has_a_row_beside_its_item(report):
+    rows = report("step l = try for x in [0, 1] { step r = read(value: x)  step q = require r > 0 }")["rows"]
+    paths = [row["path"] for row in rows]
+    (failed,) = [row for row in rows if row["state"] == "failed"]
+    assert (
+        failed["path"] == paths[paths.index("l[0].r") + 1] == "l[0].q" and "r > 0" in texts(failed)["Error"]
+    )
+
+
+def test_an_error_leads_to_the_last_attempt(report):
+    content = report("step a = inner()", [as_tool("inner", "step w = flaky()")])
+    calls = [row for row in content["rows"] if row["kind"] == "tool"]
+    assert [row["step_failed"] for row in calls] == [False, False, True]
+    (led_to,) = [row for row in content["rows"] if row["id"] == content["errors"][0]["row"]]
+    assert "It is down." in texts(led_to)["Error"]
+
+
+def test_commands_name_the_journal_without_the_working_folder(cli):
+    journal = str(cli.folder / "my runs.db")
+    pacc.run("step p = pay(amount: 1)", tools=TOOLS, journal=journal, run_id="r")
+    assert cli("report", "r", "-o", "r.html", "--journal", journal).status == 0
+    page = (cli.folder / "r.html").read_text(encoding="utf-8")
+    assert "pacc approve r p:approval --journal 'my runs.db'" in page and str(cli.folder) not in page
+
+
+def test_a_cancelled_runs_steps_are_abandoned(report):
+    report("step a = read()\nstep l = for x in [1, 2] { step p = pay(amount: x) }")
+    pacc.cancel("r")
+    content = report()
+    endings = [each["endings"] for each in content["versions"][0]["steps"]]
+    assert endings == [{"completed": 1}, {"abandoned": 1}, {"abandoned": 1}]
+    assert [row["state"] for row in content["rows"]] == ["", "abandoned"]
+    assert (content["questions"], content["next"]) == ([], None)
 
 
 def test_steps_say_how_they_ended(report):
@@ -62,18 +118,18 @@ def test_steps_say_how_they_ended(report):
         "l.r": {"blocked": 1, "completed": 2},
         "p": {"unfinished": 1},
     }
-    assert (content["status"], content["notices"][0]["where"]) == ("waiting", "p:approval")
+    assert (content["status"], content["questions"][0]["call"]) == ("waiting", "p:approval")
 
 
 def test_a_call_inside_a_plan_tool_belongs_to_the_calling_step(report):
     (call,) = report("step l = for x in [1] { step a = inner() }", [as_tool("inner", "step w = write()")])[
-        "calls"
+        "rows"
     ]
     assert (call["box"], call["path"]) == ("l/a", "l[0].a.w")
 
 
 def test_the_critical_path_follows_what_each_call_waited_for(report):
-    calls = report("step a = read()\nstep b = read(value: a)\nstep c = write()")["calls"]
+    calls = report("step a = read()\nstep b = read(value: a)\nstep c = write()")["rows"]
     assert [call["critical"] for call in calls] == [True, True, True]
 
 
@@ -86,8 +142,9 @@ def test_an_agents_versions_are_compared(report):
         '-step b = read(value: "draft")',
         '+step b = read(value: "final")',
     ]
+    assert (first["planner"], second["planner"]) == (["plan1"], ["plan2"])
     assert [verdict["passed"] for verdict in content["verdicts"]] == [False, True]
-    assert {call["box"] for call in content["calls"]} == {None, "v1/a", "v1/b", "v2/a", "v2/b"}
+    assert {call["box"] for call in content["rows"]} == {None, "v1/a", "v1/b", "v2/a", "v2/b"}
 
 
 def test_a_verdict_on_a_step_is_no_part_of_what_it_does(report):
@@ -108,7 +165,7 @@ def test_what_cannot_be_done_is_refused(cli, run, output, words):
     assert cli("show", "r").status == 0
 
 
-def call(name, started, ended, kind="tool"):
+def call(name, started, ended, kind="tool", outcome="returned"):
     times = {"started": started, "ended": ended}
     return CallRecord(
         id=name,
@@ -116,7 +173,7 @@ def call(name, started, ended, kind="tool"):
         kind=kind,
         name="t",
         arguments={},
-        outcome="returned",
+        outcome=outcome,
         result=None,
         message="",
         **times,
@@ -131,6 +188,17 @@ def test_a_call_that_merely_ended_just_before_is_not_critical():
 def test_a_call_that_waited_its_turn_follows_the_one_that_made_room():
     calls = [call("a", 10, 11), call("b", 11.1, 12), call("c", 12.1, 13)]
     assert timeline_of(calls, {}, {"t"}, 10).critical == {"a", "b", "c"}
+
+
+def test_a_call_that_was_cut_off_has_no_length_and_the_gap_is_a_pause():
+    calls = [call("a", 10, 110), call("lost", None, 153, outcome="unknown"), call("b", 153, 154)]
+    timeline = timeline_of(calls, {"lost": "a", "b": "lost"}, (), 10)
+    assert (timeline.spans["lost"], timeline.pauses, timeline.seconds) == ((100, 100), [(100, 43)], 101)
+
+
+def test_the_gap_before_a_resume_is_a_pause_however_short():
+    calls = [call("a", 10, 110), call("b", 111, 112), call("c", 113, 114)]
+    assert timeline_of(calls, {}, (), 10, resumes=[110.5]).pauses == [(100, 1)]
 
 
 def test_a_long_wait_is_cut_out_of_the_axis():

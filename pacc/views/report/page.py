@@ -18,11 +18,12 @@ import attrs
 from pacc.engine.options import StrPath
 from pacc.engine.runs import check_output_path, load_record
 from pacc.engine.temporal.settings import Temporal
-from pacc.views.report.content import content_of
+from pacc.views.commands import journal_flags
+from pacc.views.report.content import ON_TEMPORAL, content_of
 from pacc_runtime.errors import UsageError
 from pacc_runtime.values import Json
 
-_SCRIPTS = ("common.js", "graph.js", "timeline.js", "details.js", "main.js")
+_SCRIPTS = ("common.js", "graph.js", "timeline.js", "banners.js", "details.js", "main.js")
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +44,7 @@ class Additions:
 def write_report(run_id: str, output: StrPath, journal: StrPath, engine: Temporal | None) -> None:
     path, record = Path(output), load_record(run_id, journal, engine)
     check_output_path(output, journal)
-    page = page_of(content_of(record))
+    page = page_of(content_of(record, _flags(journal, engine)))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(page.encode("utf-8", "backslashreplace"))
@@ -51,9 +52,19 @@ def write_report(run_id: str, output: StrPath, journal: StrPath, engine: Tempora
         raise UsageError(f"Cannot write {os.fspath(output)}: {error.strerror}.") from None
 
 
+def _flags(journal: StrPath, engine: Temporal | None) -> list[str]:
+    """Where a command finds the run. A report is shared, so it names no working folder, key or store."""
+    if engine is not None:
+        named = {"--temporal-address": engine.address, "--temporal-namespace": engine.namespace}
+        return [ON_TEMPORAL, *(f"{flag}={value}" for flag, value in named.items() if value)]
+    path = Path(journal)
+    return journal_flags(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
 def page_of(content: dict[str, Json], additions: Additions | None = None) -> str:
     return Template(_asset("page.html")).substitute(
         attrs.asdict(additions or Additions()),
+        kind="file" if additions is None else "served",
         policy=security_policy(is_served=additions is not None),
         style=_style(),
         script=_script(),

@@ -1,26 +1,18 @@
 """When each call ran, and the critical path: the chain of calls that the run's end had to wait for.
 
-A journal does not store which outcome set off each call, or how each step ended, so `trace_of` replays the run.
 A run can stand still for days, waiting for a person, an event or a resume. Such pauses are cut out of the time axis.
+A call that a crash cut off gets its outcome only at the resume. It has no known length, and the gap is a pause.
 """
 
-import re
-from bisect import bisect_left
-from collections import Counter, defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Container, Mapping, Sequence
 
 import attrs
 
-from pacc.engine.header import Header
 from pacc.engine.runs import CallRecord
-from pacc_runtime.drivers.replay import recorded_calls
-from pacc_runtime.events import Event, StepEnded, StepStarted
-from pacc_runtime.journal.entries import History
 
-# In seconds. A shorter pause is never cut, and a longer one only if it outlasts all the run's calls.
+# In seconds. While a process has the run, a gap is a pause only if it outlasts this, and all the run's calls.
 _SHORTEST_PAUSE = 2.0
-
-_LOOP_INDICES = re.compile(r"(@\d+)+$")
 
 
 @attrs.frozen
@@ -35,12 +27,18 @@ class Timeline:
 
 
 def timeline_of(
-    calls: Sequence[CallRecord], causes: Mapping[str, str], queued: Container[str], began: float
+    calls: Sequence[CallRecord],
+    causes: Mapping[str, str],
+    queued: Container[str],
+    began: float,
+    resumes: Sequence[float] = (),
 ) -> Timeline:
-    """`queued` are the tools whose `concurrency` can make a call queue."""
+    """`queued` are the tools whose `concurrency` can make a call queue. `resumes` are times."""
     spans = _spans(calls, causes, began)
     origin = min((start for start, _ in spans.values()), default=began)
-    pauses = _pauses([spans[call.id] for call in calls if not call.is_wait], spans, origin)
+    # On Temporal, only a call that was cut off tells that a worker died.
+    restarts = sorted([*resumes, *(call.ended for call in calls if call.is_cut_off and call.ended)])
+    pauses = _pauses([spans[call.id] for call in calls if not call.is_wait], spans, origin, restarts)
     starts, removed = [start for start, _ in pauses], [0.0]
     for start, end in pauses:
         removed.append(removed[-1] + end - start)
@@ -62,17 +60,21 @@ def timeline_of(
 def _spans(
     calls: Sequence[CallRecord], causes: Mapping[str, str], began: float
 ) -> dict[str, tuple[float, float]]:
-    """A question, and a call that never ended, have no recorded start: they start where their cause ended."""
+    """Without a recorded start, a call starts where its cause ended. Unless it is a wait, it has no length then."""
     spans: dict[str, tuple[float, float]] = {}
+    ends: dict[str, float] = {}
     for call in calls:
-        _, issued = spans.get(causes.get(call.id, ""), (began, began))
-        start = issued if call.started is None else call.started
-        spans[call.id] = start, max(start, call.ended or start)
+        start = ends.get(causes.get(call.id, ""), began) if call.started is None else call.started
+        ends[call.id] = max(start, call.ended or start)
+        spans[call.id] = start, ends[call.id] if call.is_wait or call.started is not None else start
     return spans
 
 
 def _pauses(
-    busy: list[tuple[float, float]], spans: Mapping[str, tuple[float, float]], origin: float
+    busy: list[tuple[float, float]],
+    spans: Mapping[str, tuple[float, float]],
+    origin: float,
+    restarts: list[float],
 ) -> list[tuple[float, float]]:
     last = max((end for _, end in spans.values()), default=origin)
     gaps, reached = [], origin
@@ -81,7 +83,12 @@ def _pauses(
             gaps.append((reached, start))
         reached = max(reached, end)
     working = last - origin - sum(end - start for start, end in gaps)
-    return [(start, end) for start, end in gaps if end - start > max(_SHORTEST_PAUSE, working)]
+    return [
+        (start, end)
+        for start, end in gaps
+        if end - start > max(_SHORTEST_PAUSE, working)
+        or bisect_right(restarts, start) < bisect_right(restarts, end)
+    ]
 
 
 def _queue_causes(
@@ -111,36 +118,3 @@ def _critical_path(calls: Sequence[CallRecord], causes: Mapping[str, str]) -> se
         path.add(link)
         link = causes.get(link)
     return path
-
-
-@attrs.frozen
-class RunTrace:
-    # By call: the call whose outcome was the last thing that it waited for.
-    causes: dict[str, str]
-    # By step id without its loop indices: how often it ended in each way, or is `unfinished`.
-    endings: dict[str, Counter[str]]
-    steps: dict[str, StepStarted]
-
-    def nearest(self, step_id: str | None, among: Container[str]) -> str | None:
-        """The step itself, or the closest around it, whose id without loop indices is one of these."""
-        while step_id is not None:
-            if (bare := _LOOP_INDICES.sub("", step_id)) in among:
-                return bare
-            step_id = self.steps[step_id].parent if step_id in self.steps else None
-        return None
-
-
-def trace_of(header: Header, history: History) -> RunTrace:
-    machine = header.machine()
-    events: list[Event] = []
-    machine.events = events
-    calls = recorded_calls(machine, history)
-    by_ending = {call.ended: call.command.id for call in calls}
-    steps = {event.id: event for event in events if isinstance(event, StepStarted)}
-    states = dict.fromkeys(steps, "unfinished")
-    states |= {event.id: event.status for event in events if isinstance(event, StepEnded)}
-    endings: dict[str, Counter[str]] = defaultdict(Counter)
-    for step_id, state in states.items():
-        endings[_LOOP_INDICES.sub("", step_id)][state] += 1
-    causes = {call.command.id: by_ending[call.issued - 1] for call in calls if call.issued}
-    return RunTrace(causes, dict(endings), steps)

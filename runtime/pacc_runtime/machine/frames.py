@@ -203,7 +203,9 @@ class Activation:
         self.frame.values[self.node.id] = value
         self.end("completed")
 
-    def end(self, status: Literal["completed", "failed", "blocked"]) -> None:
+    def end(
+        self, status: Literal["completed", "failed", "blocked"], failures: Sequence[NodeFailure] = ()
+    ) -> None:
         execution = self.frame.execution
         events = execution.machine.events
         # The steps of a cancelled run fail only so that they end.
@@ -212,7 +214,9 @@ class Activation:
             and self.node.label is not None
             and (status == "completed" or not execution.machine.cancellation)
         ):
-            events.append(StepEnded(self.id, self.path or "", self.parent_id, status))
+            path = self.path or ""
+            error = next((failure.fault for failure in failures if failure.fault.path == path), None)
+            events.append(StepEnded(self.id, path, self.parent_id, status, error=error))
         self.frame.settle(self.position)
         if execution.watcher is not None:
             execution.watcher.node_ended(self)
@@ -233,7 +237,7 @@ class Activation:
     def pass_on(self, failures: list[NodeFailure]) -> None:
         """Fail because of what happened inside this node."""
         self.frame.failures += failures
-        self.end("failed")
+        self.end("failed", failures)
 
     def warn(self, code: str, message: str) -> None:
         self.frame.execution.warnings.append(NodeFailure(self.fault(code, message), "harmless", self.order))

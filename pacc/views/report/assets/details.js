@@ -1,30 +1,18 @@
 // The panel that shows what was picked: the whole run, a version of its plan, a step or a call.
 const AWAITED = { person: "waits for a person", event: "waits for an event", timer: "sleeps" };
+const MOST_FAILURES = 50;
 
-function section(heading, value, wide = false) {
-  return make(
-    "div",
-    { class: wide ? "wide" : "" },
-    make("h3", {}, heading),
-    value.text && make("pre", { tabindex: 0 }, value.text),
-    value.cut && make("p", { class: "muted" }, "Cut short here. `pacc show --json` prints it all."),
-  );
-}
+const section = (heading, value, wide = false) =>
+  make("div", { class: wide ? "wide" : "" }, make("h3", {}, heading), excerpt(value));
 
 function showDetails(heading, facts, sections) {
-  byId("details-heading").textContent = heading;
-  byId("facts").textContent = facts.filter(Boolean).join(" · ");
-  byId("sections").replaceChildren(...sections.flat().filter(Boolean));
-  byId("sections").scrollTop = 0;
+  show("details-heading", heading);
+  show("facts", facts.filter(Boolean).join(" · "));
+  show("sections", sections);
 }
 
 const titled = (heading, ...children) => make("div", { class: "wide" }, make("h3", {}, heading), ...children);
 const bullets = (texts) => make("ul", {}, texts.map((text) => make("li", {}, text)));
-
-function notice({ kind, code, where, message, until }) {
-  const pill = make("span", { class: `pill ${kind}` }, code ? `${kind}: ${code}` : kind);
-  return make("li", { class: "notice" }, pill, make("code", {}, where), message, until && ` Its time is up at ${moment(until)}.`);
-}
 
 function decisionText({ call, verb, by, at, args, note }) {
   const parts = [`${call}: ${verb}`, by && ` by ${by}`, `, ${moment(at)}`, args && `, with ${args}`, note && `. ${note}`];
@@ -38,23 +26,27 @@ function describeRun() {
     paused && `the timeline leaves out pauses of ${duration(paused)}`,
     run.unlisted && `this page leaves out ${counted(run.unlisted, "call")}`,
   ];
-  const question = run.calls.find((call) => call.kind === "person" && !call.ending);
-  const warnings = run.notices.filter(({ kind }) => kind === "warning");
+  const timed = run.rows.filter((row) => row.seconds);
+  const [slowest] = slowestFirst(timed);
   showDetails("Run", facts, [
-    question && section(`Waiting: the arguments of ${question.name}`, question.sections[0][1]),
+    timed.length > 1 && titled("Slowest call", make("p", {}, linkTo(slowest.id, slowest.path), ` ${slowest.name}, ${took(slowest)}`)),
     run.decisions.length && titled("Decisions", bullets(run.decisions.map(decisionText))),
     run.inputs && section("Inputs", run.inputs),
     run.output && section("Output", run.output),
     run.versions.filter((version) => version.version).flatMap(versionStory),
     run.verdicts.filter((verdict) => verdict.version > run.versions.length).map(describeVerdict),
-    warnings.length && titled("Warnings", make("ul", {}, warnings.map(notice))),
+    run.warnings.length && titled("Warnings", make("ul", {}, run.warnings.map(notice))),
   ]);
 }
 
 function describeVersion(version) {
+  const calls = version.planner.map((id) => rowsById.get(id)).filter(Boolean);
+  const links = calls.map((row) => make("p", {}, linkTo(row.id, row.id), ` ${row.name}, ${took(row)}`));
   showDetails(`Version ${version.version}`, [version.status, counted(version.count, "step")], [
+    calls.length && titled(calls.length === 1 ? "The planner's call" : "The planner's calls", links),
     versionStory(version),
     section("Plan", version.text, true),
+    calls.length && rowSections(calls.at(-1)),
   ]);
 }
 
@@ -73,38 +65,53 @@ function describeVerdict({ version, subject, step, passed, score, reasoning, iss
   const opinion = `${passed ? "passed" : "failed"}, score ${score}`;
   return titled(
     `Verdict on ${step ? `step ${step}` : `the ${subject}`} of ${author}`,
-    make("p", {}, make("span", { class: `pill ${passed ? "completed" : "failed"}` }, opinion), " ", reasoning),
+    make("p", {}, pill(passed ? "completed" : "failed", opinion), " ", reasoning),
     bullets([...issues.map((text) => `Issue: ${text}`), ...suggestions.map((text) => `Suggestion: ${text}`)]),
   );
 }
 
-function describeStep(version, step, calls) {
+// The rows at which a step, or one inside it, failed. An attempt that a retry made good is not among them.
+const failuresOf = (rows) => rows.filter((row) => row.step_failed);
+
+function describeStep(version, step, rows) {
   const endings = Object.entries(step.endings);
   const once = endings.length === 1 && endings[0][1] === 1;
   const states = endings.map(([state, count]) => (once ? state : `${number(count)} ${state}`));
   const value = version === run.versions.at(-1) && step.endings.completed && new Map(run.values).get(step.path);
+  const failures = failuresOf(rows);
+  const isOneCall = once && rows.length === 1 && rows[0].path === step.path;
+  const more = failures.length - MOST_FAILURES;
+  const failure = (row) => make("div", { class: "wide" }, make("h3", {}, "Failed: ", linkTo(row.id, row.path)), excerpt(row.sections[0][1]));
   showDetails(step.path, [states.join(", ") || "not run", step.effect, step.line && `line ${step.line}`], [
-    calls.length === 1 ? callSections(calls[0]) : [section("Does", { text: step.does }), value && section("Value", value)],
+    isOneCall
+      ? rowSections(rows[0])
+      : [
+          failures.slice(0, MOST_FAILURES).map(failure),
+          more > 0 && titled(`${number(more)} more failed`, "Filter the timeline for “failed” to see them."),
+          section("Does", { text: step.does }),
+          value && section("Value", value),
+        ],
   ]);
 }
 
-function describeCall(call) {
-  const [start, end] = call.span;
+function describeRow(row) {
   const facts = [
-    call.id,
-    call.undo && "an undo",
-    call.ending ?? AWAITED[call.kind] ?? "has no outcome",
-    call.outcome && !call.waits && duration(end - start),
-    call.tokens !== undefined && counted(call.tokens, "token"),
-    call.critical && "on the critical path",
+    row.path,
+    row.kind !== "step" && row.id !== row.path && `call ${row.id}`,
+    row.undo && "an undo",
+    (row.state === "waiting" && AWAITED[row.kind]) || row.ending,
+    Number.isFinite(row.seconds) && duration(row.seconds),
+    row.state === "interrupted" && "its length is not known",
+    row.tokens !== undefined && counted(row.tokens, "token"),
+    row.critical && "on the critical path",
   ];
-  showDetails(call.name, facts, callSections(call));
+  showDetails(row.name, facts, rowSections(row));
 }
 
-function callSections(call) {
-  const decision = run.decisions.find((each) => each.call === call.id);
+function rowSections(row) {
+  const decision = run.decisions.find(({ call }) => call === row.id);
   return [
-    ...(decision ? [titled("Decision", make("p", {}, decisionText(decision)))] : []),
-    ...call.sections.map(([heading, value]) => section(heading, value, call.kind === "model" || heading === "Error")),
+    decision && titled("Decision", make("p", {}, decisionText(decision))),
+    row.sections.map(([heading, value]) => section(heading, value, row.kind === "model" || heading === "Error")),
   ];
 }

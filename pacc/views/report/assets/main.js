@@ -1,90 +1,88 @@
-// Fills in the heading, and keeps the graph, the timeline and the details in step with what is picked.
-function showHeading() {
-  const title = run.title || `Run ${run.run}`;
-  document.title = `${title} · pacc`;
-  byId("title").textContent = title;
-  Object.assign(byId("status"), { className: `pill ${run.status}`, textContent: run.status });
-  const about = [run.description, run.title && `Run ${run.run}`, run.scope && `scope ${run.scope}`, moment(run.began)];
-  byId("about").textContent = about.filter(Boolean).join(" · ");
-  const figures = [
-    ["Time", duration(run.seconds)],
-    ["Tool calls", number(run.usage.tool_calls)],
-    ["Model calls", number(run.usage.model_calls)],
-    ["Tokens", number(run.usage.tokens)],
-  ];
-  byId("figures").replaceChildren(...figures.map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
-  const urgent = run.notices.filter(({ kind }) => kind !== "warning");
-  byId("notices").replaceChildren(...urgent.map(notice));
-  byId("notices").hidden = !urgent.length;
-}
+// Keeps the graph, the timeline and the details in step with what is picked.
 
-function showVersion(version) {
-  graph.show(version);
-  for (const [other, button] of versionButtons) button.setAttribute("aria-pressed", other === version);
-}
+// What is picked, by id, so that it outlives an update: a version's `prefix`, a `step` in it, and a `row`. The first
+// two narrow the timeline. With none of them, it is the whole run.
+let picked = {};
+// The version in the graph. Until one is chosen, it is the latest.
+let shownPrefix = null;
 
-function pickRun() {
-  byId("back").hidden = true;
-  graph.pick(null);
-  timeline.pick(null);
-  timeline.restrict(() => true);
-  describeRun();
-}
+const versionAt = (prefix) => run.versions.find((version) => version.prefix === prefix);
 
-function pickVersion(version) {
-  pickRun();
-  byId("back").hidden = false;
-  showVersion(version);
-  describeVersion(version);
-}
-
-function pickStep(version, step) {
+function rowsWithin(version, step) {
+  if (!version) return run.rows;
+  if (!step) return run.rows.filter((row) => row.version === version || version.planner.includes(row.id));
   const id = version.prefix + step.id;
-  const within = (call) => call.box === id || call.box?.startsWith(`${id}/`) || call.box?.startsWith(`${id}.else/`);
-  byId("back").hidden = false;
-  graph.pick(step.id);
-  timeline.pick(null);
-  timeline.restrict(within);
-  describeStep(version, step, run.calls.filter((call) => call.box === id));
+  return run.rows.filter(({ box }) => box === id || box?.startsWith(`${id}/`) || box?.startsWith(`${id}.else/`));
 }
 
-function pickCall(call) {
-  byId("back").hidden = false;
-  if (call.version) showVersion(call.version);
-  graph.pick(call.version && call.box.slice(call.version.prefix.length));
-  timeline.pick(call);
-  describeCall(call);
+function render() {
+  const version = versionAt(picked.prefix);
+  const step = version?.steps.find(({ id }) => id === picked.step);
+  const rows = rowsWithin(version, step);
+  const row = rowsById.get(picked.row);
+  // A step leads to its first failure, and a version to the call that wrote it.
+  const marked = row ?? (step ? failuresOf(rows)[0] : rowsById.get(version?.planner.at(-1)));
+  const shown = versionAt(shownPrefix) ?? run.versions.at(-1);
+  showVersions(shown);
+  graph.show(shown);
+  graph.pick(row?.version ? row.box.slice(row.version.prefix.length) : step?.id);
+  timeline.show(rows, marked);
+  if (row) describeRow(row);
+  else if (step) describeStep(version, step, rows);
+  else if (version) describeVersion(version);
+  else describeRun();
+  document.body.classList.toggle("has-pick", Boolean(row ?? version));
 }
 
-function showRun() {
-  versionButtons.clear();
-  for (const version of run.versions.filter((each) => each.version)) {
-    const button = make("button", { class: version.status, title: version.status }, `v${version.version}`);
-    button.onclick = () => pickVersion(version);
-    versionButtons.set(version, button);
-  }
-  byId("versions").replaceChildren(...versionButtons.values());
-  for (const call of run.calls) call.version = run.versions.find((version) => call.box?.startsWith(version.prefix));
-  showHeading();
-  showVersion(run.versions.at(-1));
+function showVersions(shown) {
+  const hadFocus = byId("versions").contains(document.activeElement) && document.activeElement.dataset.prefix;
+  const button = ({ version, status, prefix }) =>
+    make("button", { class: status, title: status, "data-prefix": prefix, "aria-pressed": prefix === shown.prefix }, `v${version}`);
+  show("versions", run.versions.filter((each) => each.version).map(button));
+  if (hadFocus) byId("versions").querySelector(`[data-prefix="${hadFocus}"]`)?.focus({ preventScroll: true });
 }
+
+function pick(what) {
+  const hadFocus = byId("details").contains(document.activeElement);
+  picked = what;
+  shownPrefix = rowsById.get(what.row)?.version?.prefix ?? what.prefix ?? shownPrefix;
+  render();
+  graph.revealPicked();
+  timeline.revealPicked();
+  byId("sections").scrollTop = 0;
+  // The button that was pressed there is gone.
+  if (hadFocus) byId(document.body.classList.contains("has-pick") ? "sections" : "calls").focus({ preventScroll: true });
+}
+
+// On a narrow screen the details cover the bottom, and must not cover what was picked. On a wide one, banners can push
+// them out of sight.
+function pickAndShow(what, source) {
+  pick(what);
+  const isSheet = getComputedStyle(byId("details")).position === "fixed";
+  (isSheet ? source() : byId("details"))?.scrollIntoView({ block: "nearest" });
+}
+
+function onClick({ target }) {
+  const button = target.closest("button[data-row], button[data-prefix]");
+  if (!button || isTheServers(button)) return;
+  timeline.clearFilter();
+  pickAndShow({ ...button.dataset }, () => button);
+}
+
+const isTheServers = (element) => element.closest("#answers, #bar");
 
 function update(content) {
-  const scrolled = ["graph", "calls", "sections"].map((id) => [byId(id), byId(id).scrollTop]);
-  const picked = timeline.picked?.id;
-  run = content;
-  showRun();
-  const call = run.calls.find(({ id }) => id === picked);
-  pickRun();
-  if (call) pickCall(call);
-  for (const [element, top] of scrolled) element.scrollTop = top;
+  load(content);
+  showBanners();
+  render();
 }
 
-const versionButtons = new Map();
-const graph = new Graph(pickStep);
-const timeline = new Timeline(pickCall);
-byId("back").onclick = pickRun;
-document.addEventListener("keydown", (event) => event.key === "Escape" && pickRun());
-showRun();
-pickRun();
+const graph = new Graph((prefix, step) => pickAndShow({ prefix, step }, () => graph.pickedBox?.querySelector(".name")));
+const timeline = new Timeline((row) => pickAndShow({ ...picked, row }, () => byId("picked-row")));
+byId("back").onclick = () => pick({});
+byId("skip").onclick = () => byId("filter").focus();
+byId("critical").addEventListener("change", ({ target }) => graph.stressCriticalPath(target.checked));
+document.addEventListener("click", onClick);
+document.addEventListener("keydown", ({ key, target }) => key === "Escape" && !isTheServers(target) && pick({}));
+update(JSON.parse(byId("data").textContent));
 window.paccReport = { update };

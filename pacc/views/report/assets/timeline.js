@@ -1,7 +1,11 @@
 // The calls, a row for each. Only the rows in view exist, so the list stays quick at any length.
 const ROW_HEIGHT = 24;
 const MOST_PAUSES = 50;
+// In pixels: the room that one label of the axis needs.
+const LABEL_WIDTH = 60;
 const share = (seconds) => `${(100 * seconds) / (run.seconds || 1)}%`;
+const slowestFirst = (rows) => rows.toSorted((a, b) => (b.seconds ?? -1) - (a.seconds ?? -1));
+const took = (row) => (Number.isFinite(row.seconds) ? duration(row.seconds) : row.ending);
 
 function placed(element, start, end) {
   element.style.left = share(start);
@@ -9,93 +13,121 @@ function placed(element, start, end) {
   return element;
 }
 
+// Round times in one unit, as many as fit.
+function ticks(width) {
+  if (!run.seconds) return [];
+  const [size, unit] = unitFor(run.seconds);
+  const least = run.seconds / size / Math.min(Math.max(width / LABEL_WIDTH, 1), 8);
+  const step = [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(least))).find((each) => each >= least);
+  const amounts = Array.from({ length: Math.ceil(run.seconds / size / step) }, (_, index) => index * step);
+  const label = (amount) => (amount ? `${Number(amount.toPrecision(6))} ${unit}` : "0");
+  return amounts.map((amount) => placed(make("span", {}, label(amount)), amount * size));
+}
+
+// Where room is short, the names in a path give way, and its loop indices stay.
+const pathPieces = (path) =>
+  path.split(/(\[\d+\])/).map((piece, index) => piece && make("span", { class: index % 2 ? "index" : "" }, piece));
+
 class Timeline {
   constructor(onPick) {
     this.onPick = onPick;
+    this.all = this.rows = [];
     this.picked = null;
-    this.within = () => true;
-    byId("filter").oninput = byId("critical").onchange = () => this.filter();
+    byId("filter").oninput = byId("critical").onchange = byId("slowest").onchange = () => {
+      this.filter();
+      byId("calls").scrollTop = 0;
+      if (!byId("slowest").checked) this.revealPicked();
+    };
     byId("calls").onscroll = () => this.render();
     byId("calls").onkeydown = (event) => this.move(event);
-    this.filter();
+    byId("calls").onclick = ({ target }) => target.closest(".row") && onPick(target.closest(".row").dataset.row);
     new ResizeObserver(() => this.render()).observe(byId("calls"));
   }
 
-  ticks() {
-    if (!run.seconds) return [];
-    const power = 10 ** Math.floor(Math.log10(run.seconds / 5));
-    const step = [1, 2, 5, 10].map((size) => size * power).find((size) => run.seconds / size <= 5);
-    const times = Array.from({ length: Math.ceil(run.seconds / step) }, (_, index) => index * step);
-    return times.map((time) => placed(make("span", {}, time ? duration(time) : "0"), time));
-  }
-
-  restrict(within) {
-    this.within = within;
+  show(rows, picked) {
+    this.all = rows;
+    this.picked = picked;
     this.filter();
   }
 
+  clearFilter() {
+    byId("filter").value = "";
+    if (byId("critical").checked) byId("critical").click();
+  }
+
   filter() {
-    byId("axis").replaceChildren(make("div"), make("div", { class: "track" }, this.ticks()));
-    const sought = byId("filter").value.toLowerCase();
+    const sought = byId("filter").value.trim().toLowerCase();
+    const texts = (row) => [row.path, row.id, row.name, row.state, row.ending, ...row.sections.map(([, { text }]) => text)];
+    const matches = (row) => !sought || texts(row).some((text) => text.toLowerCase().includes(sought));
     const onlyCritical = byId("critical").checked;
-    const texts = (call) => [call.path, call.name, call.outcome ?? "", ...call.sections.map(([, v]) => v.text)];
-    const matches = (call) => !sought || texts(call).some((text) => text.toLowerCase().includes(sought));
-    this.calls = run.calls.filter((call) => this.within(call) && (call.critical || !onlyCritical) && matches(call));
-    const all = run.calls.length + run.unlisted;
-    const some = this.calls.length < all ? `${number(this.calls.length)} of ` : "";
-    byId("shown").textContent = some + counted(all, "call");
-    byId("rows").style.height = this.calls.length ? `${this.calls.length * ROW_HEIGHT}px` : "";
-    byId("calls").scrollTop = 0;
+    const rows = this.all.filter((row) => (row.critical || !onlyCritical) && matches(row));
+    this.rows = byId("slowest").checked ? slowestFirst(rows) : rows;
+    const calls = (some) => some.filter((row) => row.kind !== "step").length;
+    const [listed, all] = [calls(rows), calls(run.rows) + run.unlisted];
+    const steps = rows.length > listed && `, ${counted(rows.length - listed, "failed step")}`;
+    show("shown", listed < all && `${number(listed)} of `, counted(all, "call"), steps);
+    byId("rows").style.height = rows.length ? `${rows.length * ROW_HEIGHT}px` : "";
     this.render();
   }
 
   render() {
     const list = byId("calls");
     const first = Math.max(Math.floor(list.scrollTop / ROW_HEIGHT) - 10, 0);
-    const inView = this.calls.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT) + 20);
-    const rows = inView.map((call, index) => this.row(call, first + index));
-    byId("rows").replaceChildren(...(rows.length ? rows : [make("p", { class: "muted" }, "No calls.")]));
+    const last = Math.min(first + Math.ceil(innerHeight / ROW_HEIGHT) + 20, this.rows.length);
+    const positions = Array.from({ length: last - first }, (_, index) => first + index);
+    // A screen reader needs the picked row, also when it is out of view.
+    const picked = this.rows.indexOf(this.picked);
+    if (picked >= 0 && !positions.includes(picked)) positions.push(picked);
+    const nothing = make("p", { class: "muted" }, this.all.length ? "No call matches." : "No calls.");
+    show("rows", this.rows.length ? positions.map((position) => this.row(position)) : nothing);
+    if (picked < 0) list.removeAttribute("aria-activedescendant");
+    else list.setAttribute("aria-activedescendant", "picked-row");
+    show("ticks", ticks(byId("ticks").clientWidth));
   }
 
-  row(call, position) {
-    const [start, end] = call.span;
-    const took = call.waits ? (call.ending ?? "waiting") : call.outcome ? duration(end - start) : "no end";
-    const path = call.version && run.versions.length > 1 ? `v${call.version.version} ${call.path}` : call.path;
-    const row = make(
+  row(position) {
+    const row = this.rows[position];
+    const name = row.undo ? `↶ ${row.name}` : row.name;
+    const path = row.version && run.versions.length > 1 ? `v${row.version.version} ${row.path}` : row.path;
+    const words = new Set([name, path, row.state, took(row), row.critical && "on the critical path"]);
+    const element = make(
       "div",
       {
-        class: `row columns ${call.kind} ${stateOfCall(call)} ${call.critical ? "critical" : ""}`,
+        class: `row columns ${row.kind} ${row.state} ${row.critical ? "critical" : ""}`,
         role: "option",
-        "aria-selected": call === this.picked,
-        title: `${call.name} ${path}`,
+        title: `${row.name} ${path}`,
+        "data-row": row.id,
+        "aria-label": [...words].filter(Boolean).join(", "),
+        "aria-selected": row === this.picked,
+        "aria-posinset": position + 1,
+        "aria-setsize": this.rows.length,
       },
-      make("div", { class: "who" }, make("b", {}, call.undo ? `↶ ${call.name}` : call.name), make("span", {}, path)),
+      make("div", { class: "who" }, make("b", {}, name), pathPieces(path)),
       make(
         "div",
         { class: "track" },
         run.pauses.slice(0, MOST_PAUSES).map(([at]) => placed(make("i", { class: "pause" }), at)),
-        placed(make("i", { class: "span" }), start, end),
+        row.span && placed(make("i", { class: "span" }), ...row.span),
       ),
-      make("div", { class: "took" }, took),
+      make("div", { class: "took" }, took(row)),
     );
-    row.style.top = `${position * ROW_HEIGHT}px`;
-    row.onclick = () => this.onPick(call);
-    return row;
+    if (row === this.picked) element.id = "picked-row";
+    element.style.top = `${position * ROW_HEIGHT}px`;
+    return element;
   }
 
-  pick(call) {
-    this.picked = call;
+  revealPicked() {
+    const list = byId("calls");
+    const top = this.rows.indexOf(this.picked) * ROW_HEIGHT;
+    if (top >= 0) list.scrollTop = Math.min(Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight), top);
     this.render();
   }
 
   move(event) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const position = this.calls.indexOf(this.picked) + step;
-    if (!this.calls[position]) return;
+    const page = Math.max(Math.floor(byId("calls").clientHeight / ROW_HEIGHT) - 1, 1);
+    const position = moved(event.key, this.rows.indexOf(this.picked), this.rows.length, page);
+    if (position === undefined) return;
     event.preventDefault();
-    const list = byId("calls");
-    const top = position * ROW_HEIGHT;
-    list.scrollTop = Math.min(Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight), top);
-    this.onPick(this.calls[position]);
+    this.onPick(this.rows[position].id);
   }
 }
