@@ -74,7 +74,7 @@ def test_a_decided_call_is_not_shown_as_waiting(cli, gated):
     assert [call["outcome"] for call in shown["calls"]].count("approved") == 3
     assert "ready" in cli("runs").out
     cli("report", "r", "-o", "r.html")
-    assert (cli.folder / "r.html").read_text().replace(" ", "").count('"kind":"waiting"') == 1
+    assert (cli.folder / "r.html").read_text().count('"state":"waiting"') == 1
     pacc.resume("r", tools=gated)
     assert not pacc.runs()[0].ready
 

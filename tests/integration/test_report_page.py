@@ -146,10 +146,10 @@ def test_a_step_leads_to_its_calls_and_a_call_to_its_prompt(report, page):
 
 
 def test_each_question_has_its_own_arguments_and_a_command_that_works(report, page, cli):
-    report("step l = for x in [200, 9000, 35] { step p = pay(amount: x) }")
+    report("step l = for x in [200, 9000, 35] concurrency 3 { step p = pay(amount: x) }")
     questions = page.locator(".question")
     expect(questions.locator("pre")).to_contain_text(['"amount": 200', '"amount": 9000', '"amount": 35'])
-    expect(questions.locator(".link")).to_have_text(["l[0].p", "l[1].p", "l[2].p"])
+    expect(questions.locator(".lead")).to_have_text(["l[0].p", "l[1].p", "l[2].p"])
     expect(page.locator("#next .command")).to_have_text("pacc resume r")
     deny = questions.nth(1).locator(".command").last.text_content()
     assert cli(*shlex.split(deny)[1:]).status == 0
@@ -195,7 +195,7 @@ def test_a_call_that_a_crash_cut_off_has_no_length(report, page, cli):
 def test_every_sign_of_a_failed_item_leads_to_it(report, page, body, error):
     report(f"step l = for x in {list(range(90))} {{ step a = read(value: x)  step b = {body} }}")
     picked = page.locator("#picked-row")
-    for sign in ("#notices .link", ".box.failed .name >> nth=0", ".box.failed .name >> nth=-1"):
+    for sign in ("#notices .lead", ".box.failed .name >> nth=0", ".box.failed .name >> nth=-1"):
         page.locator(sign).click()
         expect(picked).to_contain_text("l[70].b")
         expect(picked).to_be_in_viewport()
@@ -217,7 +217,7 @@ def test_the_slowest_call_and_the_critical_path_are_found(report, page):
     report(plan, tools=[*TOOLS, pacc.tool(name="nap", effect="read")(lambda seconds: time.sleep(seconds))])
     expect(page.locator(".box.critical .name")).to_have_text(["first", "between", "slow"])
     expect(page.locator(".arrow.critical")).to_have_count(2)
-    page.locator("#sections .link").click()
+    page.locator("#sections .lead").click()
     expect(page.locator("#details-heading")).to_have_text("nap")
     page.get_by_label("Slowest first").check()
     expect(page.locator(".row b").first).to_have_text("nap")

@@ -49,7 +49,7 @@ const pill = (state, text) => make("span", { class: `pill ${state}` }, text);
 
 // A button that picks a row, or only its text if the page has no such row.
 const linkTo = (id, text) =>
-  rowsById.has(id) ? make("button", { class: "link", "data-row": id }, text) : make("code", {}, text);
+  rowsById.has(id) ? make("button", { class: "lead", "data-row": id }, text) : make("code", {}, text);
 
 const cutNote = (value) => value.cut && make("p", { class: "muted" }, "Cut short here. `pacc show --json` prints it all.");
 const excerpt = (value) => [value.text && make("pre", { tabindex: 0 }, value.text), cutNote(value)];
