@@ -120,7 +120,7 @@ async def elicitation(framework):
 
     def send():
         answer = yield from call("run_plan", plan=APPROVAL_IN_A_LOOP)
-        if answer["status"] == "waiting":
+        if framework.__name__.endswith("langchain"):
             # LangChain starts a call again for each reply, so it is asked once in a call.
             answer = yield from call("get_run", run_id=answer["run_id"])
         assert answer["output"] == ["closed-ann", "closed-bob"], answer
