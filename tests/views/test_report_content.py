@@ -59,13 +59,14 @@ def test_what_short_values_leave_goes_to_the_long_ones():
         budget.prose("x" * 9_000),
         budget.prose("y" * 10**6),
     )
-    budget.fill()
+    assert budget.fill() == 0
     assert (short[0], long) == ({"text": "1"}, {"text": "x" * 9_000})
     assert huge == {"text": "y" * 20_900, "cut": True}
 
 
-def test_large_results_leave_a_planners_prompt_whole(report, monkeypatch):
-    monkeypatch.setattr("pacc.views.report.content._ROOM", 1_000)
+@pytest.mark.parametrize("exhausted", ["_ROOM", "_RESERVED_ROOM"])
+def test_a_planners_prompt_is_whole_while_there_is_room(report, monkeypatch, exhausted):
+    monkeypatch.setattr(f"pacc.views.report.content.{exhausted}", 0)
     run_an_agent_that_replans(JOURNAL, "r")
     planner = report()["rows"][0]
     assert len(texts(planner)["Prompt: system"]) > 2_000
@@ -133,6 +134,17 @@ def test_the_critical_path_follows_what_each_call_waited_for(report):
     assert [call["critical"] for call in calls] == [True, True, True]
 
 
+def test_the_graphs_critical_path_has_only_the_values_on_it(report):
+    plan = """
+    step a = read(value: 1)
+    step on = a + 1
+    step b = read(value: on)
+    step beside = a + 2
+    step c = read(value: [b, beside])
+    """
+    assert set(report(plan)["versions"][0]["drawing"]["critical"]) == {"a", "on", "b", "c"}
+
+
 def test_an_agents_versions_are_compared(report):
     run_an_agent_that_replans(JOURNAL, "r")
     content = report()
@@ -182,27 +194,32 @@ def call(name, started, ended, kind="tool", outcome="returned"):
 
 def test_a_call_that_merely_ended_just_before_is_not_critical():
     calls = [call("a", 10, 11), call("other", 10, 11.05), call("b", 11.1, 13)]
-    assert timeline_of(calls, {"b": "a"}, (), 10).critical == {"a", "b"}
+    assert timeline_of(calls, {"b": "a"}, {}, 10).critical == {"a", "b"}
 
 
 def test_a_call_that_waited_its_turn_follows_the_one_that_made_room():
     calls = [call("a", 10, 11), call("b", 11.1, 12), call("c", 12.1, 13)]
-    assert timeline_of(calls, {}, {"t"}, 10).critical == {"a", "b", "c"}
+    assert timeline_of(calls, {}, {"t": 1}, 10).critical == {"a", "b", "c"}
+
+
+def test_a_retry_follows_its_failed_attempt_when_its_tool_had_room():
+    calls = [call("a", 10, 11), call("other", 10, 11.5), call("again", 12, 13)]
+    assert timeline_of(calls, {"again": "a"}, {"t": 2}, 10).critical == {"a", "again"}
 
 
 def test_a_call_that_was_cut_off_has_no_length_and_the_gap_is_a_pause():
     calls = [call("a", 10, 110), call("lost", None, 153, outcome="unknown"), call("b", 153, 154)]
-    timeline = timeline_of(calls, {"lost": "a", "b": "lost"}, (), 10)
+    timeline = timeline_of(calls, {"lost": "a", "b": "lost"}, {}, 10)
     assert (timeline.spans["lost"], timeline.pauses, timeline.seconds) == ((100, 100), [(100, 43)], 101)
 
 
 def test_the_gap_before_a_resume_is_a_pause_however_short():
     calls = [call("a", 10, 110), call("b", 111, 112), call("c", 113, 114)]
-    assert timeline_of(calls, {}, (), 10, resumes=[110.5]).pauses == [(100, 1)]
+    assert timeline_of(calls, {}, {}, 10, resumes=[110.5]).pauses == [(100, 1)]
 
 
 def test_a_long_wait_is_cut_out_of_the_axis():
     calls = [call("a", 10, 11), call("ask", None, 5000, "person"), call("b", 9011, 9013)]
-    timeline = timeline_of(calls, {"ask": "a", "b": "ask"}, (), 10)
+    timeline = timeline_of(calls, {"ask": "a", "b": "ask"}, {}, 10)
     assert timeline.spans == {"a": (0, 1), "ask": (1, 1), "b": (1, 3)}
     assert (timeline.pauses, timeline.seconds) == ([(1, 9000)], 3)

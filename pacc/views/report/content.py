@@ -32,9 +32,11 @@ def content_of(record: RunRecord, flags: Sequence[str] = ()) -> dict[str, Json]:
     """`flags` tell the commands that it suggests where the run is kept."""
     result, summary, header = record.result, record.summary, record.header
     trace = trace_of(record)
-    queued = {name for name, spec in real_tools(header.runnable).items() if spec.concurrency}
+    limits = {
+        name: spec.concurrency for name, spec in real_tools(header.runnable).items() if spec.concurrency
+    }
     resumes = [entry.at for entry in record.history.stored if entry.kind == "opened"][1:]
-    timeline = timeline_of(record.calls, trace.causes, queued, summary.created.timestamp(), resumes)
+    timeline = timeline_of(record.calls, trace.causes, limits, summary.created.timestamp(), resumes)
     versions = versions_of(record, trace, timeline.critical)
     drawn = {version["prefix"] + step["id"] for version in versions for step in version["steps"]}
     budget, reserved = Budget(_ROOM), Budget(_RESERVED_ROOM)
@@ -80,8 +82,7 @@ def content_of(record: RunRecord, flags: Sequence[str] = ()) -> dict[str, Json]:
         "unlisted": len(record.calls) - len(rows.calls),
         "rows": listed,
     }
-    budget.fill()
-    reserved.fill()
+    reserved.fill(extra=budget.fill())
     return content
 
 

@@ -35,17 +35,19 @@ class Budget:
         self._wanted.append((shown, value, is_prose))
         return shown
 
-    def fill(self) -> None:
-        unfinished, left, tried = self._wanted, self.characters, 0
+    def fill(self, extra: int = 0) -> int:
+        """Returns the characters that it did not need."""
+        unfinished, left, tried = self._wanted, self.characters + extra, 0
         while unfinished:
             room = min(max(left // len(unfinished), LEAST_ROOM), MOST_ROOM)
             if room < tried * _WORTH_ANOTHER_TRY:
-                return
+                break
             for shown, value, is_prose in unfinished:
                 shown.clear()
                 shown.update(excerpt(value, room, is_prose=is_prose))
                 left -= 0 if "cut" in shown else len(shown["text"])
             unfinished, tried = [each for each in unfinished if "cut" in each[0]], room
+        return max(left - tried * len(unfinished), 0)
 
 
 def excerpt(value: Json, room: int, *, is_prose: bool = False) -> dict[str, Json]:

@@ -29,13 +29,13 @@ _PLANNER = re.compile(r"plan(\d+)\b|explore\b")
 
 def versions_of(record: RunRecord, trace: RunTrace, critical_calls: Container[str]) -> list[dict[str, Json]]:
     """The plan that the run was given, or each that its agent wrote, with its outcome and its changes."""
-    # By each step that has calls, in itself or inside it.
-    is_critical: dict[str, bool] = {}
-    for call in record.calls:
+    # By each step that has calls, in itself or inside it: their places along the critical path.
+    places: dict[str, set[int]] = {step: set() for call in record.calls for step in trace.around(call.step)}
+    for place, call in enumerate(call for call in record.calls if call.id in critical_calls):
         for step in trace.around(call.step):
-            is_critical[step] = is_critical.get(step) or call.id in critical_calls
+            places[step].add(place)
     if isinstance(runnable := record.header.runnable, RunnablePlan):
-        return [_drawn(runnable.ir, "", trace, is_critical)]
+        return [_drawn(runnable.ir, "", trace, places)]
     programs: tuple[Ir, ...] = getattr(record.result, "programs", ())
     planner_calls = defaultdict(list)
     for call in record.calls:
@@ -46,7 +46,7 @@ def versions_of(record: RunRecord, trace: RunTrace, critical_calls: Container[st
     for entry, ir in zip(record.result.to_dict()["plans"], programs, strict=True):
         text = print_plan(read_plan(entry["plan"])[0])
         versions.append(
-            _drawn(ir, f"v{entry['version']}/", trace, is_critical)
+            _drawn(ir, f"v{entry['version']}/", trace, places)
             | {
                 "version": entry["version"],
                 "status": entry["status"],
@@ -60,7 +60,7 @@ def versions_of(record: RunRecord, trace: RunTrace, critical_calls: Container[st
     return versions
 
 
-def _drawn(ir: Ir, prefix: str, trace: RunTrace, is_critical: dict[str, bool]) -> dict[str, Json]:
+def _drawn(ir: Ir, prefix: str, trace: RunTrace, places: dict[str, set[int]]) -> dict[str, Json]:
     outline = outline_of(ir)
     parts = [
         part for part in all_parts([*outline.main, *outline.on_success, *outline.on_failure]) if part.label
@@ -79,7 +79,7 @@ def _drawn(ir: Ir, prefix: str, trace: RunTrace, is_critical: dict[str, bool]) -
         for part in parts
     ]
     drawing = laid_out(step_graph(ir))
-    drawing["critical"] = _critical_boxes(drawing, prefix, is_critical)
+    drawing["critical"] = _critical_boxes(drawing, prefix, places)
     return {"prefix": prefix, "count": len(parts), "steps": steps, "drawing": drawing}
 
 
@@ -96,24 +96,30 @@ def _diff(old: list[str], new: list[str]) -> list[str]:
     return [shorten(line, _LONGEST_LINE) for line in lines][2:]
 
 
-def _critical_boxes(drawing: dict[str, Json], prefix: str, is_critical: dict[str, bool]) -> list[str]:
-    """Those with a call on the critical path, and those without any call that lead from one such box to another."""
+def _critical_boxes(drawing: dict[str, Json], prefix: str, places: dict[str, set[int]]) -> list[str]:
+    """Those with a call on the critical path, and those with no call that lead from one of its calls to the next."""
     boxes = [box["id"] for box in drawing["boxes"]]
-    critical = {box for box in boxes if is_critical.get(prefix + box)}
-    silent = {box for box in boxes if prefix + box not in is_critical}
+    critical = {box: places[prefix + box] for box in boxes if places.get(prefix + box)}
+    silent = {box for box in boxes if prefix + box not in places}
     arrows = [arrow["ends"] for arrow in drawing["arrows"]]
-    between = _reached(critical, arrows, silent) & _reached(critical, (ends[::-1] for ends in arrows), silent)
+    last = {box: max(critical[box]) for box in critical}
+    in_order = sorted(critical, key=last.__getitem__)
+    before = _reached(reversed(in_order), arrows, silent)
+    after = _reached(in_order, (ends[::-1] for ends in arrows), silent)
+    between = {box for box in before.keys() & after.keys() if last[before[box]] + 1 in critical[after[box]]}
     return [box for box in boxes if box in critical or box in between]
 
 
-def _reached(starts: set[str], arrows: Iterable[list[str]], through: Container[str]) -> set[str]:
+def _reached(starts: Iterable[str], arrows: Iterable[list[str]], through: Container[str]) -> dict[str, str]:
+    """For each box of `through`, the first of the starts that leads to it by way of such boxes alone."""
     heads = defaultdict(list)
     for tail, head in arrows:
         heads[tail].append(head)
-    reached, pending = set(), list(starts)
-    while pending:
-        for head in heads.pop(pending.pop(), ()):
-            if head in through:
-                reached.add(head)
-                pending.append(head)
+    reached: dict[str, str] = {}
+    for start in starts:
+        pending = [start]
+        while pending:
+            found = [head for head in heads.pop(pending.pop(), ()) if head in through and head not in reached]
+            reached |= dict.fromkeys(found, start)
+            pending += found
     return reached

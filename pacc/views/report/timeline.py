@@ -5,7 +5,7 @@ A call that a crash cut off gets its outcome only at the resume. It has no known
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 
@@ -29,11 +29,11 @@ class Timeline:
 def timeline_of(
     calls: Sequence[CallRecord],
     causes: Mapping[str, str],
-    queued: Container[str],
+    limits: Mapping[str, int],
     began: float,
     resumes: Sequence[float] = (),
 ) -> Timeline:
-    """`queued` are the tools whose `concurrency` can make a call queue. `resumes` are times."""
+    """`limits` has each `concurrency` by its tool, and `resumes` the times at which a process took the run on."""
     spans = _spans(calls, causes, began)
     origin = min((start for start, _ in spans.values()), default=began)
     # On Temporal, only a call that was cut off tells that a worker died.
@@ -52,7 +52,7 @@ def timeline_of(
     return Timeline(
         placed,
         [(on_axis(start), end - start) for start, end in pauses],
-        _critical_path(calls, {**causes, **_queue_causes(calls, causes, spans, queued)}),
+        _critical_path(calls, {**causes, **_queue_causes(calls, causes, spans, limits)}),
         max((end for _, end in placed.values()), default=0.0),
     )
 
@@ -95,16 +95,20 @@ def _queue_causes(
     calls: Sequence[CallRecord],
     causes: Mapping[str, str],
     spans: Mapping[str, tuple[float, float]],
-    queued: Container[str],
+    limits: Mapping[str, int],
 ) -> dict[str, str]:
     """For each call that queued, the call that made room for it."""
-    waiting = [call for call in calls if call.kind == "tool" and call.name in queued and call.started]
+    waiting = [call for call in calls if call.kind == "tool" and call.name in limits and call.started]
     ends = sorted((call.name, spans[call.id][1], call.id) for call in waiting)
+    starts = sorted((call.name, spans[call.id][0]) for call in waiting)
     made_room = {}
     for call in waiting:
         if position := bisect_left(ends, (call.name, spans[call.id][0], "")):
             name, end, other = ends[position - 1]
-            if name == call.name and end > spans.get(causes.get(call.id, ""), (0.0, 0.0))[1]:
+            # Both lists have as many calls of the tools that sort earlier.
+            in_flight = bisect_right(starts, (name, end)) - (position - 1)
+            was_full = name == call.name and in_flight >= limits[name or ""]
+            if was_full and end > spans.get(causes.get(call.id, ""), (0.0, 0.0))[1]:
                 made_room[call.id] = other
     return made_room
 

@@ -13,6 +13,7 @@ function showDetails(heading, facts, sections) {
 
 const titled = (heading, ...children) => make("div", { class: "wide" }, make("h3", {}, heading), ...children);
 const bullets = (texts) => make("ul", {}, texts.map((text) => make("li", {}, text)));
+const mention = (row) => make("p", {}, linkTo(row.id, row.path), ` ${row.name}, ${took(row)}`);
 
 function decisionText({ call, verb, by, at, args, note }) {
   const parts = [`${call}: ${verb}`, by && ` by ${by}`, `, ${moment(at)}`, args && `, with ${args}`, note && `. ${note}`];
@@ -29,7 +30,7 @@ function describeRun() {
   const timed = run.rows.filter((row) => row.seconds);
   const [slowest] = slowestFirst(timed);
   showDetails("Run", facts, [
-    timed.length > 1 && titled("Slowest call", make("p", {}, linkTo(slowest.id, slowest.path), ` ${slowest.name}, ${took(slowest)}`)),
+    timed.length > 1 && titled("Slowest call", mention(slowest)),
     run.decisions.length && titled("Decisions", bullets(run.decisions.map(decisionText))),
     run.inputs && section("Inputs", run.inputs),
     run.output && section("Output", run.output),
@@ -41,9 +42,8 @@ function describeRun() {
 
 function describeVersion(version) {
   const calls = version.planner.map((id) => rowsById.get(id)).filter(Boolean);
-  const links = calls.map((row) => make("p", {}, linkTo(row.id, row.id), ` ${row.name}, ${took(row)}`));
   showDetails(`Version ${version.version}`, [version.status, counted(version.count, "step")], [
-    calls.length && titled(calls.length === 1 ? "The planner's call" : "The planner's calls", links),
+    calls.length && titled(calls.length === 1 ? "The planner's call" : "The planner's calls", calls.map(mention)),
     versionStory(version),
     section("Plan", version.text, true),
     calls.length && rowSections(calls.at(-1)),
@@ -81,7 +81,7 @@ function describeStep(version, step, rows) {
   const failures = failuresOf(rows);
   const isOneCall = once && rows.length === 1 && rows[0].path === step.path;
   const more = failures.length - MOST_FAILURES;
-  const failure = (row) => make("div", { class: "wide" }, make("h3", {}, "Failed: ", linkTo(row.id, row.path)), excerpt(row.sections[0][1]));
+  const failure = (row) => section(["Failed: ", linkTo(row.id, row.path)], row.sections[0][1], true);
   showDetails(step.path, [states.join(", ") || "not run", step.effect, step.line && `line ${step.line}`], [
     isOneCall
       ? rowSections(rows[0])

@@ -64,7 +64,7 @@ class Graph {
     const isBlock = (box) => box.classList.contains("block");
     const crowded = drawing.arrows.filter((arrow) => !arrow.clear).length > MOST_FAINT_ARROWS;
     const hint = crowded ? " Pick a step to see its arrows." : "";
-    byId("legend").textContent = `A stripe marks the critical path, a heavy border a write, and a dashed one a step that did not run or was abandoned.${hint}`;
+    byId("legend").textContent = `Stripe: critical path. Heavy: a write. Dashed: not run, or ⊘ abandoned.${hint}`;
     this.svg = draw(
       "svg",
       { viewBox: `0 0 ${drawing.width} ${drawing.height}`, class: crowded ? "crowded" : "" },

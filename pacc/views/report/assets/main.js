@@ -36,8 +36,10 @@ function render() {
 
 function showVersions(shown) {
   const hadFocus = byId("versions").contains(document.activeElement) && document.activeElement.dataset.prefix;
-  const button = ({ version, status, prefix }) =>
-    make("button", { class: status, title: status, "data-prefix": prefix, "aria-pressed": prefix === shown.prefix }, `v${version}`);
+  const button = ({ version, status, prefix }) => {
+    const attributes = { class: status, title: status, "data-prefix": prefix, "aria-pressed": prefix === shown.prefix };
+    return make("button", attributes, `v${version}`);
+  };
   show("versions", run.versions.filter((each) => each.version).map(button));
   if (hadFocus) byId("versions").querySelector(`[data-prefix="${hadFocus}"]`)?.focus({ preventScroll: true });
 }

@@ -21,7 +21,8 @@ function ticks(width) {
   const step = [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(least))).find((each) => each >= least);
   const amounts = Array.from({ length: Math.ceil(run.seconds / size / step) }, (_, index) => index * step);
   const label = (amount) => (amount ? `${Number(amount.toPrecision(6))} ${unit}` : "0");
-  return amounts.map((amount) => placed(make("span", {}, label(amount)), amount * size));
+  const fits = (amount) => !amount || width * (1 - (amount * size) / run.seconds) > LABEL_WIDTH / 2;
+  return amounts.filter(fits).map((amount) => placed(make("span", {}, label(amount)), amount * size));
 }
 
 // Where room is short, the names in a path give way, and its loop indices stay.
