@@ -4,6 +4,7 @@ The public API is the names of `__all__`, with `pacc.conductor`, `pacc.events`, 
 Every other module is private. A name's module is imported on first use, since start-up time counts.
 """
 
+import gc
 import importlib
 from typing import TYPE_CHECKING
 
@@ -151,6 +152,18 @@ _HOMES = {
     "ToolError",
 }
 
+
+def _load(module: str) -> object:
+    """What an import makes lives as long as the process, so collecting meanwhile finds next to nothing."""
+    if not gc.isenabled():
+        return importlib.import_module(module)
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.enable()
+
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
@@ -158,7 +171,7 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"pacc.{name}")
         for module, names in _HOMES.items():
             if name in names.split():
-                return globals().setdefault(name, getattr(importlib.import_module(module), name))
+                return globals().setdefault(name, getattr(_load(module), name))
         raise AttributeError(f"module 'pacc' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -15,7 +15,6 @@ from pacc.toolsources.catalogue import BoundPlan, Catalogue, parts_of
 from pacc.toolsources.loader import ToolSource, load_tools
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
-from pacc_runtime.ir.listing import listing
 from pacc_runtime.options import ON_UNTRUSTED, OnUntrusted, check_kinds
 from pacc_runtime.values import Json, copy_value
 
@@ -37,6 +36,8 @@ class Program(BoundPlan):
 
     def listing(self) -> str:
         """The IR, for people."""
+        from pacc_runtime.ir.listing import listing
+
         return listing(self._compiled.ir)
 
     def to_dict(self) -> dict[str, Json]:

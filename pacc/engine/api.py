@@ -9,7 +9,7 @@ import logging
 import signal
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import anyio.lowlevel
 
@@ -18,10 +18,12 @@ from pacc.engine.prepare import prepare_plan
 from pacc.engine.store import Session, begin, take_over
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import PlanSource, Program, Tools, catalogue_of, compile
-from pacc_runtime.drivers.reporter import EventQueue
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
 from pacc_runtime.threads import DaemonExecutor, finish_in_thread, handling_signals
+
+if TYPE_CHECKING:
+    from pacc_runtime.drivers.reporter import EventQueue
 
 _log = logging.getLogger("pacc")
 
@@ -153,12 +155,15 @@ async def run_on_hosts_loop(
                 await finish_in_thread(stack.close)
 
 
-def _event_queue(session: Session) -> EventQueue | None:
-    observer = session.options.get("on_event")
-    return None if observer is None else EventQueue(observer, session.run_id)
+def _event_queue(session: Session) -> "EventQueue | None":
+    if (observer := session.options.get("on_event")) is None:
+        return None
+    from pacc_runtime.drivers.reporter import EventQueue
+
+    return EventQueue(observer, session.run_id)
 
 
-async def _drive(session: Session, events: EventQueue | None, *, owns_loop: bool) -> Result:
+async def _drive(session: Session, events: "EventQueue | None", *, owns_loop: bool) -> Result:
     async with nullcontext() if events is None else events.delivering():
         return await session.drive(events, owns_loop=owns_loop)
 

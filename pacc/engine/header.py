@@ -1,21 +1,25 @@
 """All that is fixed when a run begins. It is a journal's first entry, so a run outlives edits to its plan file."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import quote, unquote_to_bytes
 
 import attrs
 
 from pacc.runnable import Runnable, RunnablePlan, dump_runnable, load_runnable
 from pacc_runtime.errors import JournalError
-from pacc_runtime.events import RunStarted
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import FORMAT, Budget, Machine
 from pacc_runtime.result import Fault, Result, StepResult
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, detach
+
+if TYPE_CHECKING:
+    from pacc_runtime.events import RunStarted
 
 # Among the `values` of a gateway's run. The shell pack looks for it too.
 SESSION_VALUE = "pacc.session"
@@ -47,6 +51,8 @@ class Header:
         return Machine(self.runnable.job(self.inputs, Embedding()), self.budget, self.format)
 
     def started(self, *, resumed: bool) -> RunStarted:
+        from pacc_runtime.events import RunStarted
+
         steps = len(self.runnable.ir.steps) if isinstance(self.runnable, RunnablePlan) else None
         return RunStarted(self.run_id, self.title, resumed, steps)
 

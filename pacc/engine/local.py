@@ -1,12 +1,14 @@
 """The local engine: a run executes in this process, and a journal file keeps it."""
 
+from __future__ import annotations
+
 import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import anyio
 import attrs
@@ -17,25 +19,24 @@ from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, RunFilters, StrP
 from pacc.engine.prepare import Launch, prepare_resume
 from pacc.program import Tools
 from pacc.toolsources.catalogue import resources_of
-from pacc_runtime.drivers.cancelling import cancel_at_once
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.mailbox import LONGEST_SLEEP, Delivery
 from pacc_runtime.drivers.performer import Performer, Surroundings
-from pacc_runtime.drivers.replay import drain, restore
-from pacc_runtime.drivers.reporter import EventQueue, notify
-from pacc_runtime.drivers.retry import NotRetried, Retry, plan_retry
 from pacc_runtime.drivers.write_ahead import store_notes
 from pacc_runtime.errors import JournalError, RunOwned
-from pacc_runtime.events import RunEnded
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary, journal_files
-from pacc_runtime.journal.keys import Keys
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.options import check_journal
 from pacc_runtime.result import Result, cut_short
 from pacc_runtime.threads import finish_in_thread
 from pacc_runtime.values import Json
+
+if TYPE_CHECKING:
+    from pacc_runtime.drivers.reporter import EventQueue
+    from pacc_runtime.drivers.retry import Retry
+    from pacc_runtime.journal.journal import Journal, PlanStore, RunLog, RunSummary
+    from pacc_runtime.journal.keys import Keys
 
 _log = logging.getLogger("pacc")
 
@@ -54,14 +55,22 @@ class LocalStore:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return () if self._journal is None else journal_files(self._journal.database.path)
+        if self._journal is None:
+            return ()
+        from pacc_runtime.journal.journal import journal_files
+
+        return journal_files(self._journal.database.path)
 
     @property
     def keys(self) -> Keys | None:
-        return None if self._journal is None else Keys(self._journal.database.path)
+        if self._journal is None:
+            return None
+        from pacc_runtime.journal.keys import Keys
+
+        return Keys(self._journal.database.path)
 
     @contextmanager
-    def begin(self, launch: Launch, options: ResumeOptions) -> Iterator["LocalSession"]:
+    def begin(self, launch: Launch, options: ResumeOptions) -> Iterator[LocalSession]:
         header = launch.header
         session = LocalSession(self, header, header.machine(), options, launch)
         if self._path is not None:
@@ -77,7 +86,9 @@ class LocalStore:
     @contextmanager
     def take_over(
         self, run_id: str, tools: Tools, options: ResumeOptions, retry_failed: bool
-    ) -> Iterator["LocalSession"]:
+    ) -> Iterator[LocalSession]:
+        from pacc_runtime.drivers.replay import drain, restore
+
         with ExitStack() as stack:
             log, history = self._open().take(run_id)
             machine: Machine | None = None
@@ -131,6 +142,9 @@ class LocalStore:
 
     def cancel(self, run_id: str, undo: bool) -> None:
         """An owner acts on the request. With none, this does so itself if that takes no tool."""
+        from pacc_runtime.drivers.cancelling import cancel_at_once
+        from pacc_runtime.drivers.replay import restore
+
         journal = self._open()
         journal.request_cancel(run_id, undo)
         try:
@@ -161,18 +175,29 @@ class LocalStore:
 
     def _open(self, *, create: bool = False) -> Journal:
         if self._journal is None:
+            from pacc_runtime.journal.journal import Journal
+
             path = DEFAULT_JOURNAL if self._path is None else self._path
             self._journal = Journal(Path(path), create=create)
         return self._journal
 
 
 def _retry_of(header: Header, history: History) -> Retry:
+    from pacc_runtime.drivers.retry import NotRetried, plan_retry
+
     if SESSION_VALUE in header.values:
         raise NotRetried(
             f"The run `{header.run_id}` cannot be retried: it is a gateway's, and a later plan of its session may have "
             "made the writes that it has left. Send its plan again, which repeats no write."
         )
     return plan_retry(header.machine, history)
+
+
+def _report_end(observer: EventQueue | None, result: Result) -> None:
+    if observer is not None:
+        from pacc_runtime.events import RunEnded
+
+        observer(RunEnded(result))
 
 
 def _is_over(machine: Machine) -> bool:
@@ -224,7 +249,8 @@ class LocalSession:
             live = attrs.evolve(live, grace=grace)
         performer = Performer(available.tools, launch.models, around)
         self._driver = LiveDriver(self.machine, performer, live, self.log, self.history)
-        notify(live.observer, header.started(resumed=self.history is not None))
+        if observer is not None:
+            observer(header.started(resumed=self.history is not None))
         try:
             result = header.present(await self._driver.run())
         except JournalError as error:
@@ -235,10 +261,10 @@ class LocalSession:
                 f"{error} The run stopped after {counted(calls, 'tool call')}. "
                 f"Continue it with `pacc.resume({header.run_id!r}, journal={journal!r})`.",
             )
-            notify(live.observer, RunEnded(error.result))
+            _report_end(observer, error.result)
             raise
         except BaseException:
-            notify(live.observer, RunEnded(Result(run_id=header.run_id, status="cancelled")))
+            _report_end(observer, Result(run_id=header.run_id, status="cancelled"))
             if self.machine.finished:
                 # Cancelled as it closed. A resume only gives the result again, and stores no plans.
                 await self.store.save_plans(header, header.present(self.machine.result()))
@@ -247,7 +273,7 @@ class LocalSession:
             try:
                 await self.store.save_plans(header, result)
             finally:
-                notify(live.observer, RunEnded(result))
+                _report_end(observer, result)
             return result
         finally:
             with anyio.CancelScope(shield=True):
@@ -255,6 +281,8 @@ class LocalSession:
 
     def can_retry(self) -> bool:
         """Whether the run has failed in a way that `retry_failed` takes on."""
+        from pacc_runtime.drivers.retry import NotRetried
+
         if not self.machine.causes():
             return False
         try:

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, TypeAlias, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, get_args
 
 from pacc.engine.models import ModelSource
 from pacc.engine.temporal.settings import Temporal
 from pacc_runtime.drivers.policy import Approver
 from pacc_runtime.errors import UsageError
-from pacc_runtime.events import Observer
-from pacc_runtime.journal.journal import RunStatus
+from pacc_runtime.journal.entries import RunStatus
 from pacc_runtime.options import (
     FUNCTION,
     ON_UNTRUSTED,
@@ -27,6 +26,9 @@ from pacc_runtime.options import (
 from pacc_runtime.suggest import suggestion
 from pacc_runtime.tools.results import ResultError, to_result
 from pacc_runtime.values import Json
+
+if TYPE_CHECKING:
+    from pacc_runtime.events import Observer
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -75,7 +77,7 @@ class ResumeOptions(WorkerOptions, total=False):
     journal: StrPath | None
     engine: Temporal | None
     approver: Approver | None
-    on_event: Observer | None
+    on_event: "Observer | None"
 
 
 class RunOptions(ResumeOptions, total=False):

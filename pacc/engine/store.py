@@ -4,9 +4,11 @@
 way. Whatever can be built from that is written once, above the store, in `runs.py`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Protocol, Unpack
+from typing import TYPE_CHECKING, Protocol, Unpack
 
 from pacc.engine.local import LocalStore
 from pacc.engine.options import ResumeOptions, RunFilters, StrPath
@@ -14,13 +16,15 @@ from pacc.engine.prepare import Launch
 from pacc.engine.temporal.settings import Temporal
 from pacc.program import Tools
 from pacc_runtime.drivers.mailbox import Delivery
-from pacc_runtime.drivers.reporter import EventQueue
 from pacc_runtime.errors import UsageError
 from pacc_runtime.journal.entries import History
-from pacc_runtime.journal.journal import PlanStore, RunSummary
 from pacc_runtime.machine.commands import Outcome
 from pacc_runtime.result import Result
 from pacc_runtime.values import Json
+
+if TYPE_CHECKING:
+    from pacc_runtime.drivers.reporter import EventQueue
+    from pacc_runtime.journal.journal import PlanStore, RunSummary
 
 
 class Session(Protocol):

@@ -4,7 +4,6 @@ Overrides apply before any saved plan is compiled, so a tool is the same inside 
 modules for MCP, OpenAPI and saved plans are imported on first use, since most runs have none.
 """
 
-import difflib
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -250,6 +249,8 @@ class _Loader:
             message = f"In `{self._config.path}`, `overrides` names `{name}`, which is not a loaded tool."
             if self._config.tools is not None:
                 raise UsageError(message + suggestion(name, plain, "tools"))
+            import difflib
+
             for near in difflib.get_close_matches(name, plain, n=1, cutoff=_LOOKS_MISSPELT):
                 logging.getLogger("pacc").warning("%s Did you mean `%s`?", message, near)
 

@@ -20,11 +20,13 @@ Each commit also reads the cancel request, so no write starts whose intent would
 winds down as if it were stopped, the machine is cancelled (see `cancelling`), and a new group runs what it still has.
 """
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import TypeVar, assert_never
+from typing import TYPE_CHECKING, TypeVar, assert_never
 
 import anyio
 import anyio.abc
@@ -33,21 +35,22 @@ import attrs
 
 from pacc_runtime.decisions import TIMED
 from pacc_runtime.drivers import policy
-from pacc_runtime.drivers.cancelling import cancel
 from pacc_runtime.drivers.mailbox import LONGEST_SLEEP
 from pacc_runtime.drivers.performer import Performer
 from pacc_runtime.drivers.policy import Answer, Approver, Ask, CallCommand, Dispatcher, RunClock, Wait
 from pacc_runtime.drivers.questions import Questions
 from pacc_runtime.drivers.rates import wait_for_turn
-from pacc_runtime.drivers.reporter import EventQueue, Reporter
-from pacc_runtime.drivers.retry import KeptOutcomes
 from pacc_runtime.drivers.write_ahead import WriteAhead, is_write
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import CANCELLED_FOR_GOOD, UNDELIVERED, Entry, History
-from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, CallTool, Command, Outcome, UseKey
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.result import Result, with_wake_times
+
+if TYPE_CHECKING:
+    from pacc_runtime.drivers.reporter import EventQueue, Reporter
+    from pacc_runtime.drivers.retry import KeptOutcomes
+    from pacc_runtime.journal.journal import RunLog
 
 # Calls that never wait would otherwise keep signals and other tasks from being served.
 _CALLS_PER_CHECKPOINT = 64
@@ -88,9 +91,11 @@ class LiveDriver:
         self._machine = machine
         self._performer = performer
         self._options = options
-        self._reporter = (
-            Reporter(options.observer, machine, performer.model_info) if options.observer else None
-        )
+        self._reporter: Reporter | None = None
+        if options.observer:
+            from pacc_runtime.drivers import reporter
+
+            self._reporter = reporter.Reporter(options.observer, machine, performer.model_info)
         self._ahead = WriteAhead(log, machine.format)
         self._seconds_before = history.seconds_running() if history else 0.0
         self._clock = RunClock(options.timeout, self._seconds_before)
@@ -103,7 +108,11 @@ class LiveDriver:
         self._interrupted = history.unfinished_writes() if history else set()
         # Questions that a tool's `reconcile` has had its turn at. A resume gives it another.
         self._looked_up: set[str] = set()
-        self._kept = KeptOutcomes(history) if history and history.kept else None
+        self._kept: KeptOutcomes | None = None
+        if history and history.kept:
+            from pacc_runtime.drivers import retry
+
+            self._kept = retry.KeptOutcomes(history)
         self._dispatcher = self._new_dispatcher()
         # The scopes of back-offs, turns, claims and questions. They have nothing in flight, so they get no grace.
         self._idle_scopes: set[anyio.CancelScope] = set()
@@ -455,6 +464,8 @@ class LiveDriver:
             self._feed()
             await anyio.lowlevel.checkpoint()
         if not self._stopping:
+            from pacc_runtime.drivers.cancelling import cancel
+
             self._ahead.withdraw()
             cancel(self._machine, self._ahead, self._interrupted, self._questions.decisions)
             self._questions.forget()

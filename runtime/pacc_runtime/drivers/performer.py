@@ -1,5 +1,7 @@
 """Performs one command: it calls a tool, a guardrail or a model, and turns whatever happens into an outcome."""
 
+from __future__ import annotations
+
 import functools
 import hashlib
 import inspect
@@ -17,7 +19,6 @@ import attrs
 from pacc_runtime.drivers import lookups, rates
 from pacc_runtime.drivers.policy import Approver, CallCommand, approver_decision, suits_approver
 from pacc_runtime.errors import JournalError, ModelError, OutcomeUnknown, ToolError
-from pacc_runtime.events import ModelInfo
 from pacc_runtime.machine.commands import AskPerson, CallModel, CallTool, CheckGuardrail, Outcome, UseKey
 from pacc_runtime.models.protocol import Model, ModelReply
 from pacc_runtime.retry_after import MayAskForPause
@@ -30,6 +31,7 @@ from pacc_runtime.user_folder import logins_folder
 from pacc_runtime.values import Json, copy_value, shorten, well_formed
 
 if TYPE_CHECKING:
+    from pacc_runtime.events import ModelInfo
     from pacc_runtime.journal.keys import Keys
 
 _LONGEST_MESSAGE = 4_000
@@ -55,7 +57,7 @@ class Surroundings:
     values: Mapping[str, Json] = attrs.Factory(dict)
     scope: str | None = None
     # None without a journal, where a run with a `once` tool is refused.
-    keys: "Keys | None" = None
+    keys: Keys | None = None
 
 
 class Performer:
@@ -79,7 +81,7 @@ class Performer:
         try:
             return _info(self._models[name])
         except ModelError:
-            return ModelInfo()
+            return _info(None)
 
     def can_look_up(self, tool: str) -> bool:
         return tool in self._tools and self._tools[tool].can_reconcile
@@ -184,7 +186,9 @@ class Performer:
         )
 
 
-def _info(model: Model) -> ModelInfo:
+def _info(model: Model | None) -> ModelInfo:
+    from pacc_runtime.events import ModelInfo
+
     facts = (getattr(model, name, None) for name in ("name", "provider", "base_url"))
     return ModelInfo(*(fact if isinstance(fact, str) else None for fact in facts))
 

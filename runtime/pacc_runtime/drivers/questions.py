@@ -4,12 +4,15 @@ Each answer is handed out once, and the first decision that was stored stands. A
 has it, so that whoever hears of it can answer.
 """
 
+from __future__ import annotations
+
 import functools
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import anyio
 import attrs
@@ -19,12 +22,13 @@ from pacc_runtime.drivers import policy
 from pacc_runtime.drivers.mailbox import Mailbox
 from pacc_runtime.drivers.performer import ask_approver
 from pacc_runtime.drivers.policy import Approver, RunClock
-from pacc_runtime.drivers.reporter import Reporter
-from pacc_runtime.events import CallWaiting
 from pacc_runtime.journal.entries import Entry, History
-from pacc_runtime.journal.journal import RunLog
 from pacc_runtime.machine.commands import AskPerson, Outcome
 from pacc_runtime.threads import finish_in_thread
+
+if TYPE_CHECKING:
+    from pacc_runtime.drivers.reporter import Reporter
+    from pacc_runtime.journal.journal import RunLog
 
 
 class Questions:
@@ -98,6 +102,8 @@ class Questions:
         while self._unannounced and self._unannounced[0][0] <= (self._log.stored if self._log else 0):
             assert self._reporter is not None
             question = self._unannounced.popleft()[1]
+            from pacc_runtime.events import CallWaiting
+
             waiting = question.waiting()
             if (at := self._wake_time(question)) is not None:
                 waiting = attrs.evolve(waiting, wakes_at=datetime.fromtimestamp(at, UTC))

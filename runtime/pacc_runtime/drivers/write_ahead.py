@@ -5,15 +5,15 @@ runs of this one, so it waits for every entry. Entries are stored in order, so a
 them. Whatever is waiting shares one commit.
 """
 
+from __future__ import annotations
+
 import time
 from collections import deque
-from typing import assert_never
+from typing import TYPE_CHECKING, assert_never
 
 from pacc_runtime.drivers.policy import CallCommand, settles_key
 from pacc_runtime.journal.digests import CallDigests
-from pacc_runtime.journal.entries import Entry
-from pacc_runtime.journal.journal import RunLog
-from pacc_runtime.journal.sqlite import is_signed
+from pacc_runtime.journal.entries import Entry, is_signed
 from pacc_runtime.machine.commands import (
     AskPerson,
     CallModel,
@@ -25,6 +25,9 @@ from pacc_runtime.machine.commands import (
 )
 from pacc_runtime.machine.machine import Machine
 from pacc_runtime.threads import finish_in_thread
+
+if TYPE_CHECKING:
+    from pacc_runtime.journal.journal import RunLog
 
 
 def store_notes(machine: Machine, log: RunLog) -> None:

@@ -14,6 +14,8 @@ from pacc_runtime.decisions import TIMED
 from pacc_runtime.machine.commands import Attribution, Outcome, OutcomeKind
 from pacc_runtime.values import Json
 
+RunStatus: TypeAlias = Literal["completed", "failed", "cancelled", "waiting", "running", "interrupted"]
+
 # header     all that is fixed when the run begins, in `value`
 # opened     a process took the run
 # intent     a write is about to start
@@ -55,6 +57,11 @@ class Entry(NamedTuple):
         if self.kind in _MARKS:
             return None
         return Outcome(self.kind, self.value, self.message, attribution=self.attribution)  # type: ignore[arg-type]
+
+
+def is_signed(attribution: Attribution | None) -> bool:
+    """Whether it says more than a time, which is all that format 1 can keep."""
+    return attribution is not None and (attribution.by is not None or attribution.note is not None)
 
 
 class Kept(NamedTuple):

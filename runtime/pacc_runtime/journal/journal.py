@@ -18,8 +18,8 @@ from pacc_runtime.decisions import check_decidable
 from pacc_runtime.drivers.mailbox import Delivery, has_ended
 from pacc_runtime.errors import RunExists, RunNotFound, RunOwned, UsageError
 from pacc_runtime.journal import mail
-from pacc_runtime.journal.entries import ENDINGS, Entry, History, StoredPlan
-from pacc_runtime.journal.listing import ANY, AnyScope, Listing, RunStatus, RunSummary
+from pacc_runtime.journal.entries import ENDINGS, Entry, History, RunStatus, StoredPlan
+from pacc_runtime.journal.listing import ANY, AnyScope, Listing, RunSummary
 from pacc_runtime.journal.mail import Mail
 from pacc_runtime.journal.samples import (
     Sample,

@@ -6,16 +6,14 @@ A run's status is not stored. It follows from its last entry, and from whether a
 import enum
 from collections.abc import Container, Iterator
 from datetime import UTC, datetime
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import Final, NamedTuple
 
 import attrs
 
 from pacc_runtime.errors import PaccError
-from pacc_runtime.journal.entries import CANCELLED_FOR_GOOD, History
+from pacc_runtime.journal.entries import CANCELLED_FOR_GOOD, History, RunStatus
 from pacc_runtime.journal.sqlite import Database, RunLock, select_decisions, select_entries
 from pacc_runtime.values import well_formed
-
-RunStatus: TypeAlias = Literal["completed", "failed", "cancelled", "waiting", "running", "interrupted"]
 
 
 class AnyScope(enum.Enum):

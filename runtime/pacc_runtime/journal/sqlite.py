@@ -27,7 +27,7 @@ from pathlib import Path
 
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
-from pacc_runtime.journal.entries import Entry
+from pacc_runtime.journal.entries import Entry, is_signed
 from pacc_runtime.machine.commands import Attribution, Outcome
 from pacc_runtime.values import Json, dump, preview
 
@@ -390,11 +390,6 @@ def insert_decision(database: Database, run: int, call: str, decision: Outcome) 
         text = _attributed(attribution, text)
     row = run, call, kind, at, text, message, checksum(f"{call}\n{kind}\n{text}\n{message}", at)
     database.connection.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-
-
-def is_signed(attribution: Attribution | None) -> bool:
-    """Whether it says more than a time, which is all that format 1 can keep."""
-    return attribution is not None and (attribution.by is not None or attribution.note is not None)
 
 
 def select_decisions(database: Database, run: int, call: str | None = None) -> dict[str, Outcome]:

@@ -18,7 +18,6 @@ from typing import Literal, Protocol
 import attrs
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.events import LoopAdvanced, StepEnded, StepStarted
 from pacc_runtime.ir.nodes import Block, Grade, Ir, Join, Node
 from pacc_runtime.ir.origins import STEP_LOOPS
 from pacc_runtime.machine.commands import Cause, Failed
@@ -172,6 +171,8 @@ class Frame:
             return
         machine = self.execution.machine
         if (events := machine.events) is not None and node.label is not None and not machine.cancellation:
+            from pacc_runtime.events import StepStarted
+
             events.append(StepStarted(activation.id, activation.path or "", activation.parent_id))
         try:
             self.execution.begin(activation)
@@ -214,6 +215,8 @@ class Activation:
             and self.node.label is not None
             and (status == "completed" or not execution.machine.cancellation)
         ):
+            from pacc_runtime.events import StepEnded
+
             path = self.path or ""
             error = next((failure.fault for failure in failures if failure.fault.path == path), None)
             events.append(StepEnded(self.id, path, self.parent_id, status, error=error))
@@ -225,6 +228,8 @@ class Activation:
         """Only for a loop that the plan wrote, and not for one that sugar lowered to."""
         events = self.frame.execution.machine.events
         if events is not None and self.frame.execution.ir.origins.get(self.node.id) in STEP_LOOPS:
+            from pacc_runtime.events import LoopAdvanced
+
             events.append(LoopAdvanced(self.step_id or self.id, done, total))
 
     def fail(self, failure: Failed) -> None:

@@ -7,6 +7,8 @@ Cancelling lets the job run to its end, and refuses what it asks for. So each ro
 is spent, such as by freeing a `once` key. The result stays as it was at the cancel, and the undos run last.
 """
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, assert_never
 
 import attrs
 
-from pacc_runtime.events import Event
 from pacc_runtime.machine.commands import (
     CANCELLED,
     AskPerson,
@@ -33,6 +34,7 @@ from pacc_runtime.machine.usage import Place, ReplyTally
 from pacc_runtime.result import Fault, Result, Usage
 
 if TYPE_CHECKING:
+    from pacc_runtime.events import Event
     from pacc_runtime.machine.undos import Undos
 
 # A stored run keeps the meaning that it had, so the machine decides by the format in which its run began.
@@ -68,7 +70,7 @@ class Job(Protocol):
 class Activity:
     """Concurrent work that a routine can wait for, by yielding it."""
 
-    def begin(self, machine: "Machine", resume: Callable[[Any], None]) -> None:
+    def begin(self, machine: Machine, resume: Callable[[Any], None]) -> None:
         raise NotImplementedError
 
 
@@ -78,7 +80,7 @@ class Announce(Activity):
 
     event: Event
 
-    def begin(self, machine: "Machine", resume: Callable[[Any], None]) -> None:
+    def begin(self, machine: Machine, resume: Callable[[Any], None]) -> None:
         if machine.events is not None:
             machine.events.append(self.event)
         resume(None)

@@ -19,9 +19,8 @@ _TOKENS_PER_MEDIA_PART = 1000
 
 # Tokenizers split text at least this finely: words, three digits, three CJK characters, runs of punctuation.
 # A word is not `\w+`, which would end at each vowel sign of Hindi or Thai.
-_PIECE = re.compile(
-    r"[^\s\x00-@\[-`{-\x7f\u3040-\ud7af]{1,32}|[0-9]{1,3}|[\u3040-\ud7af]{1,3}|[!-/:-@\[-`{-~]{2,}"
-)
+# It is slow to compile, so that is left to its first use.
+_PIECE = r"[^\s\x00-@\[-`{-\x7f\u3040-\ud7af]{1,32}|[0-9]{1,3}|[\u3040-\ud7af]{1,3}|[!-/:-@\[-`{-~]{2,}"
 # A count must fall this far below the pieces before the prompt is taken to be cut.
 _CUT_SHARE = 0.9
 # A shorter prompt fits any context, and a lower count is a proxy's placeholder.
@@ -109,4 +108,4 @@ def estimate(*values: Json) -> int:
 
 
 def _pieces(texts: list[str]) -> int:
-    return sum(_PIECE.subn("", text)[1] for text in texts)
+    return sum(re.subn(_PIECE, "", text)[1] for text in texts)
