@@ -124,7 +124,9 @@ def _notices(
         {
             "kind": kind,
             "code": fault.code,
-            "where": ", ".join(filter(None, (fault.path or fault.step, fault.line and f"line {fault.line}"))),
+            "where": ", ".join(
+                filter(None, (fault.path or fault.step, f"line {fault.line}" if fault.line else None))
+            ),
             "message": shorten(fault.message, _LONGEST_NOTICE),
             "row": leads.get(fault) or leads.get(fault.path),
         }
