@@ -24,6 +24,7 @@ import attrs
 from pacc.engine.header import Header
 from pacc.engine.remaining import Arguments, Remaining, ToolUse, remaining_of
 from pacc.model import ABSENT
+from pacc.runnable import all_runnables
 from pacc.toolsources.catalogue import AnyTool, RunnableFunction
 from pacc_runtime.drivers.replay import restore
 from pacc_runtime.errors import ToolChanged
@@ -105,7 +106,15 @@ def fits_from_start(
     header: Header, tools: Mapping[str, AnyTool], among: Collection[str] | None = None
 ) -> bool:
     """If so, they fit wherever the run stands."""
+    stored = (spec for each in all_runnables(header.runnable) for spec in each.specs.values())
+    # The usual case, which needs no look at the plan.
+    if all(_is_same_function(spec, tools.get(spec.name)) for spec in stored):
+        return True
     return not differences(remaining_of(header.runnable), tools, among)
+
+
+def _is_same_function(spec: ToolSpec, tool: AnyTool | None) -> bool:
+    return tool is not None and tool.spec == spec and not isinstance(tool.function, RunnableFunction)
 
 
 def folder_user(remaining: Remaining, tools: Mapping[str, AnyTool]) -> str | None:
