@@ -119,7 +119,9 @@ class LiveDriver:
         self._seconds_past_limit = 0.0
         # The time is up, and the workers are yet to be cancelled.
         self._is_overdue = False
-        self._stopping = self._has_spare = self._has_workers = False
+        self._stopping = self._has_workers = False
+        # Workers that will look for something to do as soon as the event loop gets to them.
+        self._spares = 0
         # A cancel request has been noticed and not yet acted on; and one has been acted on.
         self._is_cancelling, self._is_cancelled = False, bool(history and history.cancellation())
         # It is stopping or cancelling, and so starts no call.
@@ -190,7 +192,7 @@ class LiveDriver:
 
     async def _run_workers(self) -> bool:
         """Until nothing is left to do, or they are cancelled. Returns whether a new group is needed."""
-        self._dispatcher, self._has_spare = self._new_dispatcher(), False
+        self._dispatcher, self._spares = self._new_dispatcher(), 0
         self._check_time()
         answered = {command.id for command, _, _ in self._inbox}
         try:
@@ -226,13 +228,18 @@ class LiveDriver:
                 if scope.cancel_called or is_write(ahead.ready[0]):
                     await backend.checkpoint_if_cancelled()
                 call = ahead.ready.popleft()
-                if not self._has_spare and (ahead.ready or ahead.owes_commit or self._machine.busy):
-                    self._has_spare = True
+                if not self._spares and (ahead.ready or ahead.owes_commit or self._machine.busy):
+                    self._spares += 1
                     self._workers.start_soon(self._work_as_spare)
                 seconds = await self._perform(call)
                 calls += 1
                 if seconds > _SECONDS_PER_CHECKPOINT or not calls % _CALLS_PER_CHECKPOINT:
+                    self._spares += 1
                     await backend.checkpoint()
+                    self._spares -= 1
+            elif self._machine.finished:
+                # What is left to store goes with the run's ending, in one commit.
+                return
             elif ahead.owes_commit and self._error is None:
                 try:
                     await ahead.commit(may_block=self._options.owns_loop and not self._in_flight)
@@ -245,7 +252,7 @@ class LiveDriver:
                 return
 
     async def _work_as_spare(self) -> None:
-        self._has_spare = False
+        self._spares -= 1
         await self._work()
 
     def _feed(self) -> None:
