@@ -10,13 +10,14 @@ from urllib.parse import quote, unquote_to_bytes
 import attrs
 
 from pacc.runnable import Runnable, RunnablePlan, dump_runnable, load_runnable
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import FORMAT, Budget, Machine
 from pacc_runtime.result import Fault, Result, StepResult
 from pacc_runtime.tools.spec import ToolSpec
-from pacc_runtime.values import Json, detach
+from pacc_runtime.values import Json, detach, dump
 
 if TYPE_CHECKING:
     from pacc_runtime.events import RunStarted
@@ -61,12 +62,17 @@ class Header:
         copies: dict[int, Json] = {}
         steps = {
             name: StepResult(step.status, detach(step.output, copies))
-            if isinstance(step.output, dict | list)
+            if isinstance(step.output, (dict, list))
             else step
             for name, step in result.steps.items()
         }
         output, warnings = detach(result.output, copies), (*self.warnings, *result.warnings)
         return attrs.evolve(result, run_id=self.run_id, output=output, steps=steps, warnings=warnings)
+
+    @collector_paused()
+    def to_json(self) -> str:
+        """The dictionaries are gone again before the collector could walk them."""
+        return dump(self.to_dict())
 
     def to_dict(self) -> dict[str, Json]:
         return {

@@ -19,6 +19,7 @@ from pacc.engine.options import DEFAULT_JOURNAL, ResumeOptions, RunFilters, StrP
 from pacc.engine.prepare import Launch, prepare_resume
 from pacc.program import Tools
 from pacc.toolsources.catalogue import resources_of
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.drivers.live import LiveDriver, LiveOptions
 from pacc_runtime.drivers.mailbox import LONGEST_SLEEP, Delivery
 from pacc_runtime.drivers.performer import Performer, Surroundings
@@ -75,7 +76,7 @@ class LocalStore:
         session = LocalSession(self, header, header.machine(), options, launch)
         if self._path is not None:
             journal = self._open(create=True)
-            session.log = journal.begin(header.run_id, header.title, header.to_dict(), header.scope)
+            session.log = journal.begin(header.run_id, header.title, header.to_json(), header.scope)
             store_notes(session.machine, session.log)
         try:
             yield session
@@ -90,10 +91,12 @@ class LocalStore:
         from pacc_runtime.drivers.replay import drain, restore
 
         with ExitStack() as stack:
-            log, history = self._open().take(run_id)
-            machine: Machine | None = None
-            stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
-            header = Header.of(history)
+            journal, machine = self._open(), None
+            # The header's JSON is larger than its program. It is gone again before the collector could walk it.
+            with collector_paused():
+                log, history = journal.take(run_id)
+                stack.callback(lambda: log.release(finished=machine is not None and _is_over(machine)))
+                header, history = Header.of(history), attrs.evolve(history, header={})
             retry = _retry_of(header, history) if retry_failed and history.has_failed() else None
             if retry is not None:
                 history = history.after(retry.entry)

@@ -26,7 +26,7 @@ def store_drifted(journal, last, **inputs):
     """Copy the run `r` as `cut`, up to the entry `last`, with inputs that stand for a value that came out otherwise."""
     with closing(Journal(journal)) as opened:
         history = opened.history("r")
-        log = opened.begin("cut", None, history.header | {"inputs": inputs})
+        log = opened.begin("cut", None, json.dumps(history.header | {"inputs": inputs}))
         for entry in history.entries[1:]:
             log.append(entry)
             if entry.kind == last:

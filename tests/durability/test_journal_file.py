@@ -251,7 +251,7 @@ def test_a_lack_of_file_descriptors_is_named_wherever_it_strikes(journal, exists
         for _ in range(10):
             try:
                 with closing(Journal(journal, create=True)) as opened:
-                    opened.begin("r", None, {}).release(finished=True)
+                    opened.begin("r", None, "{}").release(finished=True)
                 break
             except JournalError as error:
                 messages.append(str(error))

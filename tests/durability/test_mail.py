@@ -239,7 +239,7 @@ def test_runs_are_filtered_and_paged(store, monkeypatch):
         ("d", "x", "T1"),
         ("e", "", "t1"),
     ]
-    logs = [store.begin(run_id, title, {}, scope) for run_id, title, scope in rows]
+    logs = [store.begin(run_id, title, "{}", scope) for run_id, title, scope in rows]
     for log in logs[1:]:
         log.release(finished=False)
 
@@ -306,6 +306,6 @@ def test_a_wait_that_times_out_fails_the_run(start, resume, pass_time):
 
 
 def test_no_run_of_a_scope_is_suggested_for_a_wrong_id(store):
-    store.begin("order-17", None, {}, "t1").release(finished=False)
+    store.begin("order-17", None, "{}", "t1").release(finished=False)
     with pytest.raises(pacc.UsageError, match=r"There is no run `order-18` in \S+$"):
         store.summary("order-18")

@@ -49,7 +49,7 @@ def deploy(chance):
 def store_cuts(journal, history):
     with closing(Journal(journal)) as opened:
         for length in range(1, len(history.entries) + 1):
-            log = opened.begin(f"cut-{length}", None, history.header)
+            log = opened.begin(f"cut-{length}", None, json.dumps(history.header))
             # `begin` has stored the first.
             for entry in history.entries[1:length]:
                 log.append(entry)

@@ -49,12 +49,15 @@ class WriteAhead:
         # Each with the number of entries that have to be durable first.
         self._held: deque[tuple[int, CallCommand]] = deque()
         self._needed = 0
+        # By call: the digest of its intent, which its outcome has too.
+        self._intended: dict[str, str] = {}
         self._committing = False
 
     def add(self, call: CallCommand) -> None:
         log = self.log
         if log is not None and is_write(call):
-            log.append(Entry("intent", time.time(), call.id, digest=self._digests.of(call)))
+            digest = self._intended[call.id] = self._digests.of(call)
+            log.append(Entry("intent", time.time(), call.id, digest=digest))
             self._needed = log.appended
         elif log is not None and type(call) is UseKey:
             self._needed = log.appended
@@ -65,7 +68,7 @@ class WriteAhead:
 
     def record(self, command: Command, outcome: Outcome, started: float | None) -> None:
         if (log := self.log) is not None:
-            at, digest = time.time(), self._digests.of(command)
+            at, digest = time.time(), self._intended.pop(command.id, None) or self._digests.of(command)
             if self._is_second_format and type(command) is CallTool and outcome.kind == "returned":
                 log.sample(command.tool)
             attribution = outcome.attribution

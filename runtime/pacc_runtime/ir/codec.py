@@ -90,41 +90,37 @@ def decode(data: dict[str, Json]) -> Ir:
 
 
 def _encode_node(node: Node) -> dict[str, Json]:
-    fields = {
-        name: value if name == "schema" else _encode_part(value) for name, value in fields_of(node).items()
-    }
-    return {"id": node.id, "kind": node.kind} | fields
+    data: dict[str, Json] = {"id": node.id, "kind": node.kind}
+    for name, value in fields_of(node).items():
+        data[name] = value if type(value) is str or name == "schema" else _encode_part(value)
+    return data
 
 
 def _encode_part(part: Any) -> Json:
-    match part:
-        case str():
-            return part
-        case tuple():
-            return [_encode_part(item) for item in part]
-        case dict():
-            return {key: _encode_part(item) for key, item in part.items()}
-        case Block():
-            return {"nodes": [node.id for node in part.nodes], "result": _encode_operand(part.result)}
-        case None | int() | float():
-            return part
+    if part is None or isinstance(part, (str, int, float)):
+        return part
+    if isinstance(part, tuple):
+        return list(map(_encode_part, part))
+    if isinstance(part, dict):
+        return {key: _encode_part(item) for key, item in part.items()}
+    if isinstance(part, Block):
+        return {"nodes": [node.id for node in part.nodes], "result": _encode_operand(part.result)}
     return _encode_operand(part)
 
 
 def _encode_operand(operand: Operand) -> Json:
-    match operand:
-        case Constant(value):
-            return {"constant": value}
-        case Read(source, path, name):
-            return {"read": source, "path": list(path), "name": name}
-        case ListOf(items):
-            return {"list": [_encode_operand(item) for item in items]}
-        case ObjectOf(fields):
-            return {"object": {key: _encode_operand(item) for key, item in fields.items()}}
-        case Script(text, code, variables):
-            return {"script": text, "code": code, "variables": _encode_part(variables)}
-        case Text(template, variables):
-            return {"template": template, "variables": _encode_part(variables)}
+    if type(operand) is Constant:
+        return {"constant": operand.value}
+    if type(operand) is Read:
+        return {"read": operand.source, "path": list(operand.path), "name": operand.name}
+    if type(operand) is ListOf:
+        return {"list": list(map(_encode_operand, operand.items))}
+    if type(operand) is ObjectOf:
+        return {"object": {key: _encode_operand(item) for key, item in operand.fields.items()}}
+    if type(operand) is Script:
+        return {"script": operand.text, "code": operand.code, "variables": _encode_part(operand.variables)}
+    if type(operand) is Text:
+        return {"template": operand.template, "variables": _encode_part(operand.variables)}
     assert_never(operand)
 
 

@@ -263,8 +263,9 @@ def walk(block: Block) -> Iterator[Node]:
     while unvisited:
         node = unvisited.pop()
         yield node
-        for inner in reversed(blocks_of(node)):
-            unvisited.extend(reversed(inner.nodes))
+        if blocks := blocks_of(node):
+            for inner in reversed(blocks):
+                unvisited.extend(reversed(inner.nodes))
 
 
 _DEFAULTS = {kind: [(field.name, field.default) for field in attrs.fields(kind)] for kind in get_args(Node)}
@@ -273,7 +274,11 @@ _DEFAULTS = {kind: [(field.name, field.default) for field in attrs.fields(kind)]
 def fields_of(node: Node) -> dict[str, Json]:
     """The fields that differ from their defaults."""
     defaults = _DEFAULTS[type(node)]
-    return {name: value for name, default in defaults if (value := getattr(node, name)) != default}
+    return {
+        name: value
+        for name, default in defaults
+        if (value := getattr(node, name)) is not default and (default is attrs.NOTHING or value != default)
+    }
 
 
 @attrs.frozen(kw_only=True, eq=False)
@@ -301,8 +306,11 @@ class Ir:
     origins: Origins = attrs.Factory(dict)
 
     def nodes(self) -> Iterator[Node]:
-        for block in (self.main, self.on_success, self.on_failure):
-            yield from walk(block)
+        return iter(self._nodes)
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return [*walk(self.main), *walk(self.on_success), *walk(self.on_failure)]
 
     @cached_property
     def models(self) -> dict[str | None, str]:
@@ -339,5 +347,5 @@ class Ir:
     @cached_property
     def untrusted_flows(self) -> list[Call]:
         """The calls that can wait for the reason `untrusted-flow`."""
-        calls = (node for node in self.nodes() if isinstance(node, Call) and node.concern != NULL)
-        return [call for call in calls if not self.tools[call.tool].approval]
+        calls = (node for node in self.nodes() if type(node) is Call and node.concern is not NULL)
+        return [call for call in calls if call.concern != NULL and not self.tools[call.tool].approval]

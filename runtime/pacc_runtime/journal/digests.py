@@ -42,10 +42,11 @@ class CallDigests:
             return ""
         if self._until_sweep < 0:
             self._sweep()
+        if isinstance(command, CallTool):
+            text = f'"tool",{self._encode(command.tool.name)},{self._encode(command.arguments)}'
+            return _hash(text)[:_DIGEST_LENGTH]
         parts: tuple[Json, ...]
         match command:
-            case CallTool():
-                parts = "tool", command.tool.name, command.arguments
             case CallModel():
                 request = attrs.asdict(command.request, recurse=False)
                 parts = "model", request | {"messages": self._chain(command.request.messages)}
@@ -80,6 +81,8 @@ class CallDigests:
         return chained
 
     def _encode(self, value: Json) -> str:
+        if type(value) is int:
+            return repr(value)
         if (known := self._hashes.get(id(value))) is not None:
             return known
         if isinstance(value, str):
@@ -87,7 +90,7 @@ class CallDigests:
         elif isinstance(value, dict):
             members = [f"{encode_basestring(key)}:{self._encode(value[key])}" for key in sorted(value)]
             text = "{" + ",".join(members) + "}"
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             text = "[" + ",".join(map(self._encode, value)) + "]"
         elif isinstance(value, bool):
             return "true" if value else "false"

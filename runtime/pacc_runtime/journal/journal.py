@@ -30,6 +30,7 @@ from pacc_runtime.journal.samples import (
 )
 from pacc_runtime.journal.sqlite import (
     Database,
+    JsonText,
     RunLock,
     insert_decision,
     insert_entries,
@@ -172,10 +173,8 @@ class Journal:
     def close(self) -> None:
         self.database.connection.close()
 
-    def begin(
-        self, run_id: str, title: str | None, header: dict[str, Json], scope: str | None = None
-    ) -> RunLog:
-        """Store a new run, and own it."""
+    def begin(self, run_id: str, title: str | None, header: str, scope: str | None = None) -> RunLog:
+        """Store a new run, and own it. The header is JSON text, so that a long one does not hold up other runs."""
         now, lock = time.time(), None
         try:
             with self.database.transaction() as connection:
@@ -187,7 +186,8 @@ class Journal:
                 assert run is not None
                 # Before the commit, so that nobody can find the run without an owner.
                 lock = self._lock(run, run_id)
-                insert_entries(connection, run, 0, [Entry("header", now, value=header), Entry("opened", now)])
+                entries = [Entry("header", now, value=JsonText(header)), Entry("opened", now)]
+                insert_entries(connection, run, 0, entries)
         except BaseException:
             if lock is not None:
                 lock.release()

@@ -313,6 +313,10 @@ def _damaged(path: Path, detail: str) -> str:
     return f"The journal {path} is damaged ({detail}). Restore a copy of it, or name another journal."
 
 
+class JsonText(str):
+    """An entry's value that has been written out already."""
+
+
 def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries: list[Entry]) -> None:
     """Append to a run that has `first` entries. If it has not, the lock has failed, and this stops the old owner."""
     grow = "UPDATE runs SET length = ? WHERE run = ? AND length = ?"
@@ -320,7 +324,7 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
         raise JournalError("Another process has taken over or deleted this run, so this one has stopped.")
     rows = []
     for seq, (kind, at, call, value, message, started, digest, attribution) in enumerate(entries, first):
-        text = "null" if value is None else dump(value)
+        text = "null" if value is None else value if type(value) is JsonText else dump(value)
         if len(text) > _LONGEST_INLINE:
             data = text.encode()
             text = _digest(data)

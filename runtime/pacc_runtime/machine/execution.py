@@ -17,6 +17,7 @@ import attrs
 
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, Ir, input_source
+from pacc_runtime.ir.operands import NULL
 from pacc_runtime.machine import calls, control, waits
 from pacc_runtime.machine.calls import ToolCall
 from pacc_runtime.machine.commands import CLEANUP, AskPerson, Cause, CheckGuardrail, Failed, Routine
@@ -146,9 +147,11 @@ class Execution:
     def begin(self, activation: Activation) -> None:
         """Start a node that is ready and not blocked. An EvaluationError fails it."""
         node, frame = activation.node, activation.frame
+        # Before the `match`, whose class patterns are slow.
+        if isinstance(node, nodes.Call):
+            self.machine.step(self._call(activation, node), activation, None)
+            return
         match node:
-            case nodes.Call():
-                self.machine.step(self._call(activation, node), activation, None)
             case nodes.Join():
                 activation.complete(_collected(node, frame))
             case nodes.Inline() if node.function in CONVERSATION_FUNCTIONS:
@@ -205,7 +208,7 @@ class Execution:
     def _call(self, activation: Activation, node: nodes.Call) -> Routine[Json]:
         tool = self.ir.tools[node.tool]
         arguments = check_arguments(tool.name, tool.input_schema, evaluate(node.arguments, activation.frame))
-        concern = evaluate(node.concern, activation.frame)
+        concern = None if node.concern is NULL else evaluate(node.concern, activation.frame)
         machine = self.machine
         call = ToolCall(
             activation.id, tool, arguments, node, activation, self._is_cleanup(node), machine.format, concern
@@ -248,11 +251,12 @@ class Execution:
         if main is None:
             return results
         failed = {failure.fault.step for failure in main.failures}
+        steps, values = self.ir.steps, main.values
         for position, node in enumerate(self.ir.main.nodes):
-            if node.label is None or self.ir.steps.get(node.label) != node.id:
+            if node.label is None or steps.get(node.label) != node.id:
                 continue
-            if node.id in main.values:
-                results[node.label] = StepResult("completed", main.values[node.id])
+            if node.id in values:
+                results[node.label] = StepResult("completed", values[node.id])
             elif main.has_begun(position):
                 results[node.label] = StepResult("failed" if node.label in failed else "waiting")
         return results
