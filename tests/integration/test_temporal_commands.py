@@ -1,5 +1,7 @@
 """People and runs on Temporal: decisions, time limits, cancelling, and what they are told when a part is missing."""
 
+import re
+import shlex
 import signal
 import socket
 import time
@@ -48,7 +50,11 @@ def test_approving_and_denying(cli, flags):
     assert noted(cli.folder) == []
     assert "takes `approve` or `deny`" in cli("resolve", "decided", first, "--retry", *flags).err
     assert "No call `nope` waits" in cli("approve", "decided", "nope", *flags).err
-    assert cli("approve", "decided", first, *flags).status == 0
+    assert cli("report", "decided", "-o", "run.html", *flags).status == 0
+    page = (cli.folder / "run.html").read_text(encoding="utf-8")
+    suggested = shlex.split(re.search(r'"pacc (approve .*?)"', page)[1])
+    assert suggested[:3] == ["approve", "decided", first] and "pacc resume" not in page
+    assert cli(*suggested).status == 0
     assert "decided already" in cli("deny", "decided", first, *flags).err
     assert cli("deny", "decided", second, "--reason", "Too soon.", *flags).status == 0
     result = cli.json("resume", "decided", *flags)

@@ -34,20 +34,20 @@ def texts(call):
 
 def test_text_arrives_unchanged(report):
     content = report(awkward_plan())
-    assert (content["title"], texts(content["rows"][0])["Result"]) == (AWKWARD, f'"{AWKWARD}"')
+    assert (content["title"], texts(content["calls"][0])["Result"]) == (AWKWARD, f'"{AWKWARD}"')
     assert AWKWARD in content["errors"][0]["message"]
 
 
 def test_a_model_call_has_its_prompt_and_tokens(report):
     model = ScriptedModel([pacc.ModelReply("Hello.", tokens=12)])
-    (call,) = report('step a = generate "Greet."', model=model)["rows"]
+    (call,) = report('step a = generate "Greet."', model=model)["calls"]
     assert (call["tokens"], texts(call)["Prompt: user"], texts(call)["Reply"]) == (12, "Greet.", "Hello.")
 
 
 def test_a_large_value_is_cut_and_a_big_integer_is_exact(report):
     large, exact = report(
         {"steps": [step("a", "write", value="x" * 10**6), step("b", "write", value=2**70)]}
-    )["rows"]
+    )["calls"]
     assert large["sections"][1][1] == {"text": '"' + "x" * 99_999, "cut": True}
     assert texts(exact)["Result"] == str(2**70)
 
@@ -68,25 +68,22 @@ def test_what_short_values_leave_goes_to_the_long_ones():
 def test_a_planners_prompt_is_whole_while_there_is_room(report, monkeypatch, exhausted):
     monkeypatch.setattr(f"pacc.views.report.content.{exhausted}", 0)
     run_an_agent_that_replans(JOURNAL, "r")
-    planner = report()["rows"][0]
+    planner = report()["calls"][0]
     assert len(texts(planner)["Prompt: system"]) > 2_000
     assert not any("cut" in value for _, value in planner["sections"])
 
 
 def test_a_failure_that_was_caught_has_a_row_beside_its_item(report):
-    rows = report("step l = try for x in [0, 1] { step r = read(value: x)  step q = require r > 0 }")["rows"]
-    paths = [row["path"] for row in rows]
-    (failed,) = [row for row in rows if row["state"] == "failed"]
-    assert (
-        failed["path"] == paths[paths.index("l[0].r") + 1] == "l[0].q" and "r > 0" in texts(failed)["Error"]
-    )
+    content = report("step l = try for x in [0, 1] { step r = read(value: x)  step q = require r > 0 }")
+    (failed,) = content["failed_steps"]
+    assert (failed["path"], failed["after"]) == ("l[0].q", "l/r@0") and "r > 0" in texts(failed)["Error"]
 
 
 def test_an_error_leads_to_the_last_attempt(report):
     content = report("step a = inner()", [as_tool("inner", "step w = flaky()")])
-    calls = [row for row in content["rows"] if row["kind"] == "tool"]
+    calls = content["calls"]
     assert [row["step_failed"] for row in calls] == [False, False, True]
-    (led_to,) = [row for row in content["rows"] if row["id"] == content["errors"][0]["row"]]
+    (led_to,) = [row for row in calls + content["failed_steps"] if row["id"] == content["errors"][0]["row"]]
     assert "It is down." in texts(led_to)["Error"]
 
 
@@ -104,7 +101,7 @@ def test_a_cancelled_runs_steps_are_abandoned(report):
     content = report()
     endings = [each["endings"] for each in content["versions"][0]["steps"]]
     assert endings == [{"completed": 1}, {"abandoned": 1}, {"abandoned": 1}]
-    assert [row["state"] for row in content["rows"]] == ["", "abandoned"]
+    assert [row["state"] for row in content["calls"]] == ["", "abandoned"]
     assert (content["questions"], content["next"]) == ([], None)
 
 
@@ -124,13 +121,13 @@ def test_steps_say_how_they_ended(report):
 
 def test_a_call_inside_a_plan_tool_belongs_to_the_calling_step(report):
     (call,) = report("step l = for x in [1] { step a = inner() }", [as_tool("inner", "step w = write()")])[
-        "rows"
+        "calls"
     ]
     assert (call["box"], call["path"]) == ("l/a", "l[0].a.w")
 
 
 def test_the_critical_path_follows_what_each_call_waited_for(report):
-    calls = report("step a = read()\nstep b = read(value: a)\nstep c = write()")["rows"]
+    calls = report("step a = read()\nstep b = read(value: a)\nstep c = write()")["calls"]
     assert [call["critical"] for call in calls] == [True, True, True]
 
 
@@ -156,7 +153,7 @@ def test_an_agents_versions_are_compared(report):
     ]
     assert (first["planner"], second["planner"]) == (["plan1"], ["plan2"])
     assert [verdict["passed"] for verdict in content["verdicts"]] == [False, True]
-    assert {call["box"] for call in content["rows"]} == {None, "v1/a", "v1/b", "v2/a", "v2/b"}
+    assert {call["box"] for call in content["calls"]} == {None, "v1/a", "v1/b", "v2/a", "v2/b"}
 
 
 def test_a_verdict_on_a_step_is_no_part_of_what_it_does(report):

@@ -41,9 +41,9 @@ def content_of(record: RunRecord, flags: Sequence[str] = ()) -> dict[str, Json]:
     drawn = {version["prefix"] + step["id"] for version in versions for step in version["steps"]}
     budget, reserved = Budget(_ROOM), Budget(_RESERVED_ROOM)
     rows = Rows(record, trace, timeline, drawn, budget, reserved)
-    listed = rows.listed()
+    calls, failed_steps = rows.listed()
     # An undo's error is no step's, and leads to the call that failed at its path.
-    leads = {row["path"]: row["id"] for row in listed if row["state"] == "failed"}
+    leads = {row["path"]: row["id"] for row in calls if row["state"] == "failed"}
     leads |= {error: row for row, error in rows.errors.items()}
     if isinstance(header.runnable, RunnablePlan):
         description, inputs = header.runnable.ir.description, header.inputs
@@ -80,7 +80,8 @@ def content_of(record: RunRecord, flags: Sequence[str] = ()) -> dict[str, Json]:
         "versions": versions,
         "verdicts": plain.get("verdicts", []),
         "unlisted": len(record.calls) - len(rows.calls),
-        "rows": listed,
+        "calls": calls,
+        "failed_steps": failed_steps,
     }
     reserved.fill(extra=budget.fill())
     return content

@@ -3,7 +3,6 @@
 So every step's error has a row, to which its banner, its box and the filter lead.
 """
 
-from collections import defaultdict
 from collections.abc import Container
 
 from pacc.engine.runs import CallRecord, RunRecord
@@ -47,18 +46,13 @@ class Rows:
                 self.errors[_row_of(step)] = error
                 self._without_call.append(step)
 
-    def listed(self) -> list[dict[str, Json]]:
-        """In the order of their starts. A failed step has no time, and follows the last call of its loop's item."""
-        rows = [
-            self._call(call) for call in sorted(self.calls, key=lambda call: self._timeline.spans[call.id][0])
-        ]
-        last_of_item = {_item(row): position for position, row in enumerate(rows)}
-        after = defaultdict(list)
-        for row in map(self._failed_step, self._without_call):
-            after[last_of_item.get(_item(row), len(rows))].append(row)
-        return [each for position, row in enumerate(rows) for each in (row, *after[position])] + after[
-            len(rows)
-        ]
+    def listed(self) -> tuple[list[dict[str, Json]], list[dict[str, Json]]]:
+        """The calls by their starts, and the failed steps. Each of those stands `after` its loop item's last call."""
+        spans = self._timeline.spans
+        calls = [self._call(call) for call in sorted(self.calls, key=lambda call: spans[call.id][0])]
+        last_of_item = {_item(row): row["id"] for row in calls}
+        steps = map(self._failed_step, self._without_call)
+        return calls, [row | {"after": last_of_item.get(_item(row))} for row in steps]
 
     def _worth_listing(self) -> list[CallRecord]:
         """When there are too many, keeps first those that went wrong, then the critical path, then the slowest."""
@@ -112,6 +106,7 @@ class Rows:
         row = self._place(call.id, call.step) | {
             "kind": call.kind,
             "name": call.name or (self._record.header.models.get("default") or {}).get("name") or "model",
+            "outcome": call.outcome,
             "state": state,
             "ending": self._ending(call, state),
             "step_failed": call.id in self.errors,

@@ -5,6 +5,8 @@ let run, rowsById;
 
 function load(content) {
   run = content;
+  const following = Map.groupBy(run.failed_steps, (step) => step.after);
+  run.rows = run.calls.flatMap((call) => [call, ...(following.get(call.id) ?? [])]).concat(following.get(null) ?? []);
   rowsById = new Map(run.rows.map((row) => [row.id, row]));
   for (const row of run.rows) row.version = run.versions.find((version) => row.box?.startsWith(version.prefix));
 }

@@ -63,8 +63,8 @@ class Timeline {
     const onlyCritical = byId("critical").checked;
     const rows = this.all.filter((row) => (row.critical || !onlyCritical) && matches(row));
     this.rows = byId("slowest").checked ? slowestFirst(rows) : rows;
-    const calls = (some) => some.filter((row) => row.kind !== "step").length;
-    const [listed, all] = [calls(rows), calls(run.rows) + run.unlisted];
+    const listed = rows.filter((row) => row.kind !== "step").length;
+    const all = run.calls.length + run.unlisted;
     const steps = rows.length > listed && `, ${counted(rows.length - listed, "failed step")}`;
     show("shown", listed < all && `${number(listed)} of `, counted(all, "call"), steps);
     byId("rows").style.height = rows.length ? `${rows.length * ROW_HEIGHT}px` : "";
