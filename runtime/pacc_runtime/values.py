@@ -6,11 +6,16 @@ Values are shared, and never changed.
 """
 
 import json
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 Json: TypeAlias = Any
 Schema: TypeAlias = dict[str, Any]
 
+# From this many values on, going through them with built-ins repays the setting up.
+MANY = 16
+
+_CONTAINERS = frozenset({dict, list})
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
@@ -19,13 +24,28 @@ def dump(value: Json) -> str:
     return str(value) if type(value) is int else _ENCODER.encode(value)
 
 
+def _holds_flat_objects(items: list[Json]) -> bool:
+    """Whether a list is a table that `dict.copy` copies in full."""
+    return (
+        len(items) >= MANY
+        and all(map(isinstance, items, repeat(dict)))
+        and _CONTAINERS.isdisjoint(map(type, chain.from_iterable(map(dict.values, items))))
+    )
+
+
 def copy_value(value: Json) -> Json:
     kind = type(value)
     if kind is dict:
-        return {key: copy_value(item) for key, item in value.items()}
-    if kind is list:
-        return [copy_value(item) for item in value]
-    return value
+        copied = value.copy()
+        for key, item in value.items():
+            if type(item) in _CONTAINERS:
+                copied[key] = copy_value(item)
+        return copied
+    if kind is not list:
+        return value
+    if _holds_flat_objects(value):
+        return list(map(dict.copy, value))
+    return [copy_value(item) if type(item) in _CONTAINERS else item for item in value]
 
 
 def detach(value: Json, copies: dict[int, Json]) -> Json:
@@ -33,12 +53,17 @@ def detach(value: Json, copies: dict[int, Json]) -> Json:
     kind = type(value)
     if kind is not dict and kind is not list:
         return value
-    if id(value) not in copies:
-        if kind is dict:
-            copies[id(value)] = {key: detach(item, copies) for key, item in value.items()}
-        else:
-            copies[id(value)] = [detach(item, copies) for item in value]
-    return copies[id(value)]
+    if id(value) in copies:
+        return copies[id(value)]
+    if kind is list and _holds_flat_objects(value):
+        copied: Json = list(map(copies.setdefault, map(id, value), map(dict.copy, value)))
+    else:
+        copied = value.copy()
+        for key, item in value.items() if kind is dict else enumerate(value):
+            if type(item) in _CONTAINERS:
+                copied[key] = detach(item, copies)
+    copies[id(value)] = copied
+    return copied
 
 
 def as_text(value: Json) -> str:

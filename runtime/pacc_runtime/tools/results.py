@@ -11,6 +11,7 @@ import sys
 from collections.abc import (
     AsyncIterator,
     Awaitable,
+    Collection,
     Coroutine,
     Iterable,
     Iterator,
@@ -19,7 +20,9 @@ from collections.abc import (
     Set,
     ValuesView,
 )
+from itertools import chain, filterfalse
 from pathlib import PurePath
+from types import NoneType
 from typing import Any
 
 import attrs
@@ -27,10 +30,12 @@ import attrs
 from pacc_runtime.errors import PaccError
 from pacc_runtime.limits import MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
 from pacc_runtime.tools.converters import ConversionError, spell_path
-from pacc_runtime.values import Json, dump, preview
+from pacc_runtime.values import MANY, Json, copy_value, dump, preview
 
 _INTEGER_BOUND = 10**MAX_INTEGER_DIGITS
 _MAX_VALUES = MAX_VALUE_SIZE // 8
+# Values that nest deeper than this are checked one by one, which is how a cycle is found.
+_TABLE_DEPTH = 4
 # Pydantic writes the types of these modules, as it also writes their schemas.
 _PYDANTIC_LEAVES = frozenset(
     {"datetime", "decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pydantic", "pydantic_core"}
@@ -93,7 +98,9 @@ class _Copier:
         key: Any = None
         copied: Json
         try:
-            if type(plain) is list:
+            if len(plain) >= MANY and self._is_json_table(plain):
+                copied = copy_value(plain)
+            elif type(plain) is list:
                 copied = []
                 for key, item in enumerate(plain):  # noqa: B007 (the handler reads it)
                     copied.append(self.copy(item))
@@ -105,6 +112,33 @@ class _Copier:
             raise (fault if key is None else fault.under(key)) from None
         self.ancestors.remove(id(value))
         return _in_order(copied) if plain is not value and isinstance(value, Set) else copied
+
+    def _is_json_table(self, container: Any) -> bool:
+        """Whether a wide and shallow value is JSON as it stands. If not, going through it finds what to change."""
+        if len(self.ancestors) + _TABLE_DEPTH >= MAX_VALUE_DEPTH:
+            return False
+        if type(container) is dict:
+            if not _are_texts(container):
+                return False
+            container = list(container.values())
+        room = self.room
+        for kind, batch, depth in _batches(container):
+            if kind is dict or kind is list:
+                room -= 8 * len(batch) + sum(map(len, batch))
+                is_json = room >= 0 and depth < _TABLE_DEPTH
+                is_json = is_json and (kind is list or _are_texts(list(chain.from_iterable(batch))))
+            elif kind is str:
+                is_json = _are_whole(batch)
+            elif kind is int:
+                is_json = max(map(abs, batch)) < _INTEGER_BOUND
+            else:
+                is_json = (
+                    all(map(math.isfinite, batch)) if kind is float else kind is bool or kind is NoneType
+                )
+            if not is_json:
+                return False
+        self.room = room
+        return True
 
     def _enter(self, value: object, length: int) -> None:
         if id(value) in self.ancestors:
@@ -139,6 +173,42 @@ def _has_plain_keys(mapping: Iterable[object]) -> bool:
         if type(key) is not str or not key.isascii():
             return False
     return True
+
+
+def _batches(values: list[Any]) -> Iterator[tuple[type, list[Any], int]]:
+    """The values and all that they hold, as lists of one type each, with the depth of each list.
+
+    A built-in such as `sum` goes through such a list many times faster than a loop goes through a table. Members are
+    gathered only after their containers were given, so a caller can stop before there are too many.
+    """
+    pending = [(values, 0)]
+    while pending:
+        mixed, depth = pending.pop()
+        kinds = set(map(type, mixed))
+        for kind in kinds:
+            batch = mixed if len(kinds) == 1 else [value for value in mixed if type(value) is kind]
+            yield kind, batch, depth
+            if kind is list:
+                pending.append((list(chain.from_iterable(batch)), depth + 1))
+            elif kind is dict:
+                members = list(chain.from_iterable(map(dict.values, batch)))
+                # Many rows of one width are split into columns, each of which is likely to have one type.
+                width = len(batch[0])
+                if len(batch) < MANY or len(members) != width * len(batch):
+                    width = 1
+                pending += [(members[column::width], depth + 1) for column in range(width)]
+
+
+def _are_texts(keys: Collection[Any]) -> bool:
+    return set(map(type, keys)) <= {str} and _are_whole(set(keys))
+
+
+def _are_whole(texts: Iterable[str]) -> bool:
+    """Whether no text holds a lone surrogate."""
+    try:
+        return all(map(str.encode, filterfalse(str.isascii, texts)))
+    except UnicodeEncodeError:
+        return False
 
 
 def _text(text: str) -> str:
