@@ -76,7 +76,7 @@ class Compiler:
         return value if self.is_first_format else with_placeholders(value)
 
     def prompt(self, name: str, /, **variables: Json) -> str:
-        return render(self.settings.prompts, name, variables, joins_lists=not self.is_first_format)
+        return render(self.settings.prompts, name, variables, is_first_format=self.is_first_format)
 
     def recall(
         self,

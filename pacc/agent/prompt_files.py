@@ -43,9 +43,9 @@ def load_prompts(folder: StrPath | None) -> dict[str, str]:
     return prompts | {file.stem: _read_override(file) for file in files}
 
 
-def render(prompts: dict[str, str], name: str, variables: dict[str, Json], *, joins_lists: bool) -> str:
+def render(prompts: dict[str, str], name: str, variables: dict[str, Json], *, is_first_format: bool) -> str:
     try:
-        return render_template(prompts[name], variables, joins_lists=joins_lists).strip()
+        return render_template(prompts[name], variables, is_first_format=is_first_format).strip()
     except EvaluationError as error:
         raise Failed("bad-prompt", f"The prompt `{name}{_SUFFIX}` cannot be rendered. {error}") from None
 

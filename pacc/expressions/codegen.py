@@ -45,7 +45,8 @@ from pacc.expressions.tree import (
     Update,
     walk,
 )
-from pacc_runtime.sandbox.scripts import MAX_SAFE_INTEGER, locale_fault, regex_fault
+from pacc_runtime.sandbox.inputs import MAX_SAFE_INTEGER
+from pacc_runtime.sandbox.scripts import locale_fault, regex_fault
 from pacc_runtime.values import Json
 
 _MAX_NODES = 50_000

@@ -245,10 +245,10 @@ def test_a_task_goes_on_in_mid_conversation(service):
 def test_an_expression_ends_as_it_did_before_the_retry(service, monkeypatch, is_slow_at_first):
     evaluate, is_slow = scripts.evaluate_script, is_slow_at_first
 
-    def run(code, values, is_limited):
+    def run(code, values, is_limited, notes):
         if is_slow and is_limited and "1234" in code:
             raise CutOff("It took too long.")
-        return evaluate(code, values, is_limited)
+        return evaluate(code, values, is_limited, notes)
 
     monkeypatch.setattr(scripts, "evaluate_script", run)
     body = "step a = pay(n: n)\nstep e = try a + 1234\nstep p = pay(n: e.ok ? a * 10 : a * 100)"

@@ -5,7 +5,7 @@ import pytest
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.limits import MAX_VALUE_DEPTH
-from pacc_runtime.sandbox import scripts
+from pacc_runtime.sandbox import inputs, scripts
 from support.sandbox import evaluate
 
 DOUBLED = "Array(60).fill(0).reduce(a => [a, a], [1])"
@@ -15,6 +15,8 @@ DATA = {"text": "a" * 200_000, "xs": list(range(5_000))}
 @pytest.fixture
 def small_budget(monkeypatch):
     monkeypatch.setattr(scripts, "MAX_STEPS", 600_000)
+    monkeypatch.setattr(scripts, "_STEPS_PER_ROW", 10)
+    monkeypatch.setattr(inputs, "MAX_INPUT_STEPS", 600_000)
 
 
 @pytest.mark.usefixtures("small_budget")
@@ -77,7 +79,7 @@ def test_shared_input_is_refused_before_it_is_copied():
     for _ in range(60):
         value = [value, value]
     with pytest.raises(EvaluationError, match="too much data"):
-        evaluate("a.length + 1", a=value)
+        evaluate("JSON.stringify(a)", a=value)
 
 
 def test_backtracking_is_stopped_and_the_sandbox_recovers(monkeypatch):

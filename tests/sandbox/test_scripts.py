@@ -1,11 +1,15 @@
 """What expressions mean: JavaScript's meaning, exact integers, and data that stays data."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import pytest
 
 from pacc_runtime.errors import EvaluationError
-from pacc_runtime.sandbox.scripts import script_is_truthy
+from pacc_runtime.machine.notes import Notes
+from pacc_runtime.sandbox.scripts import evaluate_script, script_is_truthy
+from pacc_runtime.sandbox.templates import render_template
 from support.sandbox import compiled, evaluate
 
 ROWS = [{"name": "pear", "n": 2}, {"name": "Fig", "n": 10}, {"name": "apple", "n": 2}]
@@ -117,6 +121,58 @@ def test_errors(text, hint):
 )
 def test_big_integers_are_exact(text, expected):
     assert repr(evaluate(text, a={"id": BIG, "small": 1, "real": 1e20})) == repr(expected)
+
+
+# The last is one that a float holds exactly, and whose quotient is nearest to the next integer.
+NANOSECONDS = [
+    1700000000123456789,
+    1700000000123999999,
+    1700000000124000001,
+    1700000000123499999,
+    9000000000123999232,
+]
+
+
+@pytest.mark.parametrize("ns", [*NANOSECONDS, *(-ns for ns in NANOSECONDS)])
+@pytest.mark.parametrize(
+    "scaling, unit", [("/ 1000000", 10**6), ("/ 1e9", 10**9), ("* 1e-6", 10**6), ("/ -1e18", -(10**18))]
+)
+def test_a_big_integer_that_is_scaled_down_rounds_as_its_true_value(ns, scaling, unit):
+    exact = Fraction(ns, unit)
+    near, *rounded = evaluate(
+        f"[ns {scaling}].flatMap(q => [q, Math.floor(q), Math.ceil(q), Math.round(q)])", ns=ns
+    )
+    assert rounded == [math.floor(exact), math.ceil(exact), round(exact)]
+    assert abs(near - exact) <= math.ulp(near)
+    template = "{% set q = ns " + scaling + " %}{{ q }} {{ q | int }}"
+    assert render_template(template, {"ns": ns}) == f"{near} {int(exact)}"
+
+
+def test_negative_big_integers_are_exact_and_in_order():
+    n = -1700000000123456789
+    assert repr(evaluate("[n, n - 1, 5 + n, 0 - -n, Number(`${n}`)].slice()", n=n)) == repr(
+        [n, n - 1, n + 5, n, n]
+    )
+    assert evaluate("[n < -1e12, n < -0.5, n > -1e30, -1e12 > n, n <= -Infinity]", n=n) == [True] * 4 + [
+        False
+    ]
+    assert evaluate("[Math.min(n, -1e12), Math.max(n, -1e12), Math.max(n, -1e30)]", n=n) == [n, -(10**12), n]
+    assert evaluate("JSON.stringify([n])", n=n) == f"[{n}]"
+
+
+def test_a_run_of_the_first_format_divides_big_integers_as_it_did():
+    with pytest.raises(EvaluationError, match="would round it"):
+        evaluate_script("(v0)=>$div(v0,1e6)", NANOSECONDS[:1], notes=Notes(enabled=False))
+    with pytest.raises(EvaluationError, match="would round"):
+        render_template("{{ ns / 1000000 }}", {"ns": NANOSECONDS[0]}, is_first_format=True)
+
+
+def test_a_quotient_that_is_too_large_for_its_fraction_is_refused_with_a_way_out():
+    with pytest.raises(EvaluationError, match=r"\(a - a % b\) / b"):
+        evaluate("Math.floor(a / 3)", a=2**60)
+    assert evaluate("(a - a % 3) / 3", a=2**60) == 2**60 // 3
+    with pytest.raises(EvaluationError, match="a // b"):
+        render_template("{{ a / 3 }}", {"a": 2**60})
 
 
 @pytest.mark.parametrize(

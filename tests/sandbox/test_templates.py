@@ -196,9 +196,20 @@ DOUBLED += "{% set n.b = [n.b, n.b] %}{% endfor %}"
 )
 def test_work_is_bounded(text, monkeypatch):
     monkeypatch.setattr(meter, "MAX_STEPS", 100_000)
+    monkeypatch.setattr(meter, "_STEPS_PER_ROW", 10)
     assert not inspect_template(text, ()).faults
     with pytest.raises(EvaluationError):
         render_template(text, {"text": "a" * 100_000})
+
+
+def test_rows_bring_steps_of_their_own_except_in_a_run_of_the_first_format(monkeypatch):
+    monkeypatch.setattr(meter, "MAX_STEPS", 1_000)
+    text, variables = "{% for n in page.rows %}{{ n | abs }}{% endfor %}", {"page": {"rows": [-1] * 200}}
+    assert render_template(text, variables) == "1" * 200
+    with pytest.raises(EvaluationError, match="too much work"):
+        render_template(text, variables, is_first_format=True)
+    with pytest.raises(EvaluationError, match="too much work"):
+        render_template("{% for m in page.rows %}" + text + "{% endfor %}", variables)
 
 
 def test_inserting_paths_needs_no_jinja():

@@ -20,11 +20,11 @@ def evaluate(text, /, **values):
 
 def cutting_off(is_slow, *, even_untimed=False):
     """Has the engine give up on each expression whose values `is_slow` picks, as if its time or memory had run out."""
-    attempt = scripts._Engine._attempt
+    attempt = scripts._Engine._evaluate
 
-    def attempt_or_give_up(engine, code, values, wants_truth, timed):
+    def attempt_or_give_up(engine, code, values, wants_truth, timed, notes):
         if (timed or even_untimed) and is_slow(values):
-            return None
-        return attempt(engine, code, values, wants_truth, timed)
+            raise MemoryError
+        return attempt(engine, code, values, wants_truth, timed, notes)
 
-    return mock.patch.object(scripts._Engine, "_attempt", attempt_or_give_up)
+    return mock.patch.object(scripts._Engine, "_evaluate", attempt_or_give_up)

@@ -98,4 +98,4 @@ def test_a_run_of_the_first_format_accepts_and_fails_what_it_did():
     )
     assert report.errors == []
     with pytest.raises(EvaluationError, match="no method `join` on a list"):
-        render_template("{{ rows.join() }}", VALUES, joins_lists=False)
+        render_template("{{ rows.join() }}", VALUES, is_first_format=True)

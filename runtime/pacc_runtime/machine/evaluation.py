@@ -5,6 +5,9 @@ References are followed here, in Python, so that values arrive unchanged. Values
 """
 
 from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Protocol, assert_never
 
 from pacc_runtime.errors import EvaluationError
@@ -130,7 +133,7 @@ def _render(text: Text, environment: Environment) -> str:
     from pacc_runtime.sandbox.templates import render_template
 
     variables = {name: evaluate(read, environment) for name, read in text.variables.items()}
-    return render_template(text.template, variables, joins_lists=environment.notes.enabled)
+    return render_template(text.template, variables, is_first_format=not environment.notes.enabled)
 
 
 def evaluate_boolean(operand: Operand, environment: Environment) -> bool:
@@ -151,13 +154,17 @@ def is_truthy(operand: Operand, environment: Environment) -> bool:
     return isinstance(value, list | dict) or bool(value)
 
 
-def _run_script(script: Script, environment: Environment, *, truthiness: bool) -> Json:
-    from pacc_runtime.sandbox.scripts import evaluate_script, script_is_truthy
+@cache
+def _scripts() -> ModuleType:
+    """Imported on first use. An `import` statement would be paid for by every expression."""
+    return import_module("pacc_runtime.sandbox.scripts")
 
-    values = evaluate_all(script.variables.values(), environment)
+
+def _run_script(script: Script, environment: Environment, *, truthiness: bool) -> Json:
+    run = _scripts().script_is_truthy if truthiness else _scripts().evaluate_script
+    values, notes = evaluate_all(script.variables.values(), environment), environment.notes
     try:
-        run = script_is_truthy if truthiness else evaluate_script
-        return environment.notes.run_script(script, values, environment, run)
+        return notes.run_script(script, values, environment, lambda *given: run(*given, notes))
     except EvaluationError as error:
         raise EvaluationError(f"The expression {quoted(script)} failed: {error}", error.code) from None
 

@@ -4,22 +4,25 @@ The prelude meters all work in steps, and inputs are paid for from the same budg
 the code and the values alone. The engine's time and memory limits are a backstop, for a regular expression
 that backtracks above all; `machine/notes.py` makes what they decide repeatable.
 Each thread has its own engine, in which no expression can change what another sees.
+
+A run of the first journal format must fail again wherever it failed: it gets its inputs whole, and no steps for rows.
 """
 
 import json
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pacc_runtime.errors import EvaluationError
 from pacc_runtime.limits import MAX_INTEGER_DIGITS, MAX_VALUE_DEPTH
-from pacc_runtime.machine.notes import CutOff
+from pacc_runtime.machine.notes import CutOff, Notes
+from pacc_runtime.sandbox.inputs import Inputs, Store, encode, small_texts
 from pacc_runtime.values import Json, well_formed
 
 MAX_STEPS = 15_000_000
-MAX_SAFE_INTEGER = 2**53 - 1
 
 _MEMORY = 512 << 20
 # Well above what the steps take, so that a slow machine gives the same outcome.
@@ -29,16 +32,17 @@ _REGEX_SECONDS = 1.7
 # Small inputs get this share of the steps and the time. Inputs that cost `_LARGE_INPUT` steps get all of it.
 _LEAST_SHARE = 1 / 3
 _LARGE_INPUT = 300_000
+# Work on each row is linear, so rows bring steps of their own, and the time that those take.
+_STEPS_PER_ROW = 1_000
+_MAX_ROWS = 60_000
 _REGEX_MARKS = ("$regex(", "$newRegExp(", ".$match", ".$search(")
 
-# An input that costs this many steps stays in the engine for the next expression.
-_KEPT_INPUT = 500
-_MAX_KEPT_INPUTS = 16
 _MAX_KEPT_SCRIPTS = 2_000
 _MAX_KEPT_CODE = 4 << 20
 
 _PRELUDE = (
     "core",
+    "excerpts",
     "patterns",
     "sorting",
     "methods",
@@ -50,34 +54,31 @@ _PRELUDE = (
     "statements",
     "entry",
 )
-# ASCII, since the binding cuts a text at NUL and is slower on wide ones.
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_PASSED_ON = '"\\ud800"'
 _decode = json.JSONDecoder().raw_decode
 _local = threading.local()
+_NO_RUN = Notes(enabled=True)
 
 
-def evaluate_script(code: str, values: Sequence[Json], timed: bool = True) -> Json:
-    """The value of compiled code, given the values of its variables in order."""
-    reply = _run(code, values, wants_truth=False, timed=timed)
-    # The engine escapes a surrogate only if it stands alone.
-    if "\\ud" in reply and "\\ud" in reply.replace("\\\\", "  "):
-        raise EvaluationError(
-            "The expression's result holds half of a character (a lone surrogate), which is not JSON. "
-            "To cut a text between whole characters, write `[...text].slice(0, n).join('')`."
-        )
-    return _decode(reply)[0]
+class _GaveUp(Exception):
+    """The engine ran out of time, memory or stack."""
 
 
-def script_is_truthy(code: str, values: Sequence[Json], timed: bool = True) -> bool:
+def evaluate_script(code: str, values: Sequence[Json], timed: bool = True, notes: Notes = _NO_RUN) -> Json:
+    """The value of compiled code, given the values of its variables in order. `notes` stands for the run."""
+    return _engine().run(code, values, False, timed, notes)
+
+
+def script_is_truthy(code: str, values: Sequence[Json], timed: bool = True, notes: Notes = _NO_RUN) -> bool:
     """Whether JavaScript counts the code's value as true. The value need not be JSON."""
-    return _run(code, values, wants_truth=True, timed=timed) == "true"
+    return bool(_engine().run(code, values, True, timed, notes))
 
 
 def regex_fault(pattern: str, flags: str) -> str | None:
     """Why the engine refuses a regular expression, if it does."""
     engine = _engine()
     engine.context.set_time_limit(-1)
-    return str(engine.check_regex(_encode([pattern, flags]))) or None
+    return str(engine.check_regex(encode([pattern, flags]))) or None
 
 
 def locale_fault(method: str, locale: Json, options: dict[str, Json]) -> str | None:
@@ -97,11 +98,19 @@ def locale_fault(method: str, locale: Json, options: dict[str, Json]) -> str | N
     return faults[0] if len(faults) == len(receivers) else None
 
 
-def _run(code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str:
-    reply = _engine().run(code, values, wants_truth, timed)
-    if reply[0] == "!":
-        raise EvaluationError(well_formed(json.loads(reply[1:])))
-    return reply
+def _read_result(text: str, passed_on: Sequence[Json] = ()) -> Json:
+    # JSON has no `NaN`, so the decoder can be told what stands in the place of each.
+    if passed_on and text.count(_PASSED_ON) == len(passed_on):
+        text = text.replace(_PASSED_ON, "NaN")
+    # The engine escapes a surrogate only if it stands alone.
+    if "\\ud" in text and "\\ud" in text.replace("\\\\", "  "):
+        raise EvaluationError(
+            "The expression's result holds half of a character (a lone surrogate), which is not JSON. "
+            "To cut a text between whole characters, write `[...text].slice(0, n).join('')`."
+        )
+    if passed_on:
+        return json.loads(text, parse_constant=partial(next, iter(passed_on)))
+    return _decode(text)[0]
 
 
 def _engine() -> "_Engine":
@@ -109,14 +118,6 @@ def _engine() -> "_Engine":
     if engine is None:
         engine = _local.engine = _Engine()
     return engine
-
-
-class _Input(NamedTuple):
-    # Held so that its id stays its own.
-    value: Json
-    cost: int
-    # JSON text, or the engine's copy of it.
-    argument: Any
 
 
 class _Engine:
@@ -130,47 +131,71 @@ class _Engine:
         self.context.eval(f"const MAX_DEPTH = {MAX_VALUE_DEPTH}, MAX_DIGITS = {MAX_INTEGER_DIGITS};")
         folder = Path(__file__).with_name("prelude")
         self.context.eval("".join((folder / f"{name}.js").read_text("utf-8") for name in _PRELUDE))
-        self._run, self._load, self.check_regex = map(self.context.get, ("run", "load", "checkRegex"))
+        self._run, self.check_regex = map(self.context.get, ("run", "checkRegex"))
         self._scripts: dict[str, tuple[Any, bool]] = {}
         self._code_size = 0
-        self._inputs: dict[tuple[int, int], _Input] = {}
+        self._store = Store(partial(_load, self.context))
 
-    def run(self, code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str:
+    def run(self, code: str, values: Sequence[Json], wants_truth: bool, timed: bool, notes: Notes) -> Json:
         try:
-            reply = self._attempt(code, values, wants_truth, timed)
-        except self._errors:
-            reply = None
-        if reply is None:
+            return self._evaluate(code, values, wants_truth, timed, notes)
+        except (*self._errors, _GaveUp):
             # An engine that was stopped halfway is not trusted again.
             _local.engine = None
             raise CutOff(
                 "The expression takes too much time or memory. If it has a regular expression, "
                 "look for a repeat that can match the same text in many ways, such as `(a+)+`."
-            )
-        return reply
+            ) from None
 
-    def _attempt(self, code: str, values: Sequence[Json], wants_truth: bool, timed: bool) -> str | None:
+    def _evaluate(
+        self, code: str, values: Sequence[Json], wants_truth: bool, timed: bool, notes: Notes
+    ) -> Json:
         script, has_regex = self._scripts.get(code) or self._compile(code, timed)
-        started = time.thread_time()
-        arguments, cost = self._arguments(values)
-        share = min(_LEAST_SHARE + (1 - _LEAST_SHARE) * cost / _LARGE_INPUT, 1)
-        steps = int(MAX_STEPS * share) - cost
-        allowed = _REGEX_SECONDS * share if has_regex else _SECONDS
-        seconds = max(allowed - (time.thread_time() - started), allowed / 3)
-        limit = seconds
+        is_first_format = not notes.enabled
+        if small := small_texts(values):
+            steps, seconds = _allowance(small[1], 0, has_regex)
+            arguments = script, steps, wants_truth, is_first_format, "", *small[0]
+            return _read_result(self._attempt(arguments, seconds if timed else None, time.thread_time()))
+        inputs = Inputs(self._store, notes, code, values)
+        used = 0.0
         while True:
-            self.context.set_time_limit(limit if timed else -1)
+            slots = inputs.prepare()
+            steps, seconds = _allowance(inputs.cost, 0 if is_first_format else inputs.rows, has_regex)
+            arguments = script, steps, wants_truth, is_first_format, slots, *inputs.arguments
             started = time.thread_time()
+            reply = self._attempt(arguments, seconds - used if timed else None, started)
+            if reply[0] == "?":
+                inputs.widen(*json.loads(reply[1:]))
+            elif reply[0] != "&":
+                return _read_result(reply)
+            else:
+                passed, end = _decode(reply, 1)
+                if (found := inputs.passed_on(*passed)) is not None:
+                    return _read_result(reply[end:], found)
+            used += time.thread_time() - started
+
+    def _attempt(self, arguments: tuple[Any, ...], seconds: float | None, started: float) -> str:
+        if seconds is not None and seconds <= 0:
+            raise _GaveUp
+        limit = seconds or -1
+        while True:
+            self.context.set_time_limit(limit)
             try:
-                reply: str | None = self._run(script, steps, wants_truth, *arguments)
-                return reply
+                reply: str | None = self._run(*arguments)
             except self._errors as error:
                 # The engine's clock counts the work of every thread, which must not fail this one.
                 used = time.thread_time() - started
-                if "interrupted" not in str(error) or used > seconds * 0.75:
+                if seconds is None or "interrupted" not in str(error) or used > seconds * 0.75:
                     raise
                 limit *= seconds / max(used, seconds / 16)
                 self.context.eval("reset()")
+                started = time.thread_time()
+                continue
+            if reply is None:
+                raise _GaveUp
+            if reply[0] == "!":
+                raise EvaluationError(well_formed(json.loads(reply[1:])))
+            return reply
 
     def _compile(self, code: str, timed: bool) -> tuple[Any, bool]:
         if len(self._scripts) >= _MAX_KEPT_SCRIPTS or self._code_size > _MAX_KEPT_CODE:
@@ -182,71 +207,16 @@ class _Engine:
         self._code_size += len(code)
         return compiled
 
-    def _arguments(self, values: Sequence[Json]) -> tuple[list[Any], int]:
-        arguments = []
-        spent = 0
-        # Two variables with one value get a copy each, so that `===` cannot tell what was kept.
-        seen: dict[int, int] = {}
-        for value in values:
-            occurrence = seen[id(value)] = seen.get(id(value), 0) + 1
-            key = id(value), occurrence
-            given = self._inputs.pop(key, None) or self._marshal(value, MAX_STEPS - spent)
-            if given.cost >= _KEPT_INPUT:
-                self._inputs[key] = given
-            spent += given.cost
-            if spent > MAX_STEPS:
-                raise _too_much_data()
-            arguments.append(given.argument)
-        return arguments, spent
 
-    def _marshal(self, value: Json, budget: int) -> _Input:
-        cost, has_big_integer = _weigh(value, budget)
-        text = "!" + _encode(value) if has_big_integer else _encode(value)
-        # Escapes can make the text six times as long as the characters that were counted.
-        cost = max(cost, len(text) // 6)
-        if cost < _KEPT_INPUT:
-            return _Input(value, cost, text)
-        if cost > budget:
-            raise _too_much_data()
-        inputs = self._inputs
-        while (
-            len(inputs) >= _MAX_KEPT_INPUTS or cost + sum(kept.cost for kept in inputs.values()) > MAX_STEPS
-        ):
-            del inputs[next(iter(inputs))]
-        self.context.set_time_limit(-1)
-        return _Input(value, cost, self._load(text))
+def _allowance(cost: int, rows: int, has_regex: bool) -> tuple[int, float]:
+    """The steps and the seconds that an expression has left once its inputs are paid for."""
+    share = _LEAST_SHARE + (1 - _LEAST_SHARE) * cost / _LARGE_INPUT if cost < _LARGE_INPUT else 1
+    for_rows = rows and _STEPS_PER_ROW * min(rows, _MAX_ROWS)
+    more = for_rows / MAX_STEPS
+    seconds = _REGEX_SECONDS * (share + more) if has_regex else _SECONDS * (1 + more)
+    return int(MAX_STEPS * share) + for_rows - cost, seconds
 
 
-def _weigh(value: Json, budget: int) -> tuple[int, bool]:
-    """The steps that handing a value to the engine takes, and whether it holds an integer beyond 2^53."""
-    steps = characters = big_steps = 0
-    pending: list[Any] = [(value,)]
-    while pending:
-        items = pending.pop()
-        steps += 4 + 3 * len(items)
-        if steps > budget:
-            raise _too_much_data()
-        if type(items) is dict:
-            characters += sum(map(len, items)) + 4 * len(items)
-            items = items.values()
-        for item in items:
-            kind = type(item)
-            if kind is str:
-                characters += len(item) if item.isascii() else 3 * len(item)
-            elif kind is int:
-                if not -MAX_SAFE_INTEGER <= item <= MAX_SAFE_INTEGER:
-                    big_steps += item.bit_length() // 2
-            elif kind is float:
-                steps += 6 if 1e-20 < abs(item) < 1e20 else 30
-            elif kind is dict or kind is list:
-                pending.append(item)
-    cost = (steps * 2 if big_steps else steps) + big_steps + characters // 6
-    if cost > budget:
-        raise _too_much_data()
-    return cost, big_steps > 0
-
-
-def _too_much_data() -> EvaluationError:
-    return EvaluationError(
-        "The expression is given too much data. Give it less, or move the work into a tool."
-    )
+def _load(context: Any, text: str, is_table: bool, notes: Notes) -> Any:
+    context.set_time_limit(-1)
+    return context.get("loadKept")(text, is_table, not notes.enabled)

@@ -34,16 +34,17 @@ def inspect_template(text: str, declared: Container[str] = ()) -> TemplateInfo:
     return TemplateInfo(tuple(sorted(uses, key=lambda use: use.offset)), template.faults, template.statements)
 
 
-def render_template(text: str, variables: Mapping[str, Json], *, joins_lists: bool = True) -> str:
+def render_template(text: str, variables: Mapping[str, Json], *, is_first_format: bool = False) -> str:
     """The template's text, given the value of each name that `inspect_template` found.
 
-    A list has no `join` in a run of the first format, where a step that failed must fail again on replay.
+    In a run of the first format, a step that failed must fail again on replay. There a list has no `join`, rows bring
+    no steps, and an integer beyond 2^53 is divided as a float.
     """
     template = _template(text, variables)
     if template.render is None:
         raise EvaluationError(template.faults[0].message)
     try:
-        return template.render(Meter(variables, joins_lists))
+        return template.render(Meter(variables, is_first_format))
     except Undefined as error:
         raise EvaluationError(well_formed(error.message())) from None
     except OverflowError:

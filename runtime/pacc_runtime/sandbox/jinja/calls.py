@@ -213,7 +213,7 @@ def method_advice(name: str) -> str:
 def method(name: str) -> Callable[..., Any]:
     def apply(meter: Meter, target: Any, /, *arguments: Any, **named: Any) -> Any:
         found = METHODS_OF_TYPE.get(type(target), {}).get(name)
-        if found is None or (found is _join and not meter.joins_lists):
+        if found is None or (found is _join and meter.is_first_format):
             raise EvaluationError(f"There is no method `{name}` on {describe(target)}.")
         return found(meter, target, *arguments, **named)
 

@@ -6,6 +6,7 @@ in something that is paid for already.
 
 import json
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from pacc_runtime.errors import EvaluationError
@@ -15,6 +16,9 @@ from pacc_runtime.values import Json, kind_of, shorten
 
 MAX_STEPS = 5_000_000
 MAX_LENGTH = 1 << 25
+# Work on each row is linear, so rows bring steps of their own.
+_STEPS_PER_ROW = 400
+_MAX_ROWS = 60_000
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -65,19 +69,26 @@ class GroupbyPair(list[Any]):
 
 
 class Meter:
-    __slots__ = ("joins_lists", "left", "variables")
+    __slots__ = ("is_first_format", "left", "reserve", "variables")
 
-    def __init__(self, variables: Mapping[str, Json], joins_lists: bool = True) -> None:
-        self.joins_lists = joins_lists
+    def __init__(self, variables: Mapping[str, Json], is_first_format: bool = False) -> None:
+        self.is_first_format = is_first_format
+        self.reserve = 0 if is_first_format else None
         self.left: float = MAX_STEPS
         self.variables = variables
 
     def spend(self, steps: float) -> None:
         self.left -= steps
-        if self.left < 0:
+        if self.left < 0 and self.left + self._reserve() < 0:
             raise EvaluationError(
                 "The template does too much work. Give it less data, or move the work into a tool."
             )
+
+    def _reserve(self) -> int:
+        """The steps that the variables' rows bring. Few templates get this far, so they are counted only now."""
+        if self.reserve is None:
+            self.reserve = _STEPS_PER_ROW * min(_rows_in(self.variables), _MAX_ROWS)
+        return self.reserve
 
     def spend_on_text(self, length: int) -> None:
         if length > MAX_LENGTH:
@@ -186,6 +197,20 @@ class Meter:
             return target[key]
         self.spend(8)
         raise Undefined(target, key, owner)
+
+
+def _rows_in(variables: Mapping[str, Json]) -> int:
+    """The members of the long lists and objects, and one for each 100 characters of text, as far as they matter."""
+    rows = 0
+    pending = list(variables.values())
+    for value in islice(pending, _MAX_ROWS):
+        if type(value) is str:
+            rows += len(value) // 100
+        elif isinstance(value, list | dict) and len(value) >= 64:
+            rows += len(value)
+        elif isinstance(value, list | dict):
+            pending += value.values() if isinstance(value, dict) else value
+    return rows
 
 
 def describe(value: Any) -> str:

@@ -65,12 +65,43 @@ def calculate(meter: Meter, symbol: str, left: Any, right: Any) -> Any:
             if bits > _MAX_BITS + 64:
                 raise _too_many_digits()
         meter.spend(bits >> 4)
+    elif not meter.is_first_format and (scaled := _scaled_down(meter, symbol, left, right)) is not None:
+        return scaled
     else:
         left, right = exact_float(left), exact_float(right)
     try:
         return checked(_ARITHMETIC[symbol](left, right))
     except ZeroDivisionError:
         raise EvaluationError("The template divides by zero.") from None
+
+
+def _scaled_down(meter: Meter, symbol: str, left: int | float, right: int | float) -> float | None:
+    """A quotient or a product of an integer beyond 2^53, such as nanoseconds as milliseconds, if a float can hold it.
+
+    It is on the same side of every integer and every half as the true value, so rounding it gives the true result.
+    """
+    is_big = (type(left) is int and abs(left) > 2**53) or (type(right) is int and abs(right) > 2**53)
+    if not (is_big and symbol in ("/", "//", "*") and left and right):
+        return None
+    from fractions import Fraction
+
+    # A float counts as it is written: `1e-6` is a millionth.
+    a, b = (Fraction(repr(each) if type(each) is float else each) for each in (left, right))
+    meter.spend(80 + (a.numerator.bit_length() + b.numerator.bit_length()) // 2)
+    exact = _ARITHMETIC[symbol](a, b)
+    if exact.denominator == 1 and abs(exact) <= 2**53:
+        return float(exact)
+    if abs(exact) >= 2**51:
+        if symbol == "/" and type(left) is type(right) and (exact.denominator > 1 or float(exact) != exact):
+            raise EvaluationError(
+                "The template would round the quotient of an integer beyond 2^53. "
+                "`a // b` gives its whole part exactly."
+            )
+        return None
+    nearest = float(exact)
+    if nearest != exact and (2 * nearest).is_integer():
+        return math.nextafter(nearest, math.inf if exact > nearest else -math.inf)
+    return nearest
 
 
 def _combine(meter: Meter, symbol: str, left: Any, right: Any) -> Any:

@@ -9,7 +9,7 @@ let unmarkedInputs = [];
 // Linear in an input, which is paid for. The root comes last, so a kept input is marked whole or not at all.
 function markAsGiven(value) {
   if (typeof value !== "object" || value === null || !Object.isExtensible(value)) return;
-  const values = isArray(value) ? value : Object.values(value);
+  const values = isArray(value) && !value[PART] ? value : Object.values(value);
   for (let index = 0; index < values.length; index++) {
     if (typeof values[index] === "object") markAsGiven(values[index]);
   }

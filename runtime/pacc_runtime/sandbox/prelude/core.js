@@ -13,6 +13,8 @@ const { isSafeInteger } = Number;
 const { hasOwn } = Object;
 
 let fuel = 0;
+// A run of the first journal format must fail again wherever it failed.
+let isFirstFormat = false;
 // Characters joined by `+` that the engine copies only when the result is first read.
 let uncopied = 0;
 // The left side of a `?.`, which is read again before anything else is evaluated.
@@ -132,8 +134,13 @@ function tooManyDigits() {
 
 const TOO_LARGE = 10n ** BigInt(MAX_DIGITS);
 
+// The engine orders a negative BigInt and a negative float by their sizes, unless those are close.
+function isLess(a, b) {
+  return typeof a !== typeof b && a < 0 && b < 0 && !isFirstFormat ? -a > -b : a < b;
+}
+
 function fromBig(big) {
-  if (big >= -SAFE && big <= SAFE) return Number(big);
+  if (!isLess(big, -SAFE) && big <= SAFE) return Number(big);
   if (big >= TOO_LARGE || -big >= TOO_LARGE) tooManyDigits();
   spendOnPrinting(big);
   return big;
@@ -189,7 +196,51 @@ function calculate(left, right, approximate, exact) {
     if (!(Math.abs(result) > SAFE)) return result;
   }
   const big = isWhole(a) && isWhole(b) ? exact(fromAny(a), fromAny(b)) : undefined;
-  return big === undefined ? approximate(toFloat(a), toFloat(b)) : fromBig(big);
+  if (big !== undefined) return fromBig(big);
+  const scales = (approximate === over || approximate === times) && (typeof a === "bigint" || typeof b === "bigint");
+  const scaled = scales && !isFirstFormat ? scaledDown(a, b, approximate === over) : undefined;
+  return scaled ?? approximate(toFloat(a), toFloat(b));
+}
+
+// Below this, a float can lie between an integer and the half that follows it.
+const MAX_SCALED = 2 ** 51;
+
+// A quotient or a product of an integer beyond 2^53, such as nanoseconds as milliseconds, if a float can hold it.
+// It is on the same side of every integer and every half as the true value, so rounding it gives the true result.
+function scaledDown(a, b, divides) {
+  if (!a || !b || [a, b].some((number) => typeof number === "number" && !isFinite(number))) return undefined;
+  spend(80);
+  const [left, right] = [a, b].map(asFraction);
+  if (divides) right.reverse();
+  const [top, bottom] = [left[0] * right[0], left[1] * right[1]];
+  if (top / bottom >= MAX_SCALED) {
+    if (!isWhole(a) || !isWhole(b)) return undefined;
+    fail(
+      `The quotient of the integers ${shortened(toText(a))} and ${shortened(toText(b))} is too large to keep its ` +
+        "fraction. `(a - a % b) / b` gives its whole part exactly.",
+    );
+  }
+  // With 64 digits or more, and a last one that stands for any rest, the text is read as the nearest float.
+  const places = 64 + Math.max(toText(bottom).length - toText(top).length, 0);
+  const shifted = top * 10n ** BigInt(places);
+  let size = +`${shifted / bottom}${shifted % bottom ? 1 : 0}e-${places + 1}`;
+  const error = size > 0 && (size * 2) % 1 === 0 ? BigInt(size * 2) * bottom - 2n * top : 0n;
+  if (error) size = nextFloat(size, error > 0n ? -1n : 1n);
+  return a < 0 === b < 0 ? size : -size;
+}
+
+// A number's size, as it is written: `1e-6` is a millionth.
+function asFraction(number) {
+  const [mantissa, exponent = 0] = toText(number < 0 ? -number : number).split("e");
+  const [integer, fraction = ""] = mantissa.split(".");
+  const shift = exponent - fraction.length;
+  return [BigInt(integer + fraction) * 10n ** BigInt(Math.max(shift, 0)), 10n ** BigInt(Math.max(-shift, 0))];
+}
+
+function nextFloat(size, direction) {
+  const float = new Float64Array([size]);
+  new BigInt64Array(float.buffer)[0] += direction;
+  return float[0];
 }
 
 function fromAny(whole) {
@@ -284,6 +335,7 @@ function $same(a, b) {
 function $alike(a, b) {
   if (a == null || b == null) return a == null && b == null;
   fuel -= 3;
+  if (typeof a === "string" && typeof b === "string" && a.length <= 64) return a === b;
   if ($typeof(a) === $typeof(b)) return $same(a, b);
   return $order(a instanceof Moment ? toText(a) : a, b instanceof Moment ? toText(b) : b) === 0;
 }
@@ -299,14 +351,15 @@ function $order(a, b) {
     if (typeof a === "string" && typeof b === "string") return $order(a, b);
     a = $number(a);
     b = $number(b);
+    if (typeof a !== typeof b) return isLess(a, b) ? -1 : isLess(b, a) ? 1 : a == b ? 0 : NaN;
   }
   return a < b ? -1 : a > b ? 1 : a == b ? 0 : NaN;
 }
 
 function $key(value) {
   if (typeof value === "number" && (value | 0) === value) return value;
-  const key = toText(value);
-  spend(2 + key.length / 8);
+  const key = typeof value === "string" ? value : toText(value);
+  if ((fuel -= 2 + key.length / 8) < 0) exhausted();
   return key;
 }
 
@@ -315,12 +368,12 @@ function $get(target, name) {
   const key = $key(name);
   if (target == null) fail(`Cannot read the field \`${shortened(`${key}`)}\` of ${target}.`);
   if (typeof target === "string") touch(target);
-  return hasOwn(target, key) || (key === "size" && target instanceof Collection) ? target[key] : undefined;
+  return owns(target, key) || (key === "size" && target instanceof Collection) ? target[key] : undefined;
 }
 
 function $in(key, target) {
   if (typeof target !== "object" || target === null) {
     fail(`\`in\` needs an object or a list on its right, not ${kindOf(target)}.`);
   }
-  return hasOwn(target, $key(key));
+  return owns(target, $key(key));
 }

@@ -71,15 +71,39 @@ function load(text) {
   return [parseInput(text)];
 }
 
-// Returns the result as JSON text, or `!` and a message as JSON text, or null if the engine itself gave up.
-function run(script, budget, wantsTruth, ...inputs) {
+// For a part that later expressions of the same run may use too.
+function loadKept(text, isTable, firstFormat) {
+  isFirstFormat = firstFormat;
+  return isTable ? loadTable(text) : load(text);
+}
+
+// An input is a value's text, a loaded value or table, or `~` and a container of earlier inputs.
+function variablesOf(inputs, slots) {
+  const loaded = [];
+  for (let slot = 0; slot < inputs.length; slot++) {
+    const input = inputs[slot];
+    if (typeof input === "string") {
+      loaded[slot] = input[0] === "~" ? assemble(JSON.parse(input.slice(1)), slot, loaded) : load(input)[0];
+    } else {
+      loaded[slot] = input[0];
+      if (input[1]) input[1].slot = slot;
+    }
+  }
+  return slots ? JSON.parse(slots).map((slot) => loaded[slot]) : loaded;
+}
+
+// Returns null if the engine itself gave up. Otherwise it returns JSON text, whose first character says what it is:
+// `!` for a message, `?` for what an excerpt lacks, `&` for a result with excerpts in it, and any other for a result.
+function run(script, budget, wantsTruth, firstFormat, slots, ...inputs) {
   try {
-    const values = inputs.map((input) => (typeof input === "string" ? load(input) : input)[0]);
+    isFirstFormat = firstFormat;
+    const values = variablesOf(inputs, slots);
     fuel = budget;
     unmarkedInputs = values.slice();
     const result = script(...values);
     return wantsTruth ? `${!!result}` : resultJson(result);
   } catch (error) {
+    if (error instanceof Need) return `?${JSON.stringify([error.slot, error.key, budget - fuel])}`;
     if (error === null || error instanceof InternalError) return null;
     // The compiler of regular expressions reports a lack of memory as a fault of the pattern.
     if (error instanceof SyntaxError && error.message === "out of memory") return null;
@@ -92,6 +116,7 @@ function run(script, budget, wantsTruth, ...inputs) {
 function reset() {
   $t = undefined;
   uncopied = 0;
+  if (passedOn.length) deepestPassedOn = passedOn.length = 0;
   unmarkedInputs.length = 0;
   if (patterns.size) patterns.clear();
   if (collationKeys.size) collationKeys.clear();

@@ -10,6 +10,7 @@ function $items(value) {
 
 function keysOf(value) {
   if (value == null) fail(`An object is needed here, not ${value}.`);
+  needAll(value);
   if (typeof value === "string" || isArray(value)) spend(value.length * 4);
   const keys = Object.keys(value);
   return whole(keys, keys.length > 16 ? 5 : 2);
@@ -78,7 +79,7 @@ function extreme(values, sign) {
   let best = -sign * Infinity;
   for (let index = 0; index < values.length; index++) {
     const number = $number(values[index]);
-    if (number !== number || (sign > 0 ? number > best : number < best)) best = number;
+    if (number !== number || (sign > 0 ? isLess(best, number) : isLess(number, best))) best = number;
   }
   spend(values.length * 2);
   return best;
@@ -148,7 +149,7 @@ const FUNCTIONS = {
   "Object.entries": entriesOf,
   "Object.fromEntries": fromEntries,
   "Object.groupBy": groupBy,
-  "Object.hasOwn": (value, key) => hasOwn(typeof value === "string" ? touch(value) : value, $key(key)),
+  "Object.hasOwn": (value, key) => owns(typeof value === "string" ? touch(value) : value, $key(key)),
   "Object.is": (a, b) => (typeof a === "string" ? $same(a, b) : Object.is(a, b)),
   "Object.keys": keysOf,
   "Object.values": (value) => whole(keysOf(value), 1).map((key) => value[key]),

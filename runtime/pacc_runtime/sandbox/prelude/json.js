@@ -31,8 +31,15 @@ function survey(container, depth, isResult) {
       if (typeof value === "number" && (value | 0) === value) continue;
       if (isResult && typeof value === "number" && !isFinite(value)) notJson(`\`${value}\``, depth);
       spendOnPrinting(value);
-      large ||= value > SAFE || value < -SAFE;
+      large ||= value > SAFE || isLess(value, -SAFE);
     } else if (typeof value === "object") {
+      const part = value?.[PART];
+      if (part) {
+        if (!isResult) needAll(value);
+        passedOn.push(part.slot, value[ROW]);
+        if (depth > deepestPassedOn) deepestPassedOn = depth;
+        continue;
+      }
       if (isResult && value instanceof Pattern) notJson("a regular expression", depth);
       if (isResult && value instanceof Collection) notJson(kindOf(value), depth);
       if (value instanceof Moment) spend(30);
@@ -65,9 +72,12 @@ function exactNumbers(key, value) {
 
 function resultJson(value) {
   const before = fuel;
-  if (!survey([value], 0, true)) return JSON.stringify(value);
+  const large = survey([value], 0, true);
+  if (!large && !passedOn.length) return JSON.stringify(value);
   spend((before - fuel) / 2);
-  return JSON.stringify(value, exactNumbers);
+  if (!passedOn.length) return JSON.stringify(value, exactNumbers);
+  const text = JSON.stringify(value, (key, item) => (item?.[PART] ? PASSED_ON : exactNumbers(key, item)));
+  return `&${JSON.stringify([passedOn, deepestPassedOn, fuel])}${text}`;
 }
 
 function stringify(value, keys, space) {

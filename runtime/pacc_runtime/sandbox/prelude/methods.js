@@ -195,7 +195,7 @@ const PATTERN_METHODS = {
 };
 
 const COMMON_METHODS = {
-  hasOwnProperty(key) { return hasOwn(this, $key(key)); },
+  hasOwnProperty(key) { return owns(this, $key(key)); },
   toString() { return toText(this); },
   valueOf() { return this; },
 };
