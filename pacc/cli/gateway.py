@@ -22,7 +22,7 @@ from pacc.telemetry import from_environment
 from pacc.toolsources.loader import server_entries
 from pacc_runtime.errors import UsageError
 from pacc_runtime.mcp.address import resolve
-from pacc_runtime.threads import DaemonExecutor, handling_signals
+from pacc_runtime.threads import handling_signals, use_daemon_threads
 
 _LOOPBACK = "127.0.0.1"
 _TOKEN_VARIABLE = "PACC_TOKEN"
@@ -192,7 +192,7 @@ async def _until_signal(
 ) -> None:
     """After the first, the calls in flight have their grace. A second does not wait for them."""
     loop, serving = asyncio.get_running_loop(), anyio.CancelScope()
-    loop.set_default_executor(DaemonExecutor())
+    use_daemon_threads(loop)
 
     def on_signal(number: int, frame: object) -> None:
         if serving.cancel_called:

@@ -17,7 +17,7 @@ from pacc.runner.equipment import Equipment
 from pacc.runner.local import LocalHost
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
-from pacc_runtime.threads import DaemonExecutor, handling_signals
+from pacc_runtime.threads import handling_signals, use_daemon_threads
 from pacc_runtime.values import Json
 
 _FAILED, _WAITING = 1, 3
@@ -52,7 +52,7 @@ def resume_all(console: Console, tools: tuple[str, ...], watch: bool, given: dic
 
     async def serve() -> None:
         loop, stopped = asyncio.get_running_loop(), anyio.Event()
-        loop.set_default_executor(DaemonExecutor())
+        use_daemon_threads(loop)
         host = LocalHost(journal, equipment, on_result=log.add_result, on_trouble=log.add_trouble)
 
         def on_signal(number: int, frame: object) -> None:

@@ -20,7 +20,7 @@ from pacc.engine.temporal.settings import Temporal
 from pacc.program import PlanSource, Program, Tools, catalogue_of, compile
 from pacc_runtime.errors import UsageError
 from pacc_runtime.result import Result
-from pacc_runtime.threads import DaemonExecutor, finish_in_thread, handling_signals
+from pacc_runtime.threads import finish_in_thread, handling_signals, use_daemon_threads
 
 if TYPE_CHECKING:
     from pacc_runtime.drivers.reporter import EventQueue
@@ -177,7 +177,7 @@ def drive_blocking(session: Session, on_stop: Callable[[], None] | None = None) 
 
     async def drive() -> None:
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(DaemonExecutor())
+        use_daemon_threads(loop)
         events = _event_queue(session)
 
         def on_signal(number: int, frame: object) -> None:

@@ -117,6 +117,17 @@ class DaemonExecutor(ThreadPoolExecutor):
         return future
 
 
+def use_daemon_threads(loop: asyncio.AbstractEventLoop) -> None:
+    """Give a loop of our own a `DaemonExecutor`."""
+    loop.set_default_executor(DaemonExecutor())
+    # It has nothing to shut down, and asyncio would start a thread for that, which takes as long as a short run.
+    loop.shutdown_default_executor = _do_nothing  # type: ignore[method-assign]
+
+
+async def _do_nothing(timeout: float | None = None) -> None:
+    pass
+
+
 def _start(job: _Job) -> None:
     try:
         mailbox = _idle.pop()

@@ -34,7 +34,7 @@ from pacc_runtime.models.endpoint import DEFAULT_URL
 from pacc_runtime.models.extras import lack_in, settings_at
 from pacc_runtime.models.openai_model import OpenAIModel
 from pacc_runtime.models.protocol import Model
-from pacc_runtime.threads import DaemonExecutor, handling_signals
+from pacc_runtime.threads import handling_signals, use_daemon_threads
 from pacc_runtime.values import Json
 
 Notify = Callable[[str], object]
@@ -99,7 +99,7 @@ def run_worker_blocking(
 
     async def run_until_signal() -> None:
         loop = asyncio.get_running_loop()
-        loop.set_default_executor(DaemonExecutor())
+        use_daemon_threads(loop)
         working = asyncio.create_task(run_worker(engine, catalogue, options, notify))
 
         def stop(number: int, frame: object) -> None:

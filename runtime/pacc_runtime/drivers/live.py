@@ -228,7 +228,7 @@ class LiveDriver:
                 if scope.cancel_called or is_write(ahead.ready[0]):
                     await backend.checkpoint_if_cancelled()
                 call = ahead.ready.popleft()
-                if not self._spares and (ahead.ready or ahead.owes_commit or self._machine.busy):
+                if not self._spares and (ahead.ready or ahead.owes_commit or self._machine.agenda):
                     self._spares += 1
                     self._workers.start_soon(self._work_as_spare)
                 seconds = await self._perform(call)
@@ -260,11 +260,12 @@ class LiveDriver:
         machine = self._machine
         if self._options.timeout is not None:
             self._check_time()
-        if machine.busy:
+        if machine.agenda:
             self._advance()
-        while self._inbox and not machine.busy:
+        while self._inbox and not machine.agenda:
             answered, outcome, started = self._inbox.popleft()
-            self._ahead.record(answered, outcome, started)
+            if self._ahead.log is not None:
+                self._ahead.record(answered, outcome, started)
             for command in machine.deliver(answered.id, outcome):
                 self._dispatch(command)
         if self._reporter is not None:

@@ -74,7 +74,8 @@ class Performer:
         if isinstance(command, CallTool):
             if command.tool.once:
                 return self._under_key(command)
-            return self._paced(command) if command.tool.rate else self._timed(command)
+            is_limited = command.tool.rate or command.tool.timeout is not None
+            return self._paced(command) if is_limited else self._attempt(command)
         return self._under_key(command) if isinstance(command, UseKey) else self._attempt(command)
 
     def model_info(self, name: str | None) -> ModelInfo:
@@ -121,13 +122,8 @@ class Performer:
 
     async def _paced(self, command: CallTool) -> Outcome:
         await rates.wait_to_start(command.tool)
-        return await self._timed(command)
-
-    def _timed(self, command: CallTool) -> Coroutine[Any, Any, Outcome]:
-        timeout = command.tool.timeout
-        return self._attempt(command) if timeout is None else self._attempt_within(timeout, command)
-
-    async def _attempt_within(self, timeout: float, command: CallTool) -> Outcome:
+        if (timeout := command.tool.timeout) is None:
+            return await self._attempt(command)
         with anyio.move_on_after(timeout):
             return await self._attempt(command)
         return Outcome("unknown", message=f"It timed out after {timeout:g} seconds.")

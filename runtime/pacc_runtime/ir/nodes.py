@@ -5,9 +5,11 @@ not complete. `after` names nodes of the same block only, while operands also re
 stand in written order, which decides the order of errors and nothing else.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar, Literal, TypeAlias, assert_never, get_args
+from itertools import chain
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, assert_never, get_args
 
 import attrs
 
@@ -228,6 +230,8 @@ Node: TypeAlias = (
     | Undo
 )
 
+_N = TypeVar("_N", bound=_Node)
+
 
 def input_source(name: str) -> str:
     return f":input:{name}"
@@ -281,7 +285,8 @@ def fields_of(node: Node) -> dict[str, Json]:
     }
 
 
-@attrs.frozen(kw_only=True, eq=False)
+# With slots, attrs keeps cached properties through `__getattr__`, which slows the reading of every attribute.
+@attrs.frozen(kw_only=True, eq=False, slots=False)
 class Ir:
     """Immutable, so any number of runs can share one."""
 
@@ -306,19 +311,25 @@ class Ir:
     origins: Origins = attrs.Factory(dict)
 
     def nodes(self) -> Iterator[Node]:
-        return iter(self._nodes)
+        return chain(walk(self.main), walk(self.on_success), walk(self.on_failure))
+
+    def _all(self, node_class: type[_N]) -> list[_N]:
+        return self._by_class.get(node_class, [])
 
     @cached_property
-    def _nodes(self) -> list[Node]:
-        return [*walk(self.main), *walk(self.on_success), *walk(self.on_failure)]
+    def _by_class(self) -> dict[type, list[Any]]:
+        """A run asks several questions of its program before it begins, and one walk answers them all."""
+        found: dict[type, list[Any]] = defaultdict(list)
+        for node in self.nodes():
+            found[type(node)].append(node)
+        return found
 
     @cached_property
     def models(self) -> dict[str | None, str]:
         """Each model that it can ask (None is the default one), with the first node that does."""
         found: dict[str | None, str] = {}
-        for node in self.nodes():
-            if isinstance(node, Generate):
-                found.setdefault(node.model, node.id)
+        for node in self._all(Generate):
+            found.setdefault(node.model, node.id)
         return found
 
     @cached_property
@@ -330,14 +341,14 @@ class Ir:
                 found.setdefault(node.tool, node.id)
         return found
 
-    @cached_property
+    @property
     def waits(self) -> list[Wait]:
-        return [node for node in self.nodes() if type(node) is Wait]
+        return self._all(Wait)
 
     @cached_property
     def undoable(self) -> dict[str, Undo]:
         """Each UNDO, by the node that it undoes."""
-        return {node.of: node for node in self.nodes() if type(node) is Undo}
+        return {node.of: node for node in self._all(Undo)}
 
     @cached_property
     def undoing(self) -> frozenset[str]:
@@ -347,5 +358,5 @@ class Ir:
     @cached_property
     def untrusted_flows(self) -> list[Call]:
         """The calls that can wait for the reason `untrusted-flow`."""
-        calls = (node for node in self.nodes() if type(node) is Call and node.concern is not NULL)
-        return [call for call in calls if call.concern != NULL and not self.tools[call.tool].approval]
+        calls = (call for call in self._all(Call) if call.concern is not NULL and call.concern != NULL)
+        return [call for call in calls if not self.tools[call.tool].approval]

@@ -206,16 +206,16 @@ class Execution:
         return self._cleaning_up or node.id in self.ir.undoing
 
     def _call(self, activation: Activation, node: nodes.Call) -> Routine[Json]:
-        tool = self.ir.tools[node.tool]
+        ir, machine = self.ir, self.machine
+        tool = ir.tools[node.tool]
         arguments = check_arguments(tool.name, tool.input_schema, evaluate(node.arguments, activation.frame))
         concern = None if node.concern is NULL else evaluate(node.concern, activation.frame)
-        machine = self.machine
         call = ToolCall(
             activation.id, tool, arguments, node, activation, self._is_cleanup(node), machine.format, concern
         )
-        is_remembered = self.ir.reads_failure and node.role != "undo"
+        is_remembered = ir.reads_failure and node.role != "undo"
         making = self._remembered(call) if is_remembered else self._caller(call)
-        if machine.undos is None and not self.ir.undoable:
+        if machine.undos is None and not ir.undoable:
             return making
         return Undos.of(machine).follow(call, making)
 

@@ -67,8 +67,10 @@ class SharedState(Protocol):
 class Frame:
     __slots__ = (
         "_latest",
+        "_nodes",
         "_on_end",
         "_open",
+        "_successors",
         "_waits",
         "block",
         "execution",
@@ -106,19 +108,21 @@ class Frame:
         self.failures: list[NodeFailure] = []
         self._on_end = on_end
         # For each node, how many of those that it awaits have not ended.
-        self._waits = block.edges.waits.copy()
-        self._open = len(block.nodes)
+        edges = block.edges
+        self._waits = edges.waits.copy()
+        self._nodes, self._successors = block.nodes, edges.successors
+        self._open = len(self._nodes)
         # The node that began last.
         self._latest: Node
 
     def start(self) -> None:
         if self.execution.watcher is not None:
             self.execution.watcher.frame_started(self)
-        later = self.execution.machine.later
+        agenda = self.execution.machine.agenda
         for position in self.block.edges.roots:
-            later(self._begin, position)
+            agenda.append((self._begin, position))
         if not self._open:
-            later(self._on_end, self)
+            agenda.append((self._on_end, self))
 
     @property
     def notes(self) -> Notes:
@@ -153,17 +157,17 @@ class Frame:
 
     def settle(self, position: int) -> None:
         """A node has ended: begin those that waited only for it, and end the frame if it was the last."""
-        later, waits = self.execution.machine.later, self._waits
-        for successor in self.block.edges.successors[position]:
+        agenda, waits = self.execution.machine.agenda, self._waits
+        for successor in self._successors[position]:
             waits[successor] -= 1
             if not waits[successor]:
-                later(self._begin, successor)
+                agenda.append((self._begin, successor))
         self._open -= 1
         if not self._open:
-            later(self._on_end, self)
+            agenda.append((self._on_end, self))
 
     def _begin(self, position: int) -> None:
-        node = self._latest = self.block.nodes[position]
+        node = self._latest = self._nodes[position]
         activation = Activation(self, position, node)
         # Without a failure nothing is blocked, which spares most nodes the check.
         if self.failures and self.is_blocked(position):

@@ -120,7 +120,8 @@ class Machine:
         self._expiry: Fault | None = None
         self._job = job
         self._budget = budget or Budget()
-        self._agenda: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+        # Each task with its argument. They run from here, so that no call stack grows with the length of a plan.
+        self.agenda: deque[tuple[Callable[[Any], None], Any]] = deque()
         self._issued: list[Command] = []
         self._pending: dict[str, tuple[Command, Routine[Any], Listener]] = {}
         # Budgets count calls as they are issued, and usage counts them as they end.
@@ -132,16 +133,15 @@ class Machine:
     @property
     def busy(self) -> bool:
         """Whether it paused with work left. Call `advance` until it has none, before delivering more."""
-        return bool(self._agenda)
+        return bool(self.agenda)
 
     def advance(self) -> list[Command]:
         self.advances += 1
-        agenda = self._agenda
-        for _ in range(_TASKS_PER_ADVANCE):
-            if not agenda:
-                break
-            task, arguments = agenda.popleft()
-            task(*arguments)
+        agenda, left = self.agenda, _TASKS_PER_ADVANCE
+        while agenda and left:
+            left -= 1
+            task, argument = agenda.popleft()
+            task(argument)
         issued, self._issued = self._issued, []
         return issued
 
@@ -182,7 +182,7 @@ class Machine:
 
     def expire(self, message: str) -> None:
         """Fail the run where it stands. A plan that only computes has no call for its time limit to fail."""
-        self._agenda.clear()
+        self.agenda.clear()
         self._expiry = Fault("budget", message)
         self.finished = True
 
@@ -232,8 +232,8 @@ class Machine:
     # The rest is for jobs and their activities.
 
     def later(self, task: Callable[..., None], *arguments: Any) -> None:
-        """Run a task from the agenda, so that no call stack grows with the length of a plan."""
-        self._agenda.append((task, arguments))
+        """Put a task of several arguments on the agenda."""
+        self.agenda.append((partial(task, *arguments[:-1]), arguments[-1]))
 
     def step(self, routine: Routine[Any], listener: Listener, answer: Any) -> None:
         """Run a routine until it next waits."""

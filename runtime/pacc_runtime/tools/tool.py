@@ -93,7 +93,7 @@ class Tool(Generic[P, R]):
 
     @property
     def takes_context(self) -> bool:
-        return self._definition().takes_context
+        return (self._ready or self._definition()).takes_context
 
     def invoke(self, arguments: dict[str, Json], context: ToolContext | None) -> object:
         """Call the function with its own copy of the arguments, converted to the hinted types.
