@@ -16,7 +16,7 @@ from pacc.toolsources.loader import ToolSource, load_tools
 from pacc_runtime.errors import UsageError
 from pacc_runtime.ir import codec
 from pacc_runtime.options import ON_UNTRUSTED, OnUntrusted, check_kinds
-from pacc_runtime.values import Json, copy_value
+from pacc_runtime.values import Json, copy_value, dump
 
 PlanSource: TypeAlias = Plan | dict[str, Json] | list[Json] | str | bytes | Path
 Tools: TypeAlias = Iterable[ToolSource] | Catalogue | None
@@ -59,6 +59,8 @@ def compile(
 
     `on_untrusted` is for a call whose guarded argument strangers can steer: "reject" the plan, which is the default,
     or "ask" a person before each such call. A Program keeps the choice that it was compiled with.
+
+    A Program is compiled again only if that choice, or the tools' names, schemas or options, have changed.
     """
     if on_untrusted is not None:
         check_kinds({"on_untrusted": on_untrusted}, {"on_untrusted": ON_UNTRUSTED})
@@ -66,9 +68,22 @@ def compile(
         return compile_named(plan, None, tools, on_untrusted)
     compiled, own = parts_of(plan)
     on_untrusted = on_untrusted or compiled.on_untrusted
-    if tools is None and on_untrusted == compiled.on_untrusted:
-        return plan
-    return _program(compiled.plan, Report(compiled.source), own if tools is None else tools, on_untrusted)
+    catalogue = own if tools is None else catalogue_of(tools, on_untrusted)
+    if on_untrusted == compiled.on_untrusted:
+        if catalogue is own:
+            return plan
+        # Compiling reads nothing of a tool but its spec. The run gets the functions that are given now.
+        if _have_same_specs(catalogue, own):
+            return Program(compiled, catalogue)
+    return _program(compiled.plan, Report(compiled.source), catalogue, on_untrusted)
+
+
+def _have_same_specs(one: Catalogue, other: Catalogue) -> bool:
+    """They are compared as JSON, since to Python `1` and `true` are equal."""
+    return len(one.specs) == len(other.specs) and all(
+        mine is theirs or dump(mine.to_dict()) == dump(theirs.to_dict())
+        for mine, theirs in zip(one.specs.values(), other.specs.values(), strict=True)
+    )
 
 
 def compile_named(
