@@ -5,6 +5,7 @@ untrusted text they are shown, and the planner counts as `exposed` from then on.
 with an untrusted value.
 """
 
+import heapq
 import re
 from collections.abc import Callable
 from itertools import islice
@@ -93,8 +94,14 @@ class Knowledge:
 
 
 def shown_writes(ledger: WriteLedger, printable: Callable[[Json], Json]) -> list[str]:
-    writes = sorted(ledger.writes, key=lambda write: (write.version, write.call.site.order, write.call.id))
-    more = [f"... and {len(writes) - _MAX_LISTED} more"] if len(writes) > _MAX_LISTED else []
+    # Working out a write's place takes time, so it is done only for the versions that are listed.
+    last = max(heapq.nsmallest(_MAX_LISTED, (write.version for write in ledger.writes)), default=0)
+    writes = sorted(
+        (write for write in ledger.writes if write.version <= last),
+        key=lambda write: (write.version, write.call.site.order, write.call.id),
+    )
+    unlisted = len(ledger.writes) - _MAX_LISTED
+    more = [f"... and {unlisted} more"] if unlisted > 0 else []
     return [*(_shown_write(write, printable) for write in writes[:_MAX_LISTED]), *more]
 
 

@@ -45,6 +45,9 @@ from pacc_runtime.schemas.structure import is_marked_untrusted
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, as_text, copy_value, shorten
 
+_REUSED = "not-repeated"
+_MAX_REUSES_LISTED = 10
+
 
 class _AgentJob:
     def __init__(
@@ -96,16 +99,19 @@ class _AgentJob:
         context, attempts = self._context, self._attempts.plans
         last = next((a.version.execution.result() for a in reversed(attempts) if a.began), None)
         under_way = last.errors if last and not attempts[-1].ended else ()
-        compiled = [
-            as_fault(warning) for attempt in attempts for warning in attempt.version.compiled.warnings
-        ]
+        compiled = _compilers_warnings(attempts)
         running = [warning for version in context.versions for warning in version.execution.result().warnings]
         return AgentResult(
             status="failed" if self._errors else "completed",
             output=None if self._errors else self._output,
             steps=last.steps if last else {},
             errors=under_way or tuple(self._errors),
-            warnings=(*self._earlier_failures(), *compiled, *running, *context.warnings),
+            warnings=(
+                *self._earlier_failures(),
+                *compiled,
+                *_with_reuses_counted(running),
+                *context.warnings,
+            ),
             goal=context.compiler.goal,
             goal_passed=self._goal_passed,
             untrusted=self._is_untrusted,
@@ -272,6 +278,34 @@ class _AgentJob:
             findings=tuple(attempt.findings),
             untrusted=attempt.untrusted,
         )
+
+
+def _compilers_warnings(attempts: list[Attempt]) -> list[Fault]:
+    """A replan is mostly the plan before it, so what several plans were warned of is told once, of the last."""
+    last = {
+        (warning.code, warning.message, warning.step): attempt
+        for attempt in attempts
+        for warning in attempt.compiled.warnings
+    }
+    return [
+        as_fault(warning)
+        for attempt in attempts
+        for warning in attempt.compiled.warnings
+        if last[warning.code, warning.message, warning.step] is attempt
+    ]
+
+
+def _with_reuses_counted(warnings: list[Fault]) -> list[Fault]:
+    """Each replan may reuse every write so far. That is as it should be, so only the last few are listed."""
+    reuses = [index for index, warning in enumerate(warnings) if warning.code == _REUSED]
+    if len(reuses) <= _MAX_REUSES_LISTED:
+        return warnings
+    left_out = set(reuses[:-_MAX_REUSES_LISTED])
+    message = (
+        f"{len(reuses):,} calls got the result of an earlier write, and were not repeated. "
+        f"Only the last {_MAX_REUSES_LISTED} are listed."
+    )
+    return [Fault(_REUSED, message), *(each for index, each in enumerate(warnings) if index not in left_out)]
 
 
 def _meaning(compiled: CompiledPlan) -> str:

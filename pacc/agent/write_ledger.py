@@ -98,7 +98,47 @@ class ExpectedWrite:
         return call_signature(tool, self.known, only=telling) == signature(call, only=telling)
 
 
-_Index: TypeAlias = defaultdict[str, list[Write]]
+_Key: TypeAlias = tuple[object, ...]
+
+
+class _Index:
+    """Finds writes by what they have in common with a call. All scopes share it, so a write is indexed only once.
+
+    A write is added when a scope first counts it as earlier. It has ended by then, so its arguments are final.
+    """
+
+    def __init__(self) -> None:
+        self.found: defaultdict[_Key, list[Write]] = defaultdict(list)
+        # By tool: each set of arguments that a model has written in some call of it.
+        self.generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
+        self._added: set[Write] = set()
+        # For each way of leaving out generated arguments, how many writes have been indexed that way.
+        self._alike: Counter[_Key] = Counter()
+
+    def extend(self, writes: Iterable[Write]) -> None:
+        for write in writes:
+            if write in self._added:
+                continue
+            self._added.add(write)
+            tool, provenance = write.call.tool, write.provenance
+            self.generated[tool.name].add(provenance.generated)
+            self.found["generated", tool.name, provenance.generated].append(write)
+            for key in write.signatures(only=tool.key) if tool.key else ():
+                self.found["key", key].append(write)
+            if provenance.requester is not None:
+                self.found["requester", tool.name, provenance.requester].append(write)
+            for exact in write.signatures():
+                self.found["exact", exact].append(write)
+
+    def alike(self, call: ToolCall, generated: frozenset[str], ignored: frozenset[str]) -> _Key:
+        """The key of the writes with these generated arguments that differ from the call only in `ignored`."""
+        way = "alike", call.tool.name, generated, ignored
+        writes = self.found["generated", call.tool.name, generated]
+        for write in writes[self._alike[way] :]:
+            for rest in write.signatures(without=ignored):
+                self.found[way, rest].append(write)
+        self._alike[way] = len(writes)
+        return way, signature(call, without=ignored)
 
 
 class WriteLedger:
@@ -117,6 +157,7 @@ class WriteLedger:
         # Every write that was asked of it and let through, whatever became of it.
         self.log: list[Write] = []
         self.expected: defaultdict[str, list[ExpectedWrite]] = defaultdict(list)
+        self.index = _Index()
         self._scopes = 0
         self._undo_scopes: dict[int, WriteScope] = {}
 
@@ -174,26 +215,22 @@ class WriteScope:
         self._may_undo = may_undo
         self._is_undoing = is_undoing
         self._other_plan = "A later plan" if is_undoing else "An earlier plan"
-        # Each index lists earlier writes, oldest first. Those that have left the ledger are dropped as they are met.
-        self._earlier: _Index = defaultdict(list)
-        self._by_key: _Index = defaultdict(list)
-        self._by_requester: _Index = defaultdict(list)
+        # Each with its place in the ledger.
+        self._earlier = {write: place for place, write in enumerate(earlier)}
+        ledger.index.extend(earlier)
+        # What has been looked up so far. Writes that have left the ledger are dropped as they are met.
+        self._found: dict[_Key, list[Write]] = {}
         # By signature, those that returned. Each answers one call of this scope.
-        self._returned: defaultdict[str, deque[Write]] = defaultdict(deque)
+        self._returned: dict[str, deque[Write]] = {}
         self._claimed: set[Write] = set()
-        # The calls that may have happened, each with the latest version in which it raised.
-        self._uncertain: dict[str, int] = {}
+        # By signature, whether the call raised and nobody has settled it.
+        self._uncertain: dict[str, bool] = {}
         # How often this scope has asked for each call, or for each key.
         self._requested: Counter[str] = Counter()
         self._latest_writing_version = ledger.latest_writing_version
         self._first_write: Order | None = None
         # The compiler held this plan to the policy, so only these tools can reach their limit.
         self._partly_spent = frozenset(ledger.made)
-        # An index for each way of leaving out generated arguments, made on first use.
-        self._alike: dict[tuple[str, frozenset[str], frozenset[str]], _Index] = {}
-        self._generated: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
-        for write in sorted(earlier, key=lambda write: write.order):
-            self._index(write)
 
     def call(
         self, call: ToolCall, provenance: Provenance, position: CallPosition, *, exposed: bool = False
@@ -292,12 +329,34 @@ class WriteScope:
         yield from self._ledger.forget(write)
 
     def _unclaimed(self, exact: str) -> Write | None:
-        writes = self._returned[exact]
+        if (writes := self._returned.get(exact)) is None:
+            made = self._find(("exact", exact))
+            writes = self._returned[exact] = deque(write for write in made if write.returned)
         while writes and (writes[0] in self._claimed or writes[0] not in self._ledger.writes):
             writes.popleft()
         return writes[0] if writes else None
 
-    def _latest(self, writes: list[Write]) -> Write | None:
+    def _find(self, key: _Key) -> list[Write]:
+        """Of the writes that were earlier when this scope opened, oldest first."""
+        earlier = self._earlier
+        found = (write for write in self._ledger.index.found.get(key, ()) if write in earlier)
+        return sorted(found, key=lambda write: (write.order, earlier[write]))
+
+    def _may_have_happened(self, exact: str) -> bool:
+        if exact not in self._uncertain:
+            raised_in = None
+            for write in self._find(("exact", exact)):
+                if not write.returned:
+                    raised_in = write.version
+                elif raised_in != write.version:
+                    # If it raised in an earlier version, a person was asked before this write, which settles it.
+                    raised_in = None
+            self._uncertain[exact] = raised_in is not None
+        return self._uncertain[exact]
+
+    def _latest(self, key: _Key) -> Write | None:
+        if (writes := self._found.get(key)) is None:
+            writes = self._found[key] = self._find(key)
         while writes and writes[-1] not in self._ledger.writes:
             writes.pop()
         return writes[-1] if writes else None
@@ -305,10 +364,10 @@ class WriteScope:
     def _reason_to_ask(self, call: ToolCall, provenance: Provenance, exact: str, order: Order) -> str | None:
         """The rows of the table above, in order. None if the call may run, or reuse a result, without a person."""
         name, plan = call.tool.name, self._other_plan
-        if exact in self._uncertain:
+        if self._may_have_happened(exact):
             return f"{plan} made this call of `{name}`. It failed, and may have happened all the same."
         if call.tool.key:
-            latest = self._latest(self._by_key[signature(call, only=call.tool.key)])
+            latest = self._latest(("key", signature(call, only=call.tool.key)))
             if latest is not None and exact not in latest.signatures():
                 return f"{plan} called `{name}` with the same key, and {preview(latest.call.arguments, 300)}."
         if recorded := self._unclaimed(exact):
@@ -351,49 +410,20 @@ class WriteScope:
         wrote_above = self._first_write is not None and self._first_write <= order
         return max(self._latest_writing_version, self._version if wrote_above else -1) > recorded.version
 
-    def _index(self, write: Write) -> None:
-        tool = write.call.tool
-        self._earlier[tool.name].append(write)
-        self._generated[tool.name].add(write.provenance.generated)
-        for key in write.signatures(only=tool.key) if tool.key else ():
-            self._by_key[key].append(write)
-        if write.provenance.requester is not None:
-            self._by_requester[f"{tool.name} {write.provenance.requester}"].append(write)
-        for exact in write.signatures():
-            if not write.returned:
-                self._uncertain[exact] = write.version
-                continue
-            self._returned[exact].append(write)
-            # If it raised in an earlier version, a person was asked before this write, which settles it.
-            if self._uncertain.get(exact, write.version) != write.version:
-                del self._uncertain[exact]
-
     def _find_alike(self, call: ToolCall, provenance: Provenance, exact: str) -> Write | None:
         """An earlier write from the same requester, or one that differs only in arguments that a model wrote."""
         name = call.tool.name
         if provenance.requester is not None and (
-            chosen := self._latest(self._by_requester[f"{name} {provenance.requester}"])
+            chosen := self._latest(("requester", name, provenance.requester))
         ):
             return chosen
-        for generated in sorted(self._generated[name], key=sorted):
+        for generated in sorted(self._ledger.index.generated[name], key=sorted):
             if not (ignored := generated | provenance.generated):
                 continue
-            alike = self._latest(
-                self._alike_index(name, generated, ignored)[signature(call, without=ignored)]
-            )
+            alike = self._latest(self._ledger.index.alike(call, generated, ignored))
             if alike is not None and exact not in alike.signatures():
                 return alike
         return None
-
-    def _alike_index(self, name: str, generated: frozenset[str], ignored: frozenset[str]) -> _Index:
-        if (index := self._alike.get((name, generated, ignored))) is None:
-            index = self._alike[name, generated, ignored] = defaultdict(list)
-            for write in self._earlier[name]:
-                for rest in (
-                    write.signatures(without=ignored) if write.provenance.generated == generated else ()
-                ):
-                    index[rest].append(write)
-        return index
 
 
 def approve_guarded(call: ToolCall) -> Routine[None]:

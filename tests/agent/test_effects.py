@@ -232,3 +232,22 @@ def test_a_plan_that_never_ran_leaves_no_actions_to_the_fallback(shop):
     verifier, fallback = ScriptedModel([verdict(0.1), verdict(1), verdict(1)]), ScriptedModel(["Done."])
     made = agent(shop, plan, verifier=verifier, fallback=fallback, verify="steps", max_replans=0)
     assert (made.run("Go.").output, shop.calls) == ("Done.", [])
+
+
+def test_replans_count_the_writes_that_they_reuse_and_list_the_last_few(shop):
+    def plan(size):
+        return "".join(f'step p{i} = post(to: "{i}")\n' for i in range(size))
+
+    plans = [f"{plan(4 * number)}{FAIL}" for number in (1, 2, 3)]
+    result = agent(shop, *plans, plan(13), max_replans=3).run("Post.")
+    count, *listed = result.warnings
+    assert (result.status, len(shop.calls)) == ("completed", 13)
+    assert (count.code, count.message[:12]) == ("not-repeated", "24 calls got")
+    assert [warning.step for warning in listed] == [f"p{i}" for i in range(2, 12)]
+
+
+def test_what_every_plan_is_warned_of_is_told_once(shop):
+    idle = "step idle = look(value: 1)\n"
+    plans = [f"{idle}step broken = look(value: {i}, fail: true)\noutput broken" for i in range(2)]
+    result = agent(shop, *plans, f"step a = 1\n{idle}output a").run("Look.")
+    assert [(warning.code, warning.line) for warning in result.warnings] == [("unused-step", 2)]
