@@ -50,7 +50,7 @@ def approve(
     with open_store(journal, engine) as store:
         calls = _choose(store, run_id, call, all, tool, _without_repeats(APPROVABLE))
         if edits:
-            _check_edits(store, run_id, calls, edits)
+            check_edits(store, run_id, calls, edits)
         store.decide(run_id, dict.fromkeys(calls, decision), APPROVABLE)
     return calls
 
@@ -126,6 +126,7 @@ def resolve_each(
     decisions: Mapping[str, Outcome],
     by: str | None = None,
     note: str | None = None,
+    seen: Mapping[str, Json] | None = None,
 ) -> None:
     """Later steps were checked against the tool's result type, so a person's stand-in has to fit it too."""
     attribution = attributed(by, note)
@@ -141,10 +142,10 @@ def resolve_each(
                 raise UsageError(
                     f"That is not a result that `{tool.name}` could have given for `{call}`. {' '.join(faults)}"
                 )
-    store.decide(run_id, decisions, RESOLVABLE)
+    store.decide(run_id, decisions, RESOLVABLE, seen)
 
 
-def _check_edits(store: RunStore, run_id: str, calls: list[str], edits: dict[str, Json]) -> None:
+def check_edits(store: RunStore, run_id: str, calls: list[str], edits: dict[str, Json]) -> None:
     """The run checks them again, but by then a slip of the hand would fail the call."""
     history = store.history(run_id)
     tools = real_tools(Header.of(history).runnable)

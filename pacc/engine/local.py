@@ -128,8 +128,14 @@ class LocalStore:
     def snapshot(self, run_id: str) -> tuple[RunSummary, History, None]:
         return self.summary(run_id), self.history(run_id), None
 
-    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
-        self._open().decide(run_id, decisions, reasons)
+    def decide(
+        self,
+        run_id: str,
+        decisions: Mapping[str, Outcome],
+        reasons: tuple[str, ...],
+        seen: Mapping[str, Json] | None = None,
+    ) -> None:
+        self._open().decide(run_id, decisions, reasons, seen)
 
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         return self._open().decisions(run_id)
@@ -140,8 +146,8 @@ class LocalStore:
     def kept_events(self, run_id: str, history: History) -> list[Delivery]:
         return self._open().kept_events(run_id, history)
 
-    def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
-        return self._open().signal(run_id, name, value, id)
+    def signal(self, run_id: str, name: str, value: Json, id: str | None, by: str | None = None) -> bool:
+        return self._open().signal(run_id, name, value, id, by)
 
     def cancel(self, run_id: str, undo: bool) -> None:
         """An owner acts on the request. With none, this does so itself if that takes no tool."""
@@ -161,6 +167,19 @@ class LocalStore:
             is_over = history.has_finished() or cancel_at_once(machine, log, history)
         finally:
             log.release(finished=is_over)
+
+    def request_retry(self, run_id: str) -> None:
+        """Store the retry of a failed run, which takes no tool. The run is then ready, for whoever has its tools."""
+        from pacc_runtime.drivers.retry import NotRetried
+
+        log, history = self._open().take(run_id)
+        try:
+            if not history.has_failed():
+                raise NotRetried(f"The run `{run_id}` has not failed, or has been retried already.")
+            retry = _retry_of(Header.of(history), history)
+            log.begin_retry(retry.entry, retry.questions)
+        finally:
+            log.release(finished=False)
 
     def delete(self, run_id: str) -> None:
         self._open().delete(run_id)
@@ -183,6 +202,16 @@ class LocalStore:
             path = DEFAULT_JOURNAL if self._path is None else self._path
             self._journal = Journal(Path(path), create=create)
         return self._journal
+
+
+def can_retry(header: Header, history: History) -> bool:
+    """Whether the run has failed in a way that `retry_failed` takes on."""
+    from pacc_runtime.drivers.retry import NotRetried
+
+    try:
+        return history.has_failed() and bool(_retry_of(header, history))
+    except (NotRetried, JournalError):
+        return False
 
 
 def _retry_of(header: Header, history: History) -> Retry:
@@ -284,14 +313,11 @@ class LocalSession:
 
     def can_retry(self) -> bool:
         """Whether the run has failed in a way that `retry_failed` takes on."""
-        from pacc_runtime.drivers.retry import NotRetried
-
         if not self.machine.causes():
             return False
         try:
-            history = self.store.history(self.run_id)
-            return history.has_failed() and bool(_retry_of(self.header, history))
-        except (NotRetried, JournalError):
+            return can_retry(self.header, self.store.history(self.run_id))
+        except JournalError:
             return False
 
     def stop(self) -> None:

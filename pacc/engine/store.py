@@ -65,8 +65,17 @@ class RunStore(Protocol):
     def snapshot(self, run_id: str) -> tuple[RunSummary, History, Result | None]:
         """The result is None if replaying the history gives it. Temporal can end a run from outside its history."""
 
-    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
-        """Answer calls that wait for one of `reasons`, once all are seen to. A call's first answer stands."""
+    def decide(
+        self,
+        run_id: str,
+        decisions: Mapping[str, Outcome],
+        reasons: tuple[str, ...],
+        seen: Mapping[str, Json] | None = None,
+    ) -> None:
+        """Answer calls that wait for one of `reasons`, once all are seen to. A call's first answer stands.
+
+        With `seen`, each call must still have these arguments.
+        """
 
     def decisions(self, run_id: str) -> dict[str, Outcome]:
         """The answers that the run's history may not have yet."""
@@ -74,7 +83,7 @@ class RunStore(Protocol):
     def kept_events(self, run_id: str, history: History) -> list[Delivery]:
         """The delivered events that no wait has taken or dropped, oldest first."""
 
-    def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
+    def signal(self, run_id: str, name: str, value: Json, id: str | None, by: str | None = None) -> bool:
         """False if the run has had that `id`. It refuses a value that its `wait` would, and a run that has ended."""
 
     def cancel(self, run_id: str, undo: bool) -> None:

@@ -72,13 +72,26 @@ class _Trouble(NamedTuple):
     next_try: float
 
 
+@attrs.frozen
+class _LeftOut:
+    skip: Container[str]
+    only: Container[str]
+
+    def __contains__(self, run_id: object) -> bool:
+        return run_id in self.skip or run_id not in self.only
+
+
 def _log_trouble(run_id: str | None, error: Exception) -> None:
     what = "No run can be taken up" if run_id is None else f"The run `{run_id}` cannot go on here"
     _log.error("%s for now. %s", what, error, exc_info=None if isinstance(error, PaccError) else error)
 
 
 class LocalHost:
-    """A `Host`. `on_result` hears how each turn has ended, and `on_trouble` of a run, or a journal, that fails."""
+    """A `Host`. `on_result` hears how each turn has ended, and `on_trouble` of a run, or a journal, that fails.
+
+    A host that is only a stand-in takes up just the runs in `only`, which may change, and gives any other runner a
+    `head_start` of so many seconds at each.
+    """
 
     engine = None
     _tasks: anyio.abc.TaskGroup
@@ -91,12 +104,16 @@ class LocalHost:
         *,
         on_result: Callable[[Result, bool], object] = lambda result, has_ended: None,
         on_trouble: Callable[[str | None, Exception], object] = _log_trouble,
+        only: Container[str] | None = None,
+        head_start: float = 0.0,
     ) -> None:
         self.journal = journal
         self._equipment = equipment
         self._max_runs = max_runs
         self._on_result = on_result
         self._on_trouble = on_trouble
+        self._only = only
+        self._head_start = head_start
         self._turns: dict[str, _Turn] = {}
         # In the order in which they get a turn.
         self._due: dict[str, None] = {}
@@ -287,7 +304,8 @@ class LocalHost:
         self._must_search, self._next_search = False, tick + _SECONDS_PER_SEARCH
         resting = {run_id for run_id, trouble in self._troubles.items() if tick < trouble.next_try}
         skip = {*self._turns, *self._due, *resting}
-        due, wake = await finish_in_thread(lambda: (journal.due(now, skip), journal.next_wake(now)))
+        left_out = skip if self._only is None else _LeftOut(skip, self._only)
+        due, wake = await finish_in_thread(lambda: (journal.due(now, left_out), journal.next_wake(now)))
         self._next_timer = math.inf if wake is None else wake
         self._due |= dict.fromkeys(due)
         for run_id in self._troubles.keys() - skip - self._due.keys() - self._turns.keys():
@@ -349,6 +367,8 @@ class LocalHost:
         with anyio.CancelScope(shield=True):
             try:
                 try:
+                    if self._head_start:
+                        await anyio.sleep(self._head_start)
                     turn.session = turn.session or await finish_in_thread(self._take_up, run_id, stack)
                     if turn.session is not None and not self._is_stopping:
                         await self._drive(turn.session, turn)

@@ -272,7 +272,8 @@ class TemporalStore:
 
     def runs(self, **filters: Unpack[RunFilters]) -> list[RunSummary]:
         async def listed() -> list[RunSummary]:
-            return await list_runs(await connect(self._engine))
+            only_open = filters.get("status") in ("waiting", "running")
+            return await list_runs(await connect(self._engine), only_open=only_open)
 
         # A memo cannot be searched, and a search attribute would have to be set up in every namespace.
         found = [run for run in _blocking(listed()) if _passes(run, filters)]
@@ -287,7 +288,14 @@ class TemporalStore:
     def snapshot(self, run_id: str) -> tuple[RunSummary, History, Result]:
         return _blocking(_snapshot(self._engine, run_id))
 
-    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
+    def decide(
+        self,
+        run_id: str,
+        decisions: Mapping[str, Outcome],
+        reasons: tuple[str, ...],
+        seen: Mapping[str, Json] | None = None,
+    ) -> None:
+        # No run is retried here, so a call's arguments never change.
         _blocking(_decide(self._engine, run_id, decisions, reasons))
 
     def decisions(self, run_id: str) -> dict[str, Outcome]:
@@ -301,8 +309,8 @@ class TemporalStore:
     def kept_events(self, run_id: str, history: History) -> list[Delivery]:
         return _blocking(_find(self._engine, run_id)).follower.mirror.reader.waits.kept()
 
-    def signal(self, run_id: str, name: str, value: Json, id: str | None) -> bool:
-        return _blocking(_signal(self._engine, run_id, name, value, id))
+    def signal(self, run_id: str, name: str, value: Json, id: str | None, by: str | None = None) -> bool:
+        return _blocking(_signal(self._engine, run_id, name, value, id, by))
 
     def cancel(self, run_id: str, undo: bool) -> None:
         _blocking(_cancel(self._engine, run_id, undo))
@@ -360,11 +368,13 @@ def _who(decision: Outcome) -> str | None:
     return None if decision.attribution is None else decision.attribution.by
 
 
-async def _signal(engine: Temporal, run_id: str, name: str, value: Json, event_id: str | None) -> bool:
+async def _signal(
+    engine: Temporal, run_id: str, name: str, value: Json, event_id: str | None, by: str | None
+) -> bool:
     found = await _load(engine, run_id)
     if found.header.format < 2:
         raise UsageError(f"The run `{run_id}` was begun by the first release, so it has no `wait`.")
-    return await found.follower.send_event(name, value, event_id)
+    return await found.follower.send_event(name, value, event_id, by)
 
 
 async def _cancel(engine: Temporal, run_id: str, undo: bool) -> None:

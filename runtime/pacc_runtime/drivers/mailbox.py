@@ -25,11 +25,12 @@ LONGEST_SLEEP = 60.0
 
 
 class Delivery(NamedTuple):
-    """An event, and when it was delivered, in seconds since the epoch."""
+    """An event, when it was delivered, in seconds since the epoch, and by whom, if a person gave it."""
 
     name: str
     value: Json
     at: float
+    by: str | None = None
 
 
 class _Wait(NamedTuple):
@@ -124,7 +125,7 @@ class Mailbox:
             else:
                 outcome = Outcome("refused", message=f"{_complaint(wait, event)} It was dropped.")
                 self._dropping[name] = wait
-            outcome.attribution = Attribution(event.at)
+            outcome.attribution = Attribution(event.at, event.by)
             waits.remove(wait)
             del self._waits[wait.call]
             answers.append((wait.call, outcome))

@@ -224,18 +224,34 @@ class Journal:
         with self.database.transaction(write=False) as connection:
             return dict(connection.execute(select, (dump(list(map(well_formed, run_ids))),)))
 
-    def decide(self, run_id: str, decisions: Mapping[str, Outcome], reasons: tuple[str, ...]) -> None:
-        """Record answers to calls that wait for one of `reasons`: all of them, or none."""
+    def decide(
+        self,
+        run_id: str,
+        decisions: Mapping[str, Outcome],
+        reasons: tuple[str, ...],
+        seen: Mapping[str, Json] | None = None,
+    ) -> None:
+        """Record answers to calls that wait for one of `reasons`: all of them, or none.
+
+        `seen` has the arguments that calls were shown with. After a retry, the same id may ask about others.
+        """
         with self._writing_to(run_id) as (run, history):
-            waiting = {call: question["reason"] for call, question in history.open_questions().items()}
+            questions = history.open_questions()
+            waiting = {call: question["reason"] for call, question in questions.items()}
             decided = select_decisions(self.database, run)
             for call, decision in decisions.items():
                 check_decidable(run_id, call, reasons, waiting, decided)
+                if seen and dump(seen[call]) != dump(questions[call]["args"]):
+                    raise UsageError(
+                        f"`{call}` now has other arguments than were shown, so it was not decided."
+                    )
                 insert_decision(self.database, run, call, decision)
             if decisions:
                 mail.make_due(self.database, run)
 
-    def signal(self, run_id: str, name: str, value: Json, id: str | None = None) -> bool:
+    def signal(
+        self, run_id: str, name: str, value: Json, id: str | None = None, by: str | None = None
+    ) -> bool:
         """Deliver an event. Returns False if the run has had one with this `id`, even if it has since ended."""
         with self._writing_to(run_id) as (run, history):
             if id is not None and mail.has_event(self.database, run, id):
@@ -243,7 +259,7 @@ class Journal:
             if ending := history.ending():
                 raise has_ended(run_id, ending)
             self.database.upgrade()
-            mail.deliver(self.database, run, history, name, value, id)
+            mail.deliver(self.database, run, history, name, value, id, by)
         return True
 
     def request_cancel(self, run_id: str, undo: bool) -> None:

@@ -12,8 +12,14 @@ from typing import NamedTuple
 from pacc_runtime.decisions import TIMED
 from pacc_runtime.drivers.mailbox import Delivery, Mailbox, delivery_time
 from pacc_runtime.journal.entries import History
-from pacc_runtime.journal.sqlite import Database, checksum, select_decisions
-from pacc_runtime.machine.commands import Outcome
+from pacc_runtime.journal.sqlite import (
+    Database,
+    checksum,
+    select_decisions,
+    split_attribution,
+    with_attribution,
+)
+from pacc_runtime.machine.commands import Attribution, Outcome
 from pacc_runtime.values import Json, dump
 
 # A `due_at` that is past on any clock. 0 is for a run whose last entry has to say more (see `listing.py`).
@@ -31,7 +37,13 @@ def has_event(database: Database, run: int, event_id: str) -> bool:
 
 
 def deliver(
-    database: Database, run: int, history: History, name: str, value: Json, event_id: str | None
+    database: Database,
+    run: int,
+    history: History,
+    name: str,
+    value: Json,
+    event_id: str | None,
+    by: str | None,
 ) -> None:
     """Under the write lock, which an owner takes too before it lets a wait time out. So the two agree on the time."""
     connection = database.connection
@@ -39,6 +51,8 @@ def deliver(
     at, text = delivery_time(time.time(), previous or 0.0), dump(value)
     if _mailbox(database, run, history).would_answer(Delivery(name, value, at)):
         make_due(database, run)
+    if by is not None:
+        text = with_attribution(Attribution(at, by), text)
     row = run, at, name, event_id, text, checksum(f"{name}\n{event_id}\n{text}", at)
     connection.execute("INSERT INTO signals VALUES (?, ?, ?, ?, ?, ?)", row)
 
@@ -53,7 +67,8 @@ def select_events(database: Database, run: int, after: float, taken: set[float])
         if at not in taken:
             if stored_checksum != checksum(f"{name}\n{event_id}\n{text}", at):
                 raise database.damaged("a delivered event is altered")
-            events.append(Delivery(name, json.loads(text), at))
+            sender, text = split_attribution(text)
+            events.append(Delivery(name, json.loads(text), at, sender.by if sender else None))
     return events
 
 

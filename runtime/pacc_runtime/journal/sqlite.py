@@ -330,7 +330,7 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
             text = _digest(data)
             connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (run, text, data))
         if attribution is not None:
-            text = _attributed(attribution, text)
+            text = with_attribution(attribution, text)
         if digest:
             text = f"{_CALL_DIGEST}{digest} {text}"
         crc = checksum(f"{seq}\n{kind}\n{call}\n{text}\n{message}", at, started)
@@ -338,12 +338,12 @@ def insert_entries(connection: sqlite3.Connection, run: int, first: int, entries
     connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
-def _attributed(attribution: Attribution, text: str) -> str:
+def with_attribution(attribution: Attribution, text: str) -> str:
     # Compact JSON has no line break.
     return f"{_ATTRIBUTION}{dump(list(attribution))}\n{text}"
 
 
-def _split_attribution(text: str) -> tuple[Attribution | None, str]:
+def split_attribution(text: str) -> tuple[Attribution | None, str]:
     if not text.startswith(_ATTRIBUTION):
         return None, text
     attribution, _, text = text[1:].partition("\n")
@@ -367,7 +367,7 @@ def select_entries(database: Database, run: int, first: int = 0, *, results: boo
         digest = ""
         if text.startswith(_CALL_DIGEST):
             digest, _, text = text[1:].partition(" ")
-        attribution, text = _split_attribution(text)
+        attribution, text = split_attribution(text)
         if text == "null" or (not results and kind in ("header", "returned", "note")):
             value = None
         elif text.startswith(_BLOB):
@@ -391,7 +391,7 @@ def insert_decision(database: Database, run: int, call: str, decision: Outcome) 
     kind, at, text, message = decision.kind, attribution.at, dump(decision.value), decision.message
     if is_signed(attribution) or decision.detail("args") is not None:
         database.upgrade()
-        text = _attributed(attribution, text)
+        text = with_attribution(attribution, text)
     row = run, call, kind, at, text, message, checksum(f"{call}\n{kind}\n{text}\n{message}", at)
     database.connection.execute("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
@@ -406,7 +406,7 @@ def select_decisions(database: Database, run: int, call: str | None = None) -> d
     for decided, kind, at, text, message, crc in rows:
         if crc != checksum(f"{decided}\n{kind}\n{text}\n{message}", at):
             raise database.damaged("a person's decision is altered")
-        attribution, text = _split_attribution(text)
+        attribution, text = split_attribution(text)
         decisions[decided] = Outcome(
             kind, json.loads(text), message, attribution=attribution or Attribution(at)
         )

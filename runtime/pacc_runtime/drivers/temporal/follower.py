@@ -280,10 +280,10 @@ class Follower:
             watching.cancel()
             await asyncio.gather(watching, return_exceptions=True)
 
-    async def send_event(self, name: str, value: Json, event_id: str | None) -> bool:
+    async def send_event(self, name: str, value: Json, event_id: str | None, by: str | None = None) -> bool:
         """False if the run has had that id. Only a worker can say so, but an event is not lost for want of one."""
         waits, token = self.mirror.reader.waits, os.urandom(8).hex()
-        encoded = pack_signal([name, value, event_id, token], "an event")
+        encoded = pack_signal([name, value, event_id, token, by], "an event")
         is_checked = await self._in_time(self.catch_up)
         if event_id in waits.senders:
             return False

@@ -188,11 +188,12 @@ class RemoteRun:
                 raise
 
 
-async def list_runs(client: Client) -> list[RunSummary]:
+async def list_runs(client: Client, *, only_open: bool = False) -> list[RunSummary]:
     """Newest first."""
     found: dict[str, RunSummary] = {}
     types = ", ".join(f"'{name}'" for name in messages.WORKFLOWS.values())
-    query = f"WorkflowType IN ({types}) AND ExecutionStatus != 'ContinuedAsNew'"
+    condition = "= 'Running'" if only_open else "!= 'ContinuedAsNew'"
+    query = f"WorkflowType IN ({types}) AND ExecutionStatus {condition}"
     with _explained(client):
         async for each in client.list_workflows(query, rpc_timeout=_RPC_TIMEOUT):
             memo, run_id = await each.memo(), each.id.removeprefix(_WORKFLOW_ID_PREFIX)

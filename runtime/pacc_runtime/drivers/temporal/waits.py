@@ -33,10 +33,13 @@ class Waits:
     def receive(self, entry: LogEntry) -> Delivery | None:
         """None for a repeated id, and for a signal that holds no event."""
         match unpack_signal(entry.outcome):
-            case [str(name), value, str() | None as event_id, str(token)] if event_id not in self.senders:
+            case [str(name), value, str() | None as event_id, str(token), *rest] if (
+                event_id not in self.senders
+            ):
                 if event_id is not None:
                     self.senders[event_id] = token
-                event = self.next_event(name, value, entry.at)
+                by = rest[0] if rest and isinstance(rest[0], str) else None
+                event = self.next_event(name, value, entry.at)._replace(by=by)
                 self._untaken[event.at], self._latest = event, event.at
                 return event
         return None
