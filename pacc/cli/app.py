@@ -42,6 +42,7 @@ _COMMANDS = {
     "graph": "check",
     "report": "runs",
     "serve": "gateway",
+    "ui": "ui",
     "worker": "serve",
     "lsp": "serve",
 }

@@ -14,6 +14,7 @@ from pacc.agent.knowledge import FIELD_NAME, withheld
 from pacc.agent.prompt_files import abridged
 from pacc.agent.write_ledger import Write
 from pacc.diagnostics import Diagnostic
+from pacc.engine.page_address import inbox_address
 from pacc.gateway.cutting import cut
 from pacc.gateway.replayed import ReplayedRun, WriteStatus
 from pacc.runnable import real_tools
@@ -157,6 +158,11 @@ class Telling:
             verb = "approve" if each.reason in APPROVABLE else "resolve"
             command = shlex.join(["pacc", verb, run.run_id, each.call, "--journal", str(journal)])
             yield f"Only a person can decide, with `{command}`."
+        if any(each.reason != "timer" for each in run.result.waiting):
+            if page := inbox_address(journal, run.run_id):
+                yield f"A person can answer at {page}, in the browser in which they opened `pacc ui`."
+            else:
+                yield f"A person can answer on the page of `{shlex.join(['pacc', 'ui', '--journal', str(journal)])}`."
         if run.result.waiting:
             yield "Call `get_run` later. Do not send another plan for the same work."
         if self.exposed and not was_exposed:

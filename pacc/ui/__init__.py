@@ -1,0 +1,1 @@
+"""`pacc ui`: the page on which people see runs and answer them."""
