@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import anyio
 import pytest
@@ -147,3 +148,27 @@ def test_a_write_that_is_cancelled_before_it_starts_runs_on_resume(backend, jour
     assert paid == []
     assert pacc.resume("r", tools=[pay, price], journal=journal).status == "completed"
     assert paid == [5]
+
+
+def test_the_last_result_is_stored_in_one_commit_with_the_ending(run, journal, pay, monkeypatch):
+    commits = []
+    insert = run_log.insert_entries
+
+    def noting(connection, run, first, entries):
+        commits.append([entry.kind for entry in entries])
+        insert(connection, run, first, entries)
+
+    monkeypatch.setattr(run_log, "insert_entries", noting)
+    run("step a = pay(amount: 1) step b = pay(amount: 2)", tools=[pay], journal=journal)
+    assert commits == [["header", "opened"], ["intent"], ["returned", "intent"], ["returned", "closed"]]
+
+
+def test_a_blocking_run_of_async_tools_starts_no_thread(monkeypatch):
+    @tool(effect="pure")
+    async def one() -> int:
+        return 1
+
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: (started.append(thread), start(thread)))
+    assert pacc.run("step a = one()", tools=[one]).output == 1
+    assert started == []

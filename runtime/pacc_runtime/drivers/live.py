@@ -237,8 +237,8 @@ class LiveDriver:
                     self._spares += 1
                     await backend.checkpoint()
                     self._spares -= 1
-            elif self._machine.finished:
-                # What is left to store goes with the run's ending, in one commit.
+            elif self._machine.finished and not self._stopping:
+                # The rest is stored with the ending, in one commit. A run that expired may still have keys to settle.
                 return
             elif ahead.owes_commit and self._error is None:
                 try:
