@@ -15,7 +15,7 @@ from pacc_runtime.errors import JournalError
 from pacc_runtime.journal.entries import History
 from pacc_runtime.machine.execution import Embedding
 from pacc_runtime.machine.machine import FORMAT, Budget, Machine
-from pacc_runtime.result import Fault, Result, StepResult
+from pacc_runtime.result import Fault, Result, copied_when_read
 from pacc_runtime.tools.spec import ToolSpec
 from pacc_runtime.values import Json, detach, dump
 
@@ -61,9 +61,7 @@ class Header:
         """The result as the caller gets it, sharing no value with the program or the inputs."""
         copies: dict[int, Json] = {}
         steps = {
-            name: StepResult(step.status, detach(step.output, copies))
-            if isinstance(step.output, (dict, list))
-            else step
+            name: copied_when_read(step, copies) if isinstance(step.output, (dict, list)) else step
             for name, step in result.steps.items()
         }
         output, warnings = detach(result.output, copies), (*self.warnings, *result.warnings)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Literal, TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import attrs
 
-from pacc_runtime.values import Json
+from pacc_runtime.values import Json, detach
 
 Status: TypeAlias = Literal["completed", "failed", "rejected", "waiting", "cancelled"]
 StepStatus: TypeAlias = Literal["completed", "failed", "blocked", "waiting"]
@@ -28,10 +29,34 @@ class Fault:
         return attrs.asdict(self, recurse=False)
 
 
+class _LateOutput:
+    """Python calls `__getattr__` for a slot that is empty, so an output can be made when it is first read."""
+
+    __slots__ = ("_make_output",)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name == "output":
+                output = self._make_output()
+                object.__setattr__(self, name, output)
+                # This lets the original go.
+                object.__setattr__(self, "_make_output", lambda: output)
+            return object.__getattribute__(self, name)
+
+
 @attrs.frozen
-class StepResult:
+class StepResult(_LateOutput):
     status: StepStatus
     output: Json = None
+
+
+def copied_when_read(step: StepResult, copies: dict[int, Json]) -> StepResult:
+    """The step with a detached output. Most callers read none of the steps, whose values can be large."""
+    late = object.__new__(StepResult)
+    object.__setattr__(late, "status", step.status)
+    object.__setattr__(late, "_make_output", partial(detach, step.output, copies))
+    return late
 
 
 @attrs.frozen

@@ -32,6 +32,7 @@ _CONTAINER_SIZE = 80
 # Smaller values are quicker to measure again than to remember.
 _REMEMBERED_SIZE = 1024
 _MAX_REMEMBERED = 4096
+_TABLE_ROWS = 256
 _MAX_REMEMBERED_SIZE = 4 * MAX_VALUE_SIZE
 
 
@@ -64,6 +65,9 @@ class Sizes:
 
     def _trim(self) -> None:
         """Entries keep their values alive, so they are dropped once they could amount to much."""
+        if len(self._known) > _MAX_REMEMBERED:
+            # The rows of a table can be too many to keep. The table is what a loop will use again.
+            self._known = {key: known for key, known in self._known.items() if len(known[2]) >= _TABLE_ROWS}
         if len(self._known) > _MAX_REMEMBERED or self._known_size > _MAX_REMEMBERED_SIZE:
             self._known.clear()
             self._known_size = 0
@@ -71,7 +75,7 @@ class Sizes:
     def _measure(self, container: Json) -> tuple[int, int]:
         if self._known and (known := self._known.get(id(container))):
             return known[0], known[1]
-        size, depth = _CONTAINER_SIZE + _SCALAR_SIZE * len(container), 0
+        size, depth, counted = _CONTAINER_SIZE + _SCALAR_SIZE * len(container), 0, 0
         items = container
         if type(container) is dict:
             for key in container:
@@ -84,12 +88,16 @@ class Sizes:
             elif kind is dict or kind is list:
                 item_size, item_depth = self._measure(item)
                 size += item_size
-                depth = max(depth, item_depth)
+                if item_depth > depth:
+                    depth = item_depth
+                if item_size >= _REMEMBERED_SIZE:
+                    counted += item_size
             elif kind is int:
                 size += item.bit_length() >> 2
         if size >= _REMEMBERED_SIZE:
             self._known[id(container)] = size, depth + 1, container
-            self._known_size += size
+            # A part that is remembered has been counted, and takes no more memory for being shared.
+            self._known_size += size - counted
         return size, depth + 1
 
 

@@ -182,6 +182,7 @@ def _batches(values: list[Any]) -> Iterator[tuple[type, list[Any], int]]:
     gathered only after their containers were given, so a caller can stop before there are too many.
     """
     pending = [(values, 0)]
+    batch: list[Any]
     while pending:
         mixed, depth = pending.pop()
         kinds = set(map(type, mixed))
