@@ -389,7 +389,7 @@ class _Writer(BodyWriter):
     def comparator(self, node: Arrow) -> str:
         code = self.function(node, self.comparison)
         if isinstance(node.body, Block):
-            return self.helper("$comparing", code, steps=6)
+            code = self.helper("$comparing", code, steps=6)
         changes = any(isinstance(part, Assignment | Update) for part in walk(node))
         keys = [] if self.faults or changes else sort_keys(node)
         listed = ",".join(f'["{kind}",{way},{self.function(key, self.value)}]' for kind, way, key in keys)

@@ -14,6 +14,7 @@ from pacc.expressions.tree import (
     Member,
     Name,
     Node,
+    Return,
     Scalar,
     Unary,
 )
@@ -33,11 +34,13 @@ def sort_keys(comparator: Arrow) -> list[SortKey]:
 
     A key is computed once for each item, where a comparator is called some 17 times for each of 100,000.
     """
+    body = comparator.body
+    match body:
+        case Block((Return(value),)) if value is not None:
+            body = value
     match comparator.parameters:
-        case (Name() as first, Name() as second) if first != second and not isinstance(
-            comparator.body, Block
-        ):
-            keys = [_sort_key(term, first, second) for term in _terms(comparator.body)]
+        case (Name() as first, Name() as second) if first != second and not isinstance(body, Block):
+            keys = [_sort_key(term, first, second) for term in _terms(body)]
             return [key for key in keys if key] if all(keys) else []
     return []
 

@@ -208,6 +208,32 @@ def test_sorting_by_keys(comparator):
     assert_agrees(f"rows.toSorted((a, b) => {comparator}).map(r => r.id)", rows=rows)
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        "new Date(X * 1e9)",
+        "`${X}`",
+        "X * 2 ** 60 + 1",
+        "-(2 ** 60) * X - 1",
+        "(X ? new Date(X) : 'x')",
+        "(X ? 2 ** 60 : 0.5)",
+    ],
+)
+def test_sorting_by_dates_numerals_and_big_integers_is_that_of_the_comparator(key):
+    rows = [{"id": id, "n": n} for id, n in enumerate(random.Random(1).choices(range(12), k=40))]
+    gap = f"({key.replace('X', 'b.n')}) - ({key.replace('X', 'a.n')})"
+    comparators = [f"(a, b) => {gap}", f"function (a, b) {{ return {gap} }}", f"(a, b) => [{gap}][0]"]
+    *by_keys, plain = (evaluate(f"rows.toSorted({each})", rows=rows) for each in comparators)
+    assert by_keys == [plain, plain]
+
+
+def test_a_date_in_the_usual_form_is_read_as_any_other():
+    days = [f"2023-{month}-{day}" for month in ("00", "02", "12", "13") for day in ("00", "01", "31", "32")]
+    times = ["", "T23:59:59Z", "T24:00:00Z", "T10:00:60Z", "T10:00:00.123999-02:30", "T00:00:00.500+19:59"]
+    texts = [day + time for day in days for time in times]
+    assert evaluate("texts.filter(t => !Object.is(Date.parse(t), Date.parse(t + ' ')))", texts=texts) == []
+
+
 def test_collation_by_keys_is_that_of_the_comparator():
     texts = random.Random(1).choices(["a", "A", "á", "Á", "ab", "aB", "b", "a\u0301", ""], k=60)
     by_keys = evaluate("texts.sort((a, b) => a.localeCompare(b))", texts=texts)

@@ -18,7 +18,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
-from operator import itemgetter
+from operator import contains, itemgetter
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -240,8 +240,8 @@ def _table(value: Json, known: frozenset[str]) -> Part | None:
     budget = MAX_INPUT_STEPS - 4 * len(rows)
     if budget < 0 or not all(map(isinstance, rows, repeat(dict))):
         return None
-    columns = []
-    for name in sorted(known & set().union(*rows)):
+    columns: list[Json] = []
+    for name in sorted(_present(known, rows)):
         if 3 * len(rows) * len(columns) > budget:
             return None
         try:
@@ -251,6 +251,13 @@ def _table(value: Json, known: frozenset[str]) -> Part | None:
             columns.append([name, list(map(dict.get, rows, repeat(name))), gaps])
     part = _written([len(rows), sorted(known), list(value) if type(value) is dict else None, columns], budget)
     return part and Part(part.argument, part.cost + 4 * len(rows), max(part.rows, len(rows)))
+
+
+def _present(names: frozenset[str], rows: Collection[Json]) -> Iterable[str]:
+    """Looking for a few names is quicker than gathering every key."""
+    if len(names) > 8:
+        return names & set().union(*rows)
+    return [name for name in names if any(map(contains, rows, repeat(name)))]
 
 
 def small_texts(values: Sequence[Json]) -> tuple[list[str], int] | None:

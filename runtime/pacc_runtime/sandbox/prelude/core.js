@@ -27,7 +27,8 @@ function fail(message) {
 }
 
 function exhausted() {
-  fail("The expression does too much work. Give it less data, or move the work into a tool.");
+  const advice = isFirstFormat ? "" : " If it searches a list for each row, make a Set or an object of that list first.";
+  fail(`The expression does too much work. Give it less data, or move the work into a tool.${advice}`);
 }
 
 function spend(steps) {

@@ -47,8 +47,14 @@ function compileDateForms() {
   return [...days.map((day) => day + time + zone), yearLast].map((form) => new RegExp(`^${form}$`));
 }
 
+// The form that most data has. The engine reads it in UTC, provided that every part is in its range.
+const ISO_DATE =
+  /^[12]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?:T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{3}(?:\d{3})?)?(?:Z|[-+][01]\d:[0-5]\d))?$/;
+
 function parseDate(text) {
-  spend(150);
+  spend(20);
+  if (text.length <= MAX_DATE_TEXT && ISO_DATE.test(text)) return NativeDate.parse(text);
+  spend(130);
   if (text.length > MAX_DATE_TEXT) return NaN;
   const tidy = text.trim().toLowerCase().replace(/\s+/g, " ");
   for (const form of (dateForms ??= compileDateForms())) {

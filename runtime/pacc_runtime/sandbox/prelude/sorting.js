@@ -84,7 +84,26 @@ function keyColumn(list, kind, callback) {
   if (kind !== "-" && column.every((key) => typeof key === "string")) return column;
   if (kind === "localeCompare") return undefined;
   const numbers = column.every((key) => typeof key === "boolean" || (typeof key === "number" && key - key === 0));
-  return numbers ? column : undefined;
+  if (numbers) return column;
+  return isFirstFormat ? undefined : ranks(column, kind);
+}
+
+// Plain numbers in the order of dates, of numerals or of integers beyond 2^53.
+function ranks(column, kind) {
+  const isNumeric = (key) =>
+    key instanceof Moment || $typeof(key) === "number" || (kind === "-" && typeof key === "string");
+  if (!whole(column, 4).every(isNumeric)) return undefined;
+  const numbers = column.map((key) => $number(key));
+  if (numbers.every((key) => typeof key === "number" && key - key === 0)) return numbers;
+  if (!numbers.every(isWhole)) return undefined;
+  const bigs = numbers.map(fromAny);
+  spend(bigs.length * rounds(bigs.length) * 4);
+  const order = indexes(bigs).toSorted((a, b) => (bigs[a] < bigs[b] ? -1 : +(bigs[a] > bigs[b])));
+  for (let place = 0, rank = 0; place < order.length; place++) {
+    if (place && bigs[order[place]] !== bigs[order[place - 1]]) rank++;
+    numbers[order[place]] = rank;
+  }
+  return numbers;
 }
 
 function orderedBy(order, column, kind, direction) {
