@@ -20,7 +20,7 @@ _ROWS = {
     "journal": scaling.journal,
     "skew": comparing.skew,
     "compile": comparing.build,
-    "kinds": comparing.kinds,
+    "sync": comparing.sync_tools,
     "growth": scaling.growth,
     "size": scaling.size,
 }

@@ -127,12 +127,11 @@ def skew(quick: bool) -> Section:
     return section
 
 
-def kinds(quick: bool) -> Section:
-    section = Section(f"{_STEPS:,} steps with conditions or sync tools", [_HEADING])
-    for workload in ("conditions", "sync-chain"):
-        results = _compare(workload, ("pacc", "langgraph"), _STEPS, quick)
-        section.rows.extend(measured.row() for measured in results.values())
-    return section
+def sync_tools(quick: bool) -> Section:
+    results = _compare("sync-chain", ("pacc", "langgraph"), _STEPS, quick)
+    return Section(
+        f"{_STEPS:,} steps with a sync tool", [_HEADING, *(each.row() for each in results.values())]
+    )
 
 
 def build(quick: bool) -> Section:

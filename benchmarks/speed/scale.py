@@ -107,7 +107,9 @@ def writing(size: int) -> dict[str, Figures]:
         program, journal = pacc.compile(plan, tools=[tool]), f"{number}.db"
         result, seconds = timed(partial(pacc.run, program, journal=journal))
         check(result.output == size, f"the chain gave {result.output}")
-        figures[kind] = seconds | {"bytes": len(_stored(journal))}
+        # The small journal has the empty tables, which no write is charged for.
+        added = len(_stored(journal)) - len(_stored(f"warm-up-{number}.db"))
+        figures[kind] = seconds | {"bytes": added / (size - 2)}
     return figures
 
 

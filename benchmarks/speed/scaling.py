@@ -11,7 +11,7 @@ _SIZES = (1_000, 10_000, 100_000)
 _QUICK_SIZES = (10, 100)
 # Reading a longer `.plan` would take over a minute of the benchmark.
 _LONGEST_TEXT = 10_000
-_WRITES = 1_000
+_WRITES = 200
 _MB = 1e6
 
 Figures = dict[str, float]
@@ -33,7 +33,7 @@ def journal(quick: bool) -> Section:
     for kind in samples[0]:
         figures = _medians([sample[kind] for sample in samples])
         times = (f"{figures[clock] * 1000:,.1f}" for clock in ("cpu", "wall"))
-        section.rows.append((kind, *times, f"{figures['bytes'] / writes:,.0f}"))
+        section.rows.append((kind, *times, f"{figures['bytes']:,.0f}"))
     return section
 
 

@@ -5,7 +5,6 @@
 | chain      | Each adds one to the value of the step before it.                                  |
 | fan-out    | Each adds one to its own index, and the values are collected.                      |
 | skew       | As many chains as each has steps. Each sleeps long at a position of its own.       |
-| conditions | A chain in which a test of the last value picks one of two steps.                  |
 | repeat     | A chain that is written as a loop, and run from its source.                        |
 | records    | One step gives orders. The paid ones are grouped by region, and summed.            |
 | build      | Nothing runs: the time is that of building a chain.                                |
@@ -71,9 +70,6 @@ def is_right(workload: str, size: int, result: Any) -> bool:
             return sorted(result) == list(range(1, size + 1))
         case "skew":
             return list(result) == [size] * size
-        case "conditions":
-            # One is added to an even value, and three to an odd one.
-            return bool(result == 2 * size - size % 2)
         case "records":
             return bool(result == _paid_by_region(size))
         case "build":

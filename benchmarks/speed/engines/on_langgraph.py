@@ -61,17 +61,6 @@ def _loop(size: int, sync: bool, saver: Any) -> Any:
     return graph.compile(checkpointer=saver)
 
 
-def _branching_loop(size: int, sync: bool, saver: Any) -> Any:
-    def choose(state: Value) -> str:
-        return END if state["x"] >= 2 * size - size % 2 else "odd" if state["x"] % 2 else "even"
-
-    graph = StateGraph(Value).add_node("even", _step(_add_one, sync))
-    graph.add_node("odd", _step(lambda state: {"x": state["x"] + 3}, sync))
-    for node in (START, "even", "odd"):
-        graph.add_conditional_edges(node, _step(choose, sync))
-    return graph.compile(checkpointer=saver)
-
-
 def _sends(size: int, sync: bool, saver: Any) -> Any:
     graph = StateGraph(Values).add_node("step", _step(lambda x: {"x": [x + 1]}, sync))
     graph.add_conditional_edges(START, _step(lambda _: [Send("step", i) for i in range(size)], sync))
@@ -201,7 +190,6 @@ FORMULATIONS = {
     "chain": _ways(_CHAINS, 0),
     "fan-out": _ways(_FAN_OUTS, []),
     "skew": _skew_ways(durable=False),
-    "conditions": _ways({"loop": _branching_loop}, 0),
     "sync-chain": _ways(_CHAINS, 0, syncs=[True]),
     # A node per step is left out: with checkpoints, it takes far more CPU than the loop does.
     "durable-chain": _ways({"loop": _loop, "tasks": _tasks_in_turn}, 0, durable=True),

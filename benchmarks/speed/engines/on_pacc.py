@@ -28,26 +28,18 @@ def add_one_sync(x: int) -> int:
     return x + 1
 
 
-async def add_three(x: int) -> int:
-    return x + 3
-
-
 async def nap(x: int, seconds: float) -> int:
     await asyncio.sleep(seconds)
     return x + 1
 
 
 def tools(effect: str = "pure", *, sync: bool = False) -> list[Any]:
-    others = [pacc.tool(effect=effect)(function) for function in (add_three, nap)]
-    return [pacc.tool(name="add_one", effect=effect)(add_one_sync if sync else add_one), *others]
-
-
-def _linked(size: int, body: str) -> str:
-    return "".join(f"step s{i} = {body.replace('LAST', f's{i - 1}' if i else '0')}\n" for i in range(size))
+    declare = partial(pacc.tool, effect=effect)
+    return [declare(name="add_one")(add_one_sync if sync else add_one), declare()(nap)]
 
 
 def chain(size: int) -> str:
-    return _linked(size, "add_one(x: LAST)")
+    return "".join(f"step s{i} = add_one(x: {f's{i - 1}' if i else 0})\n" for i in range(size))
 
 
 def chain_json(size: int) -> str:
@@ -70,10 +62,6 @@ def _skew(size: int) -> str:
         for p in range(size)
     )
     return f"{steps}output [{', '.join(f's{c}_{size - 1}' for c in range(size))}]"
-
-
-def _conditions(size: int) -> str:
-    return _linked(size, "if LAST % 2 == 0 { step = add_one(x: LAST) } else { step = add_three(x: LAST) }")
 
 
 def _running(plan: Callable[[int], str], size: int, *, durable: bool = False, sync: bool = False) -> Run:
@@ -111,7 +99,6 @@ FORMULATIONS = {
     "chain": {"steps": partial(_running, chain)},
     "fan-out": {"steps": partial(_running, _fan_out)},
     "skew": {"steps": partial(_running, _skew)},
-    "conditions": {"steps": partial(_running, _conditions)},
     "sync-chain": {"steps": partial(_running, chain, sync=True)},
     "repeat": {"from source": _repeat},
     "records": {"from source": _records},
