@@ -1,11 +1,8 @@
 """`pacc serve`."""
 
-import asyncio
 import importlib
 import os
 import re
-import socket
-import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TextIO
 from urllib.parse import urlsplit
@@ -15,16 +12,15 @@ import attrs
 import click
 
 from pacc.cli import options
-from pacc.cli.output import INTERRUPTED, Console
+from pacc.cli.output import Console
+from pacc.cli.serving import LOOPBACK, listen, run_until_signal
 from pacc.gateway.api import Gateway
 from pacc.program import catalogue_of
 from pacc.telemetry import from_environment
 from pacc.toolsources.loader import server_entries
 from pacc_runtime.errors import UsageError
 from pacc_runtime.mcp.address import resolve
-from pacc_runtime.threads import handling_signals, use_daemon_threads
 
-_LOOPBACK = "127.0.0.1"
 _TOKEN_VARIABLE = "PACC_TOKEN"
 _SHORTEST_TOKEN = 16
 _MAKE_TOKEN = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
@@ -91,7 +87,14 @@ def serve_command(
     gateway = Gateway(
         tools=catalogue, policy=attrs.asdict(policy) if policy else None, on_event=from_environment(), **given
     )
-    asyncio.run(_until_signal(console, gateway, serve))
+
+    async def host(stopped: anyio.CancelScope) -> None:
+        async with gateway:
+            with stopped:
+                await serve(gateway)
+            console.note("Stopping once the calls in flight have ended.")
+
+    run_until_signal(host)
 
 
 def _require_sdk() -> None:
@@ -144,12 +147,8 @@ def _over_http(
             token: gateway.session(session_name(token) if name is None else name, scope=scope, values=values)
             for token in tokens
         }
-        try:
-            listener = socket.create_server((_LOOPBACK, port))
-        except OSError as error:
-            raise UsageError(f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}.") from None
-        with listener:
-            console.answer(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/mcp")
+        with listen(port) as listener:
+            console.answer(f"http://{LOOPBACK}:{listener.getsockname()[1]}/mcp")
             await serve_http(gateway, sessions, listener)
 
     return serve
@@ -180,28 +179,8 @@ def _refuse_own_address(tools: tuple[str, ...], port: int) -> None:
     """Leaving it out would not do, since `pacc resume` loads the same file and does not know the port."""
     for entry in server_entries(tools):
         url = urlsplit(entry.address.url and resolve(entry.address)[0].url)
-        if url.hostname in (_LOOPBACK, "localhost") and url.port == port:
+        if url.hostname in (LOOPBACK, "localhost") and url.port == port:
             raise UsageError(
                 f"In `{entry.file}`, the server `{entry.address.name}` is this gateway itself. "
                 "Move the other servers to a file of their own, and give that to `--tools`."
             )
-
-
-async def _until_signal(
-    console: Console, gateway: Gateway, serve: Callable[[Gateway], Awaitable[None]]
-) -> None:
-    """After the first, the calls in flight have their grace. A second does not wait for them."""
-    loop, serving = asyncio.get_running_loop(), anyio.CancelScope()
-    use_daemon_threads(loop)
-
-    def on_signal(number: int, frame: object) -> None:
-        if serving.cancel_called:
-            sys.stderr.flush()
-            os._exit(INTERRUPTED)
-        loop.call_soon_threadsafe(serving.cancel)
-
-    with handling_signals(on_signal):
-        async with gateway:
-            with serving:
-                await serve(gateway)
-            console.note("Stopping once the calls in flight have ended.")

@@ -10,7 +10,7 @@ import anyio
 
 from pacc.cli.output import INTERRUPTED
 from pacc_runtime.errors import UsageError
-from pacc_runtime.threads import DaemonExecutor, handling_signals
+from pacc_runtime.threads import handling_signals, use_daemon_threads
 
 LOOPBACK = "127.0.0.1"
 
@@ -30,7 +30,7 @@ def run_until_signal(serve: Callable[[anyio.CancelScope], Awaitable[None]]) -> N
 
     async def main() -> None:
         loop, stopped = asyncio.get_running_loop(), anyio.CancelScope()
-        loop.set_default_executor(DaemonExecutor())
+        use_daemon_threads(loop)
 
         def on_signal(number: int, frame: object) -> None:
             if stopped.cancel_called:
