@@ -2,10 +2,12 @@
 
 - A question goes to the browser with a fingerprint of all that it shows, and an answer comes back with that. A call's
   id is not enough: after a retry, or in a new run of the same id, it can ask about other arguments.
-- An event goes to the first wait of its name, whichever form it was typed into. So only that wait is asked.
+- An event goes to the first wait of its name, whichever form it was typed into. So only that wait is asked,
+  and only while its time lasts.
 """
 
 import hashlib
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -150,10 +152,10 @@ def questions_of(record: RunRecord, store: RunStore) -> list[Question]:
     retries = sum(entry.kind == "retry" for entry in history.stored)
     has_waits = any(each.reason == "event" for each in waiting)
     taken = {event.name for event in store.kept_events(history.run_id, history)} if has_waits else set()
-    questions = []
+    late, questions = _late_waits(record), []
     for each in waiting:
         if each.reason == "event":
-            if each.args["name"] in taken:
+            if each.args["name"] in taken or each.call in late:
                 continue
             taken.add(each.args["name"])
         tool = None if each.reason == "event" else tools.get(each.tool)
@@ -169,6 +171,8 @@ def why_gone(record: RunRecord, store: RunStore, call_id: str) -> str:
         for event in kept:
             if isinstance(call.arguments, dict) and event.name == call.arguments["name"]:
                 return f"Already answered{_by(event.by)}."
+        if call_id in _late_waits(record):
+            return "Its time ran out."
     if call is not None and call.outcome is not None:
         return _how_it_ended(call)
     if record.is_cancelling or record.summary.status == "cancelled":
@@ -176,6 +180,11 @@ def why_gone(record: RunRecord, store: RunStore, call_id: str) -> str:
     if call is not None and call.is_pending:
         return "This question has changed since it was shown. Read the new one."
     return "The run no longer waits for this."
+
+
+def _late_waits(record: RunRecord) -> set[str]:
+    """The run itself finds that out only when it is next taken up."""
+    return {call for call, deadline in record.history.wake_times().items() if deadline < time.time()}
 
 
 def _how_it_ended(call: CallRecord) -> str:

@@ -1,5 +1,6 @@
 """The page's questions and answers, without a browser."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,14 @@ def test_a_second_answer_to_a_wait_is_not_kept_for_the_next_one(desk):
     assert pacc.resume("r", journal=JOURNAL).status == "waiting"
     assert answer(desk, first, "send", by="Eli", texts={"[]": "2"}) == late
     assert [each["call"] for each in desk.inbox()["questions"]] == ["b"]
+
+
+def test_a_wait_whose_time_is_over_takes_no_answer(desk, monkeypatch):
+    run('step a = wait "n" within "1h"')
+    (question,) = desk.inbox()["questions"]
+    later = time.time() + 7200
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert answer(desk, question, "send") == {"status": "gone", "message": "Its time ran out."}
 
 
 def test_answering_one_page_skips_nothing_on_the_next(desk):
