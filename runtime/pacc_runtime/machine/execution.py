@@ -15,6 +15,7 @@ from typing import Any, assert_never
 
 import attrs
 
+from pacc_runtime.collector import collector_paused
 from pacc_runtime.ir import nodes
 from pacc_runtime.ir.nodes import FAILURE_SOURCE, Block, Ir, input_source
 from pacc_runtime.ir.operands import NULL
@@ -139,6 +140,7 @@ class Execution:
             ),
         )
 
+    @collector_paused()
     def start_block(self, block: Block, values: dict[str, Json], on_end: Callable[[Frame], None]) -> None:
         frame = Frame(self, block, on_end, outer=self._frames[0] if self._frames else None, values=values)
         self._frames.append(frame)
@@ -246,6 +248,7 @@ class Execution:
             max_tokens=node.max_tokens,
         )
 
+    @collector_paused()
     def _step_results(self, main: Frame | None) -> dict[str, StepResult]:
         results = dict.fromkeys(self.ir.steps, StepResult("blocked"))
         if main is None:
