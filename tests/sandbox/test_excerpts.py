@@ -50,6 +50,10 @@ EXPRESSIONS = """
     rows.map(({[field]: t, ["pri" + "ce"]: p, rare = 0}) => [t, p, rare])
     rows.map(r => ({...r, id: 0}))
     rows.map(r => Object.assign({}, r))
+    rows.filter(r => r.id % 30 == 19).map(r => [{...r}, r, rows.indexOf(r), r === rows[r.id], rows[0]])
+    [Object.values(byId).filter(r => r.id > 67).map(r => ({...r})), byId, Object.keys(byId)]
+    [3, 5, 7, 49].map(n => Object.keys(rows.find(r => r.id == n)))
+    rows.slice(0, 2).flat().map(r => { const keys = Object.keys(r); r.id = keys })
     rows.map(r => Array.from(r).length)
     JSON.stringify(rows.slice(48, 51), null, 1)
     JSON.stringify(byId, ["k1", "id"])
@@ -115,6 +119,9 @@ WIDE = [{"id": n, "body": "x" * 200} for n in range(500)]
         ("all.table[key].id + all.rows[i].id", 14, 2_000),
         ("key in table && !('other' in table)", True, 2_000),
         ("rows.filter(r => r.id == i)", [WIDE[7]], 4_000),
+        ("({...rows.find(r => r.id == i)})", WIDE[7], 5_000),
+        ("rows.filter(r => r.id < 9).map(r => ({...r}))", WIDE[:9], 8_000),
+        ("JSON.parse(JSON.stringify(rows.slice(i, i + 9)))", WIDE[7:16], 8_000),
         ("rows.map(r => table['k' + r.id].id).length", 500, 30_000),
     ],
 )

@@ -6,7 +6,7 @@ and says what it needs. Expressions change nothing, so the next attempt simply s
 | Level  | The engine gets                                                                                     |
 |--------|-----------------------------------------------------------------------------------------------------|
 | sparse | The members that the code names, that a small value names, or that an attempt asked for             |
-| open   | Every member. Of a table, which is many objects, only the fields that were named or asked for       |
+| open   | Every member. Of a table, which is many objects, only the fields and rows that were named or needed |
 | whole  | All of it                                                                                           |
 
 What is handed over decides the expression's budget, so it depends on the code and the values alone. That the engine
@@ -41,11 +41,11 @@ _CHARACTERS_PER_ROW = 100
 _MAX_EXCERPTS = 200
 # An expression that asks for members one by one is probably going through many.
 _MAX_ASKED = 6
-# Starting again is a setback after this many steps or attempts. The first opens every value.
-# After the last, all go whole.
-_COSTLY_STEPS = 50_000
-_COSTLY_ATTEMPTS = 40
-_MAX_SETBACKS = 3
+_MAX_ASKED_FOR_ROWS = 2
+# What starting again wastes beside the attempt's own steps.
+_ATTEMPT_STEPS = 3_000
+# Once attempts have wasted the first of these, every value is open. After the second, every value goes whole.
+_MAX_WASTED = (150_000, 10_000_000)
 
 _SPARSE, _OPEN, _WHOLE = range(3)
 # The fields, short texts and positions in compiled code. One that this misses costs an attempt, and nothing else.
@@ -107,7 +107,8 @@ class Inputs:
         self._least_level = _SPARSE if notes.enabled else _WHOLE
         self._levels: dict[_Path, int] = {}
         self._asked: dict[_Path, list[str]] = {}
-        self._attempts = self._setbacks = 0
+        self._whole_rows: dict[_Path, list[list[int]]] = {}
+        self._wasted = 0.0
 
     def prepare(self) -> str:
         """Makes the parts for the next attempt. Returns the variables' slots, or nothing if each part is one."""
@@ -120,19 +121,19 @@ class Inputs:
         slots = [self._add(value, (number,), _SPARSE) for number, value in enumerate(self._values)]
         return encode(slots) if len(slots) < len(self.arguments) else ""
 
-    def widen(self, slot: int, key: str | None, wasted_steps: float) -> None:
-        """An attempt needed a key of an excerpt, or else all of it."""
+    def widen(self, slot: int, key: str | list[int] | None, wasted_steps: float) -> None:
+        """An attempt needed a key of an excerpt, some whole rows of a table, or else all of it."""
         path, level, _ = self._excerpts[slot]
-        asked = self._asked.setdefault(path, [])
-        if key is None or len(asked) >= _MAX_ASKED:
+        asked, rows = self._asked.setdefault(path, []), self._whole_rows.setdefault(path, [])
+        if isinstance(key, str) and len(asked) < _MAX_ASKED:
+            asked.append(key)
+        elif isinstance(key, list) and len(rows) < _MAX_ASKED_FOR_ROWS:
+            rows.append(key)
+        else:
             self._levels[path] = level + 1
             asked.clear()
-        else:
-            asked.append(key)
-        self._attempts += 1
-        if wasted_steps > _COSTLY_STEPS or self._attempts % _COSTLY_ATTEMPTS == 0:
-            self._setbacks += 1
-            self._least_level = _OPEN if self._setbacks < _MAX_SETBACKS else _WHOLE
+        self._wasted += wasted_steps + _ATTEMPT_STEPS
+        self._least_level = sum(self._wasted > most for most in _MAX_WASTED)
 
     def passed_on(self, places: list[int], depth: int, budget: float) -> list[Json] | None:
         """The values that a result holds as excerpts, `depth` deep at most, given the slot and the row of each.
@@ -177,7 +178,15 @@ class Inputs:
         else:
             return self._add_whole(key, value)
         self._excerpts[slot] = path, level, value
-        return slot
+        rows = self._whole_rows.get(path)
+        return self._add_whole_rows(value, path, slot, rows) if rows else slot
+
+    def _add_whole_rows(self, table: Json, path: _Path, table_slot: int, rows: list[list[int]]) -> int:
+        length = len(table) if type(table) is list else None
+        every_key = list(table) if length is None else range(length)
+        keys = [every_key[row] for row in sorted(set().union(*rows))]
+        slots = [self._add(table[key], (*path, key), _WHOLE) for key in keys]
+        return self._place(Part("~" + encode([length, None, keys, slots, table_slot]), len(table), 0))
 
     def _add_whole(self, key: object, value: Json, weight: _Weight | None = None) -> int:
         if part := self._store.kept(key, self._notes):
@@ -204,7 +213,7 @@ class Inputs:
             # An expression that goes through a few long lists reads each of them.
             is_read = known is None and type(member) is list
             slots.append(self._add(member, (*path, key), _OPEN if is_read else _SPARSE))
-        return self._place(Part("~" + encode([length, known, keys, slots]), 4 + 3 * len(keys), 0))
+        return self._place(Part("~" + encode([length, known, keys, slots, None]), 4 + 3 * len(keys), 0))
 
     def _small_keys(self) -> Iterator[str]:
         """The texts and integers in the small variables, such as a loop's item: a lookup is likely to use them."""

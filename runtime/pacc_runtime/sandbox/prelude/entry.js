@@ -116,6 +116,7 @@ function run(script, budget, wantsTruth, firstFormat, slots, ...inputs) {
 function reset() {
   $t = undefined;
   uncopied = 0;
+  visited = [];
   if (passedOn.length) deepestPassedOn = passedOn.length = 0;
   unmarkedInputs.length = 0;
   if (patterns.size) patterns.clear();

@@ -7,7 +7,7 @@
 const PART = Symbol();
 const ROW = Symbol();
 
-// Without a key, all of the part is needed.
+// `key` is one key, or the positions of rows that are needed whole. Without it, all of the part is needed.
 class Need {
   constructor(part, key = null) {
     this.slot = part.slot;
@@ -15,8 +15,16 @@ class Need {
   }
 }
 
+// The list that the expression last began to go through. What it does with one row, it will do with the others.
+let visited = [];
+const MAX_WHOLE_ROWS = 200;
+
 function needAll(value) {
-  if (value[PART]) throw new Need(value[PART]);
+  const part = value[PART];
+  if (!part) return;
+  const rows = !visited[PART] && visited.includes(value) ? visited : [value];
+  if (!part.isTable || rows.length > MAX_WHOLE_ROWS) throw new Need(part);
+  throw new Need(part, rows.filter((row) => row?.[PART] === part).map((row) => row[ROW]));
 }
 
 // Returns only if the real value lacks the key too.
@@ -56,8 +64,10 @@ function listPrototype(part) {
 const NativeProxy = Proxy;
 
 // `length` is null for an object. `known` is null if every member is here, so that it is no excerpt.
-function assemble([length, known, keys, slots], slot, loaded) {
-  const container = length === null ? {} : [];
+// With `table`, the members take the place of some rows in a copy of the table in that slot.
+function assemble([length, known, keys, slots, table], slot, loaded) {
+  const base = table === null ? undefined : loaded[table];
+  const container = length === null ? { ...base } : (base?.slice() ?? []);
   for (let index = 0; index < keys.length; index++) container[keys[index]] = loaded[slots[index]];
   if (known === null) return container;
   const part = { slot, length, known: new Set(known) };
@@ -69,7 +79,7 @@ function assemble([length, known, keys, slots], slot, loaded) {
 function loadTable(text) {
   fuel = Infinity;
   const [length, known, keys, columns] = parseInput(text);
-  const part = { slot: 0, length: null, known: new Set(known) };
+  const part = { slot: 0, isTable: true, length: null, known: new Set(known) };
   const prototype = objectPrototype(part);
   const { create } = Object;
   const rows = [];

@@ -35,7 +35,10 @@ function survey(container, depth, isResult) {
     } else if (typeof value === "object") {
       const part = value?.[PART];
       if (part) {
-        if (!isResult) needAll(value);
+        if (!isResult) {
+          visited = values;
+          needAll(value);
+        }
         passedOn.push(part.slot, value[ROW]);
         if (depth > deepestPassedOn) deepestPassedOn = depth;
         continue;

@@ -136,7 +136,7 @@ const LIST_METHODS = {
   findLast(test) { return this.findLast(paidPerCall(test)); },
   findLastIndex(test) { return this.findLastIndex(paidPerCall(test)); },
   flat(levels) { return flattened(this, toCount(levels) ?? 1, [], 0); },
-  flatMap(callback) { return flattened(this.map(paidFor(callback, this.length)), 1, [], 0); },
+  flatMap(callback) { return flattened((visited = this).map(paidFor(callback, this.length)), 1, [], 0); },
   includes(item, from) {
     return item !== item ? madeList(this).includes(item, toCount(from)) : indexIn(this, item, from) >= 0;
   },
@@ -147,7 +147,7 @@ const LIST_METHODS = {
     const start = from.length ? toCount(from[0]) : -1;
     return searched(this, item, () => this.lastIndexOf(item, start), (at) => this.length - at);
   },
-  map(callback) { return this.map(paidFor(callback, this.length)); },
+  map(callback) { return (visited = this).map(paidFor(callback, this.length)); },
   pop() { return this.at(-1); },
   reduce(callback, ...start) { return this.reduce(paidFor(callback, reducible(this, start)), ...start); },
   reduceRight(callback, ...start) { return this.reduceRight(paidFor(callback, reducible(this, start)), ...start); },

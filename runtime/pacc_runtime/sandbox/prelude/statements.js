@@ -21,7 +21,7 @@ function $each(value) {
 
 // What `for...of` goes through. Nothing is copied, so a loop sees the items that it adds.
 function $loop(value) {
-  return value instanceof Collection ? liveMembers(value) : $each(value);
+  return value instanceof Collection ? liveMembers(value) : (visited = $each(value));
 }
 
 function* liveMembers(collection) {
