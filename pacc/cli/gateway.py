@@ -104,7 +104,7 @@ def _require_sdk() -> None:
         if (error.name or "").partition(".")[0] not in ("mcp", "mcp_types"):
             raise
         raise UsageError(
-            "`pacc serve` needs version 2 of the MCP SDK: pip install -U 'pacc-lang[mcp]'"
+            "`pacc serve` needs version 2 of the MCP SDK: pip install -U 'mcp>=2.4,<3'"
         ) from None
 
 

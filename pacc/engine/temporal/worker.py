@@ -12,6 +12,7 @@ from typing import NamedTuple
 import attrs
 from temporalio.client import Client
 
+from pacc.analysis.phrases import counted
 from pacc.engine.deploys import differences, is_given_folder, refusal
 from pacc.engine.header import Header
 from pacc.engine.models import Models
@@ -50,8 +51,8 @@ async def run_worker(engine: Temporal, catalogue: Catalogue, options: WorkerOpti
     client = await connect(engine)
     host.connect(client, codec_of(engine))
     greeting = (
-        f"Serving {len(catalogue.tools)} tools on the task queue `{task_queue_of(engine)}`, in the namespace "
-        f"`{client.namespace}` of {client.service_client.config.target_host}."
+        f"Serving {counted(len(catalogue.tools), 'tool')} on the task queue `{task_queue_of(engine)}`, "
+        f"in the namespace `{client.namespace}` of {client.service_client.config.target_host}."
     )
     try:
         await serve_host(engine, client, host, options, lambda: notify(greeting))

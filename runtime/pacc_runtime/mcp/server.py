@@ -35,7 +35,7 @@ def require_sdk(name: str) -> None:
         importlib.import_module("pacc_runtime.mcp.connection")
     except ImportError as error:
         raise UsageError(
-            f"The installed MCP SDK cannot be used ({error.msg}). Upgrade it: pip install -U 'pacc-lang[mcp]'"
+            f"The installed MCP SDK cannot be used ({error.msg}). Upgrade it: pip install -U 'mcp>=2.4,<3'"
         ) from None
 
 
