@@ -9,6 +9,8 @@ PORT ?= 8080
 QUICK_TESTS ?= -n auto --ignore=tests/integration
 # An editable install points at one checkout, and several may share a .cache.
 FLOORS := .cache/floors/$(firstword $(shell pwd -P | cksum))
+# Tests start hundreds of processes. Without cached bytecode, each would compile all of pacc again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-floors test-integration lint bench local-model
 # Two installs into one environment would collide.
