@@ -69,6 +69,16 @@ def reasons(result):
     return [question.reason for question in result.waiting]
 
 
+def test_an_approval_does_not_cover_a_later_attempt_in_doubt(bank):
+    bank.script += [pacc.OutcomeUnknown("Lost."), pacc.OutcomeUnknown("Lost again.")]
+    first, twin = bank.run("a"), bank.run("b")
+    pacc.approve("b", twin.waiting[0].call, journal=bank.journal)
+    assert reasons(bank.decide(pacc.resolve, first, retry=True)) == ["unknown-outcome"]
+    asked_again = bank.resume("b")
+    assert (reasons(asked_again), bank.paid) == (["repeat"], [])
+    assert (bank.decide(pacc.approve, asked_again).output, bank.paid) == ("re1", [5])
+
+
 def test_an_equal_call_gets_the_result_even_of_a_deleted_run(bank):
     bank.run("a")
     pacc.delete_runs("a", journal=bank.journal)

@@ -21,7 +21,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
 async def use_key(keys: Keys, write: KeyedWrite, command: UseKey) -> Outcome:
     match command.action:
         case "claim" | "seize":
-            claim, pause = partial(keys.claim, write, seize=command.action == "seize"), _FIRST_PAUSE
+            despite = command.result if command.action == "seize" else None
+            claim, pause = partial(keys.claim, write, despite=despite), _FIRST_PAUSE
             while (answer := await finish_in_thread(claim)) is None:
                 await anyio.sleep(pause)
                 pause = min(pause * 1.5, _LONGEST_PAUSE)

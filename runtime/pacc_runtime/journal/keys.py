@@ -15,6 +15,8 @@ For a call that claims a key, the first line that fits decides:
     in doubt, or done            asks a person, whose approval lets it seize the key
     not there                    holds the key
 
+An approval covers the equal attempts that were in doubt when its question was asked. A later one is asked about anew.
+
 A claim can be days old when its attempt starts, since its run may have been stopped in between. So each attempt checks
 that its row is still the newest, in the transaction that marks it as `writing`.
 
@@ -23,6 +25,7 @@ Each use has a connection of its own, so that it can run on any thread and a run
 
 import hashlib
 import json
+import secrets
 import sqlite3
 import time
 import zlib
@@ -72,6 +75,8 @@ class _Record:
     run_id: str
     arguments: Json
     result: Json = None
+    # Tells its latest attempt from any other.
+    attempt: str = ""
 
 
 @attrs.define
@@ -86,8 +91,11 @@ class Keys:
     def __init__(self, journal: Path) -> None:
         self._journal = journal
 
-    def claim(self, write: KeyedWrite, *, seize: bool = False) -> Outcome | None:
-        """`approved` if it holds the key, `returned` with an equal call's result, or `refused`. None is to wait."""
+    def claim(self, write: KeyedWrite, *, despite: list[str] | None = None) -> Outcome | None:
+        """`approved` if it holds the key, `returned` with an equal call's result, or `refused`. None is to wait.
+
+        A refusal lists the equal attempts that are `in_doubt`. To seize the key, give them as `despite`.
+        """
         with self._key(write) as key:
             if key.is_held():
                 return Outcome("approved")
@@ -100,8 +108,10 @@ class Keys:
                     return Outcome("returned", other.result, f"{made}, so its result stands.")
             if any(other.state in _UNDER_WAY for other in others):
                 return None
-            if others and not seize:
-                return Outcome("refused", message=key.objection(others[0]))
+            in_doubt = {each.attempt: each for each in others if key.is_equal(each)}
+            unapproved = others if despite is None else [in_doubt[a] for a in in_doubt if a not in despite]
+            if unapproved:
+                return Outcome("refused", {"in_doubt": list(in_doubt)}, key.objection(unapproved[0]))
             key.take()
             return Outcome("approved")
 
@@ -114,6 +124,7 @@ class Keys:
             if before.state == "done":
                 # A result's guardrail may have an idempotent write made again.
                 return "done" if write.tool.idempotent else Outcome("returned", before.result)
+            before.attempt = secrets.token_hex(8)
             key.change("writing")
             return before.state
 
@@ -203,12 +214,15 @@ class _Key:
         write = self._write
         # A new claim must not forget that an earlier attempt of this call is in doubt.
         state: State = "claimed" if self.own is None else "writing"
+        attempt = "" if self.own is None else self.own.record.attempt
         self.remove()
         found = self._connection.execute("SELECT run FROM runs WHERE id = ?", (write.run_id,)).fetchone()
         if found is None:
             raise self._database.damaged(f"the run `{write.run_id}` is missing")
         (number,) = self._connection.execute("SELECT coalesce(max(row), 0) + 1 FROM keys").fetchone()
-        row = _Row(number, _Record(state, write.holder, found[0], write.run_id, write.arguments))
+        row = _Row(
+            number, _Record(state, write.holder, found[0], write.run_id, write.arguments, attempt=attempt)
+        )
         self._store(row)
         return row
 

@@ -78,6 +78,7 @@ class UseKey:
     arguments: Json
     # `release` gives up a claim that wrote nothing, and `free` forgets a write that was undone.
     action: Literal["claim", "seize", "record", "doubt", "release", "free"]
+    # For `record`, the write's result. For `seize`, the attempts in doubt that a person was asked about.
     result: Json = None
     # Its call is part of `on_failure` or of an undo.
     cleanup: bool = False
@@ -127,8 +128,9 @@ OutcomeKind: TypeAlias = Literal[
 # interrupted  True if this same attempt may have begun before, and was cut short
 # found        on Temporal, the answer of the lookup that the worker made next
 # args         of an approval: the arguments that the person changed
+# in_doubt     of a key that was refused: the equal attempts that may have happened
 # lost         True if it never started, because another call has taken its `once` key
-Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found", "args", "lost"]
+Detail: TypeAlias = Literal["retry", "retry_after", "interrupted", "found", "args", "in_doubt", "lost"]
 
 
 class Attribution(NamedTuple):

@@ -23,12 +23,12 @@ class Key:
     def claim(self) -> Routine[Outcome]:
         """`approved` lets the write be made. `returned` has a result that stands for it, and says whose it is."""
         answer = yield from self._use("claim")
-        if answer.kind == "refused":
+        while answer.kind == "refused":
             decision = yield from self._ask(answer.message, self._last_id)
             if decision.kind == "returned":
                 yield from self.record(decision.value)
                 return Outcome("returned", decision.value)
-            answer = yield from self._use("seize")
+            answer = yield from self._use("seize", answer.detail("in_doubt") or [])
         if answer.kind not in ("approved", "returned"):
             # The claim may have been made, and its answer lost.
             yield from self.release()
