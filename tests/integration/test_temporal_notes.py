@@ -1,6 +1,7 @@
 """A worker's notes reach the next worker and every client."""
 
 import sys
+from pathlib import Path
 
 import pacc
 from integration.temporal_cluster.cluster import kill
@@ -18,10 +19,11 @@ step told = publish(name: paid.join("+"))"""
 WORKER = """
 import sys
 from pacc.cli import main
-from pacc_runtime.sandbox.scripts import _Engine
-attempt, slow = _Engine._attempt, sys.argv.pop(1)
-_Engine._attempt = lambda *given: None if given[4] and given[2] == [slow] else attempt(*given)
-main()
+tests, slow = sys.argv.pop(1), sys.argv.pop(1)
+sys.path.append(tests)
+from support.sandbox import cutting_off
+with cutting_off(lambda values: values == [slow]):
+    main()
 """
 
 
@@ -29,7 +31,8 @@ def test_an_expression_ends_everywhere_as_on_the_first_worker(cluster, tmp_path)
     first, later, paid = "1", "2", "2+3"
 
     def start_worker(slow):
-        command = [sys.executable, "-c", WORKER, slow, "worker", *cluster.flags("notes"), "--tools", TOOLS]
+        program = [sys.executable, "-c", WORKER, Path(__file__).parents[1], slow]
+        command = [*program, "worker", *cluster.flags("notes"), "--tools", TOOLS]
         return cluster.start_serving(1, command)[0]
 
     engine, worker = engine_of(cluster, "notes"), start_worker(first)

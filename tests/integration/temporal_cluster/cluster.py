@@ -74,8 +74,15 @@ class Cluster:
         ]
         if self._durable:
             command += ["--db-filename", self.folder / "temporal.db"]
-        self._server, log = self.spawn(command)
-        self._wait_until_says(self._server, log, f":{self._port}\n")
+        # On a busy machine the development server now and then panics just after it has announced itself.
+        for _ in range(3):
+            self._server, log = self.spawn(command)
+            self._wait_until_says(self._server, log, f":{self._port}\n")
+            health = [TEMPORAL, "operator", "cluster", "health", "--address", self.address]
+            subprocess.run(health, env=environment(), capture_output=True, timeout=60)
+            if "panic:" not in log.read_text():
+                return
+        raise AssertionError(log.read_text())
 
     def kill_server(self):
         kill(self._server)
