@@ -61,7 +61,7 @@ class SessionPlan(RunnablePlan):
     @classmethod
     def of(cls, encoded: dict[str, Json], nested: Mapping[str, Runnable], setting: Setting) -> Self:
         compiled = decode_compiled(encoded, {})
-        return cls(compiled.ir, nested, compiled=compiled, encoded=encoded, setting=setting)
+        return cls(ir=compiled.ir, nested=nested, compiled=compiled, encoded=encoded, setting=setting)
 
     @classmethod
     def from_dict(cls, data: dict[str, Json], nested: Mapping[str, Runnable]) -> Self:
