@@ -10,7 +10,7 @@ import quickjs
 STRING = r'"(?:[^"\\]|\\.)*"'
 KEY = rf"\.(\w+)|\[(\d+|{STRING})\]"
 PATH = re.compile(rf"(?P<root>[A-Za-z_]\w*)(?P<keys>(?:{KEY})*)")
-NAME = re.compile(rf"steps\[({STRING})\]|{STRING}|(?<![\w.])([A-Za-z_]\w*)|\.\.\.([A-Za-z_]\w*)")
+NAME = re.compile(rf"(?:\.\.\.)?steps\[({STRING})\]|{STRING}|(?<![\w.])([A-Za-z_]\w*)|\.\.\.([A-Za-z_]\w*)")
 # As bare words these are never a plan's names.
 WORDS = {"true", "false", "if", "else"}
 AS_JSON = """(_, v) => {
