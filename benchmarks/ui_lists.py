@@ -13,6 +13,7 @@ import httpx2
 
 import pacc
 from pacc_runtime.journal.journal import Journal
+from pacc_runtime.values import dump
 
 # Of every ten runs, eight have completed, one sleeps and one waits for approval.
 PLANS = ["step done = 1"] * 8 + ['step rest = sleep "3d"', "step paid = refund(cents: 200)"]
@@ -33,7 +34,7 @@ def fill(path: Path, count: int) -> None:
     histories = [journal.history(f"order-{number}") for number in range(len(PLANS))]
     for number in range(len(PLANS), count):
         history = histories[number % len(PLANS)]
-        log = journal.begin(f"order-{number}", None, history.header)
+        log = journal.begin(f"order-{number}", None, dump(history.header))
         for entry in history.stored[1:]:
             log.append(entry)
         log.commit()
