@@ -2,6 +2,7 @@ import os
 import random
 import sqlite3
 import stat
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -298,3 +299,31 @@ def test_a_file_name_may_have_a_colon(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pacc.run("step a = 1", journal="runs-12:30.db", run_id="r")
     assert pacc.replay("r", journal="runs-12:30.db").output == 1
+
+
+def test_writers_of_one_process_queue_before_they_ask_for_the_lock(journal):
+    statements = []
+    with (
+        closing(Journal(journal, create=True)) as first,
+        closing(Journal(journal)) as second,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        second.database.connection.set_trace_callback(statements.append)
+        with pytest.raises(ZeroDivisionError), first.database.transaction():
+            queued = pool.submit(second.plans.delete, [])
+            assert not wait([queued], timeout=0.05).done
+            assert statements == []
+            assert second.runs() == []
+            statements.clear()
+            raise ZeroDivisionError
+        queued.result()
+    assert statements == ["BEGIN IMMEDIATE", "COMMIT"]
+
+
+def test_a_writer_that_has_queued_for_long_asks_for_the_lock_itself(journal, monkeypatch):
+    monkeypatch.setattr("pacc_runtime.journal.sqlite._QUEUE_SECONDS", 0.01)
+    with closing(Journal(journal, create=True)) as first, closing(Journal(journal)) as second:
+        second.database.connection.execute("PRAGMA busy_timeout = 0")
+        with first.database.transaction(), pytest.raises(JournalError, match="locked"):
+            second.plans.delete([])
+        second.plans.delete([])

@@ -8,6 +8,7 @@ from pacc_runtime.schemas import (
     schema_faults,
     schema_problem,
 )
+from pacc_runtime.schemas.validate import validator
 from support.binding import INTEGER, NULL, NUMBER, STRING, any_of, array, obj, ref
 
 CAT, DOG = obj(kind={"const": "cat"}, lives=INTEGER), obj(kind={"const": "dog"}, tricks=array(STRING))
@@ -209,3 +210,9 @@ def test_a_model_gets_just_the_parameters_asked_for():
     assert schema_problem(schema) is None
     assert schema_faults(schema, {"kids": [{"name": "a", "kids": []}]}) == []
     assert len(schema_faults(schema, {"name": "a"})) == 2
+
+
+def test_equal_schemas_share_a_validator_and_lookalikes_do_not():
+    assert validator({"const": 1}) is validator({"const": 1})
+    assert schema_faults({"const": 1}, 1) == []
+    assert schema_faults({"const": True}, 1) != []

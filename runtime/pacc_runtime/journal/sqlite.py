@@ -19,11 +19,13 @@ import os
 import sqlite3
 import struct
 import tempfile
+import threading
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from pacc_runtime.collector import collector_paused
 from pacc_runtime.errors import JournalError
@@ -35,6 +37,8 @@ FORMAT = 2
 
 _APPLICATION_ID = int.from_bytes(b"pacc")
 _BUSY_SECONDS = 60.0
+# The queue of writers only makes them fair. One that has stood in it this long waits for SQLite's lock by itself.
+_QUEUE_SECONDS = 5.0
 # A short log is soon written over, and syncing a file costs less when it has not grown.
 _LOG_BYTES = 1 << 20
 # More than a run needs for the journal, its side files and its lock, which a failed attempt has closed again.
@@ -96,6 +100,11 @@ _BLOB, _CALL_DIGEST, _ATTRIBUTION = "#", "@", "&"
 # A process that only checks for an owner holds the lock for an instant, and must not be taken for one.
 _LOCK_WAIT_SECONDS = 0.1
 
+# SQLite's waiting writers sleep and try again, so some starve and their runs pile up. Those of one process queue here.
+_write_queues: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_write_queues.clear)
+
 
 class Database:
     def __init__(self, path: Path, *, create: bool) -> None:
@@ -103,6 +112,7 @@ class Database:
         self.path = Path(os.path.realpath(path))
         self._log_path = f"{self.path}-wal"
         self._is_current = False
+        self._write_queue = _write_queues.setdefault(self.path, threading.Lock())
         with self.explained():
             if not self.path.exists():
                 if not create:
@@ -134,6 +144,7 @@ class Database:
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
         """Its errors become JournalErrors too. It does not use `explained`, which would slow each durable write."""
         connection = self.connection
+        has_turn = write and self._write_queue.acquire(timeout=_QUEUE_SECONDS)
         try:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
@@ -149,6 +160,9 @@ class Database:
                     connection.execute("ROLLBACK")
         except _EXPLAINED as error:
             raise self._explanation(error) from error
+        finally:
+            if has_turn:
+                self._write_queue.release()
 
     def is_current(self) -> bool:
         """Whether the file has what format 2 adds. Another process may add that at any time."""

@@ -6,6 +6,7 @@ useful about a union. So this module walks down to the first faults itself, and 
 keywords that look at a single value.
 """
 
+import json
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -26,7 +27,7 @@ from pacc_runtime.schemas.structure import (
     without,
 )
 from pacc_runtime.suggest import nearest, suggestion
-from pacc_runtime.values import Json, Schema, kind_of, preview, shorten, well_formed
+from pacc_runtime.values import Json, Schema, dump, kind_of, preview, shorten, well_formed
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -65,7 +66,15 @@ def _compile_validator(schema: Schema) -> "Validator":
     )
 
 
-validator = cached_by_identity(_compile_validator)
+@cached_by_identity
+def validator(schema: Schema) -> "Validator":
+    """Each run of a plan has its own copies of the schemas, and equal ones share a validator."""
+    return _validator_of_text(dump(schema))
+
+
+@lru_cache(maxsize=256)
+def _validator_of_text(text: str) -> "Validator":
+    return _compile_validator(json.loads(text))
 
 
 def matches(pattern: str, text: str) -> bool:
