@@ -97,8 +97,14 @@ def show_command(console: Console, run: str, journal: str, **given: Any) -> None
             | {"calls": calls, "kept_events": events}
         )
         return
+    # A step that was open when its run ended waits for nothing.
+    words = {"waiting": "given up"} if summary.status in ("cancelled", "failed") else {}
     steps = [
-        (name, step.status, preview(with_placeholders(step.output)) if step.status == "completed" else "")
+        (
+            name,
+            words.get(step.status, step.status),
+            preview(with_placeholders(step.output)) if step.status == "completed" else "",
+        )
         for name, step in result.steps.items()
     ]
     models = [(name, *map(str, attrs.astuple(used))) for name, used in result.usage.models.items()]

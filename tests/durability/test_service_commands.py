@@ -105,6 +105,13 @@ def test_with_nothing_to_undo_a_run_is_cancelled_at_once(cli, start, plan, flags
     assert cli.json("delete", "--older-than", "0s")["deleted"] == ["r"]
 
 
+def test_no_step_of_a_cancelled_run_is_shown_as_waiting(cli, start):
+    start('step guest = wait "guest"')
+    assert ["guest", "waiting"] in map(str.split, cli("show", "r").out.splitlines())
+    cli("cancel", "r")
+    assert ["guest", "given", "up"] in map(str.split, cli("show", "r").out.splitlines())
+
+
 def test_the_next_resume_undoes_a_cancelled_run(cli, start):
     start(STAY)
     assert "waits for: pacc resume r" in cli("cancel", "r", "--undo").err
