@@ -114,6 +114,17 @@ class Compiler:
         except (KeyError, TypeError, ValueError) as error:
             raise JournalError(f"The run's record of the compiled plan `{label}` is damaged.") from error
 
+    def plan_text(self, plan: dict[str, Json]) -> str | None:
+        """An earlier plan as `.plan` text, if that is what the planner writes."""
+        from pacc.syntax.text.printer import print_plan
+
+        if self.is_first_format or self.settings.form not in ("auto", "plan"):
+            return None
+        # Noted, since a later release may print it differently.
+        key = f"plan-text:{hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()[:16]}"
+        text: str = self.notes.recall(key, lambda: print_plan(read_plan(plan)[0]).strip())
+        return text
+
     def _explain(self, compiled: Compiled) -> str:
         from pacc.analysis.explanation import explain_text
         from pacc.syntax.text.printer import print_plan

@@ -89,9 +89,11 @@ class AgentContext:
 
     def progress(self, last: Json, validations: list[Json], *, last_round: bool = False) -> str:
         """What the planner of a later plan and the fallback are told."""
+        text = last and self.compiler.plan_text(last)
         progress = self.compiler.prompt(
             "progress",
             plan=last and abridged(dump(last), _PLAN_LENGTH),
+            plan_text=text and abridged(text, _PLAN_LENGTH),
             kept=self.knowledge.shown_values(self.compiler.printable),
             writes=shown_writes(self._ledger, self.compiler.printable),
             findings=self.knowledge.findings,

@@ -21,7 +21,7 @@ _VARIABLES = {
     "planner": ("form", "tools", "types", "examples", "instructions", "on_untrusted", "can_wait"),
     "catalogue": ("shapes", "hidden", "searches", "can_search"),
     "goal": ("goal", "context", "memory", "progress"),
-    "progress": ("plan", "kept", "writes", "findings", "validations"),
+    "progress": ("plan", "plan_text", "kept", "writes", "findings", "validations"),
     "rounds": ("seen", "last"),
     "repair": ("diagnostics",),
     "verifier": ("subject", "goal", "plan", "steps", "step", "value", "conversation"),

@@ -32,6 +32,15 @@ def test_the_last_round_is_told_so_and_a_plan_past_it_does_not_run(shop):
     assert ["last round" in prompt(made.planner, index) for index in range(3)] == [False, False, True]
 
 
+@pytest.mark.parametrize(
+    ("form", "shown"), [("auto", 'step a = look(value: {sky: "sleet"})'), ("json", '{"steps":')]
+)
+def test_the_last_plan_is_shown_in_the_form_that_is_asked_for(shop, form, shown):
+    made = agent(shop, LOOK, "output a.sky", form=form)
+    assert made.run("Go.").output == "sleet"
+    assert f"The last plan was:\n{shown}" in prompt(made.planner)
+
+
 def test_a_large_value_is_cut_with_a_note(shop):
     made = agent(shop, 'step a = "x".repeat(50000)\ncontinue [a]', "Now:\n```plan\noutput a.length\n```")
     assert made.run("Go.").output == 50_000
