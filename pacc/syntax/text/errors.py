@@ -32,6 +32,7 @@ _INTERRUPTERS = ("step", "require", *keywords.TOP_LEVEL)
 _CLOSER = {"(": ")", "[": "]", "{": "}", "${": "}"}
 
 _NAME_AND_MARK = re.compile(r"([\w$]+|`[^`\r\n]*`)[ \t]*(=(?![=>])|\()")
+_STEP_BESIDE_ENDING = (["output", "step"], ["step", "output"], ["continue", "step"], ["step", "continue"])
 _REST_OF_NAME = re.compile(r"(?:[-./:][\w$]+)+")
 _STARTS_VALUE = re.compile(r"""[\w$"'`{]|\.\.\.""")
 _NO_ARGUMENT_NAME = re.compile(r"[ \t]*:")
@@ -245,6 +246,12 @@ def _foreign_habit(parse: Parse) -> ExpressionError | None:
         return ExpressionError(message, last.start)
     if last.kind in ("OUTPUT", "CONTINUE", "COLLECT") and word in ("=", ":"):
         return ExpressionError(f"`{last}` takes its value directly. Remove the `{word}`.", offset)
+    if parse.tokens[-2:] in _STEP_BESIDE_ENDING and word[0].isalpha() and not starts_line(parse):
+        ending = parse.tokens[-2] if last == "step" else last
+        message = (
+            f"`{ending}` takes its value directly. Remove the word `step`: `{ending} {shorten(word, 40)}`."
+        )
+        return ExpressionError(message, offset)
     if last.kind == "NAME" and end_of(last) == offset and (rest := _REST_OF_NAME.match(parse.text, offset)):
         return _needs_backquotes(last + rest[0], last.start)
     if word[0].isdigit() and last.kind in ("STEP", "INPUT", "AFTER", "PLAN"):
