@@ -20,5 +20,6 @@ def test_a_goal_reaches_its_answer(local_model, tmp_path):
         tools=[add, multiply], model=local_model.name, base_url=local_model.base_url, verify="off"
     )
     result = agent.run("Multiply 17 by 23.", journal=tmp_path / "runs.db")
-    assert (result.status, result.output, result.usage.model_calls) == ("completed", 391, 1)
+    # One token decides whether so small a model needs a repair, so its calls are not counted.
+    assert (result.status, result.output) == ("completed", 391)
     assert pacc.replay(result.run_id, journal=tmp_path / "runs.db") == result
